@@ -24,7 +24,7 @@ from hushbayes.core.accounting import exact
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.record import Record
 from hushbayes.methods.discovery import search
-from hushbayes.models.family_names import usual_name
+from hushbayes.models.families import usual_name
 from hushbayes.models.formula import hints as formula_hints
 from hushbayes.tables.votes import read_votes
 

@@ -15,7 +15,7 @@ from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.schema import Schema
 from hushbayes.core.entropy import Entropy
 from hushbayes.methods.conjugate.families import FAMILIES
-from hushbayes.models.family_names import usual_name
+from hushbayes.models.families import usual_name
 from hushbayes.release.release import Release
 from hushbayes.tables.paths import TABLE_SUFFIXES
 

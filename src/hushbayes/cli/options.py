@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from hushbayes.contract.errors import HushbayesError
+from hushbayes.models.families import family_choices
 
-FAMILIES = "gaussian (linear), bernoulli or binomial (logistic), poisson, negativebinomial or survival."
+FAMILIES = f"{family_choices()}."
 METHODS = "auto, score, penalty, hmc, barker, vi or sgld."
 QUOTED_NAMES = "Put back quotes around a name that holds a comma."
 

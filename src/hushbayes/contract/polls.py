@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Protocol
 
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import folded
+from hushbayes.contract.uses import Use
 
 Name = str | int | float
 """A cell in its canonical spelling."""
@@ -17,19 +17,6 @@ def name_of(value: str | float) -> Name:
     if isinstance(value, str):
         return folded(value)
     return int(value) if abs(value) < 1e15 and float(value).is_integer() else float(value)
-
-
-class Use(StrEnum):
-    """What a model needs a column to be, from the least demanding to the most."""
-
-    ANY = "any"
-    NUMBER = "number"
-    POSITIVE = "positive number"
-    COUNT = "count"
-    DATE = "date"
-    LEVELS = "levels"
-    BINARY = "two levels"
-    TRUTH = "true or false"
 
 
 @dataclass(frozen=True)

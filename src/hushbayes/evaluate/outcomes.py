@@ -1,27 +1,23 @@
-"""Each family's outcome, drawn from the linear predictor and written back to the columns that the formula reads."""
+"""Outcomes that the family draws from the linear predictor, written back to the columns that the formula reads."""
 
 from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import Schema
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import Columns, each_row
 from hushbayes.evaluate.inverses import Condition, Number
+from hushbayes.models.families.links import LOG
 from hushbayes.models.regression import Likelihood
 
-_LARGEST_ETA = 40.0  # NumPy draws no count past about exp(43)
-
-
-def _exp(eta: Floats) -> Floats:
-    return np.exp(np.minimum(eta, _LARGEST_ETA))
+_RANGE_OVER_SKEWED_MEAN = 20  # a skewed outcome's bounds lie far above its mean
 
 
 class Outcome:
-    """A Gaussian outcome, and the shape of the others. `taken` names the columns that the predictors read."""
+    """A numeric outcome, and the shape of the others. `taken` names the columns that the predictors read."""
 
     filled: tuple[str, ...]  # the columns that `draw` sets, and which so need no distribution of their own
     whole: tuple[str, ...] = ()  # the other columns that must be counts
@@ -31,63 +27,55 @@ class Outcome:
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
         outcome = likelihood.outcome
+        self._family = family = likelihood.family
         self._value = Number(outcome, schema, taken)
-        self.filled, self.limits = self._value.names, (outcome.lower, outcome.upper)
-        self.usual = outcome.lower / 2 + outcome.upper / 2
-        self.unit = self.spread = assumed.take("sigma", float(f"{(outcome.upper - outcome.lower) / 10:.2g}"), 0)
+        self.filled = self._value.names
+        self.limits = (outcome.lower, outcome.upper)
+        outcome_range = outcome.upper - outcome.lower
+        if family.is_count:
+            self.level = "rate"
+        if family.spread:
+            assumption = family.spread_assumption(outcome_range)
+            self.spread = assumed.take(family.spread, assumption.default, assumption.above, assumption.below)
+        if family.link.is_linear:
+            self.unit = self.spread or self.unit
+        if family.link.mean_range == LOG.mean_range:
+            self.usual = outcome.lower + float(f"{outcome_range / _RANGE_OVER_SKEWED_MEAN:.1g}")
+        else:
+            self.usual = outcome.lower / 2 + outcome.upper / 2
 
     def expected(self, columns: Columns, rng: np.random.Generator, baseline: Floats) -> Callable[[Floats], float]:
         """From the rows' linear predictors to their `level`. `baseline` is for survival: each interval's log hazard."""
-        return lambda eta: float(eta.mean())
+        return lambda eta: float(self._family.link.capped_inverse(eta).mean())
 
     def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
         """Set the outcome's columns, and return what was drawn, before the bounds had their say."""
-        self._value.fill(columns, drawn := rng.normal(eta, self.spread))
+        self._value.fill(columns, drawn := self._family.draw(rng, eta, self.spread))
         return drawn
 
 
-class _Count(Outcome):
-    level = "rate"
+class _Event(Outcome):
+    """An outcome that is 0 or 1."""
 
-    def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
-        outcome = likelihood.outcome
-        self._value = Number(outcome, schema, taken)
-        self.filled, self.limits = self._value.names, (outcome.lower, outcome.upper)
-        self.usual = outcome.lower + float(f"{(outcome.upper - outcome.lower) / 20:.1g}")
-        if likelihood.family.spread:
-            self.spread = assumed.take("dispersion", 0.5, 1e-6, 1e3)
-
-    def expected(self, columns: Columns, rng: np.random.Generator, baseline: Floats) -> Callable[[Floats], float]:
-        return lambda eta: float(_exp(eta).mean())
-
-    def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
-        frailty = rng.gamma(1 / self.spread, self.spread, len(eta)) if self.spread else 1.0
-        drawn = rng.poisson(np.minimum(_exp(eta) * frailty, np.exp(_LARGEST_ETA))).astype(float)
-        self._value.fill(columns, drawn)
-        return drawn
-
-
-class _Bernoulli(Outcome):
     level, limits, usual = "rate", (0.0, 1.0), 0.5
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
+        self._family = likelihood.family
         self._event = Condition(likelihood.outcome, schema, taken)
         self.filled = self._event.names
 
-    def expected(self, columns: Columns, rng: np.random.Generator, baseline: Floats) -> Callable[[Floats], float]:
-        return lambda eta: float(expit(eta).mean())
-
     def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
-        self._event.fill(columns, drawn := rng.random(len(eta)) < expit(eta), rng)
+        self._event.fill(columns, drawn := self._family.draw(rng, eta, self.spread) > 0, rng)
         return drawn
 
 
-class _Binomial(Outcome):
+class _Successes(Outcome):
     """In `cbind(successes, failures)` the failures' column is first drawn as the number of trials."""
 
     level, limits, usual = "rate", (0.0, 1.0), 0.5
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
+        self._family = likelihood.family
         successes, self._trials = likelihood.outcome.operands
         self._value = Number(successes, schema, taken)
         self.filled, self.whole = self._value.names, self._trials.columns
@@ -99,17 +87,17 @@ class _Binomial(Outcome):
 
     def expected(self, columns: Columns, rng: np.random.Generator, baseline: Floats) -> Callable[[Floats], float]:
         trials = self._count(columns)
-        return lambda eta: float(expit(eta) @ trials / max(trials.sum(), 1))
+        return lambda eta: float(self._family.link.inverse(eta) @ trials / max(trials.sum(), 1))
 
     def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
         trials = self._count(columns)
-        self._value.fill(columns, drawn := rng.binomial(trials, expit(eta)).astype(float))
+        self._value.fill(columns, drawn := self._family.draw(rng, eta, trials))
         if self._failures:
             self._failures.fill(columns, trials.astype(float))
         return drawn
 
 
-class _Survival(Outcome):
+class _TimeToEvent(Outcome):
     """The time's column is first drawn as the time of censoring. `rate` is the share of rows whose event is seen."""
 
     level, limits, usual = "rate", (0.0, 1.0), 0.3
@@ -132,12 +120,12 @@ class _Survival(Outcome):
         return entry, follow_up.exposures(entry, censored, np)
 
     def expected(self, columns: Columns, rng: np.random.Generator, baseline: Floats) -> Callable[[Floats], float]:
-        cumulative = self._at_risk(columns, rng)[1] @ _exp(baseline)
-        return lambda eta: float(-np.expm1(-_exp(eta) * cumulative).mean())
+        cumulative = self._at_risk(columns, rng)[1] @ LOG.capped_inverse(baseline)
+        return lambda eta: float(-np.expm1(-LOG.capped_inverse(eta) * cumulative).mean())
 
     def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
         entry, exposures = self._at_risk(columns, rng)
-        hazards = np.maximum(_exp(eta[:, None] + baseline), 1e-300)
+        hazards = np.maximum(LOG.capped_inverse(eta[:, None] + baseline), 1e-300)
         # The event comes when the cumulative hazard reaches a standard exponential.
         left = rng.standard_exponential(len(eta))[:, None] - np.cumsum(hazards * exposures, axis=1)
         lived = np.clip(exposures + left / hazards, 0, exposures).sum(axis=1)
@@ -149,13 +137,11 @@ class _Survival(Outcome):
 def outcome_of(likelihood: Likelihood, schema: Schema, assumed: Assumptions) -> Outcome:
     design = likelihood.design
     terms = design.blocks[1:] if design.follow_up else design.blocks
-    kinds: dict[str, type[Outcome]] = {
-        "gaussian": Outcome,
-        "poisson": _Count,
-        "negativebinomial": _Count,
-        "bernoulli": _Bernoulli,
-        "binomial": _Binomial,
-        "survival": _Survival,
-    }
     taken = {*design.offset.columns, *(name for term in terms for name in term.columns)}
-    return kinds[likelihood.family.name](likelihood, schema, taken, assumed)
+    if design.follow_up:
+        return _TimeToEvent(likelihood, schema, taken, assumed)
+    if design.trials:
+        return _Successes(likelihood, schema, taken, assumed)
+    if likelihood.family.is_event:
+        return _Event(likelihood, schema, taken, assumed)
+    return Outcome(likelihood, schema, taken, assumed)

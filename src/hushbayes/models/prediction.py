@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.special import expit
 
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats
@@ -19,9 +18,6 @@ from hushbayes.models.regression import Regression
 
 Draws = Mapping[str, Floats]  # each parameter's draws, along one axis
 Rows = Mapping[str, Any]  # each column as the curator holds it: clamped numbers, or the positions of levels
-
-_INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "logit": expit, "log": np.exp}
-_QUANTITIES = {"identity": "mean", "logit": "probability", "log": "expected count"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,12 @@ class Predictor:
         """What `mean` gives."""
         if self.horizon is not None:
             return f"probability of the event by time {spelled(self.horizon)}"
-        return _QUANTITIES[self.model.likelihood.family.link]
+        return self.model.likelihood.family.quantity
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether `mean` is always above 0, so that a ratio of two means makes sense."""
+        return self.model.likelihood.family.link.mean_range[0] >= 0
 
     def linear(self, draws: Draws, rows: Rows) -> Floats:
         """The linear predictor. For survival it leaves out the baseline, and so is a log hazard ratio."""
@@ -84,7 +85,7 @@ class Predictor:
     def mean(self, draws: Draws, rows: Rows) -> Floats:
         if self.horizon is not None:
             return 1 - self.survival(draws, rows, [self.horizon])[..., 0]
-        return np.asarray(_INVERSE_LINKS[self.model.likelihood.family.link](self.linear(draws, rows)))
+        return np.asarray(self.model.likelihood.family.link.inverse(self.linear(draws, rows)))
 
     def _baseline(self, draws: Draws, times: Any) -> tuple[FollowUp, Floats, Floats]:
         """The follow-up, each interval's baseline hazard by draw, and the times checked."""

@@ -13,7 +13,7 @@ import numpy as np
 from hushbayes.contract.errors import HushbayesError, suggest
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema, folded
-from hushbayes.models.families import Family
+from hushbayes.models.families import Family, family_named, family_of
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.model import Normal
@@ -80,14 +80,14 @@ def _groups(design: Design) -> tuple[Group, ...]:
 def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
     """Weakly informative, and scaled by the schema alone."""
     design, outcome, family = likelihood.design, likelihood.outcome, likelihood.family
-    identity = family.link == "identity"
+    identity = family.link.is_linear
     unit = (outcome.upper - outcome.lower) / 5 if identity else 1.0
     spans = np.ptp(design.ranges, axis=1)
     likely_binary = (design.ranges == (0, 1)).all(axis=1)
     scales = _DEFAULT_SCALE * unit / np.select([design.indicators, likely_binary], [1.0, 0.5], spans / 20)
     # The rows may lie anywhere within the bounds, so the baseline must be able to cancel any of the slopes.
     reach = np.sum(np.where(design.indicators, 0.0, scales * spans / 2) ** 2)
-    own = math.log(2 + outcome.upper) if family.link == "log" else _DEFAULT_SCALE * unit
+    own = math.log(2 + outcome.upper) if family.link.name == "log" else _DEFAULT_SCALE * unit
     if design.follow_up:
         own = 2 * _DEFAULT_SCALE  # neither how rare the event is nor how long most rows are followed is known
     wide = math.sqrt(max(own, _DEFAULT_SCALE * unit) ** 2 + reach + (design.offset.upper - design.offset.lower) ** 2)
@@ -143,9 +143,9 @@ class Regression:
     @classmethod
     def compile(cls, formula: str, family: str | None, schema: Schema, priors: Mapping[str, Any]) -> "Regression":
         if family is not None:
-            Family.named(family)  # a family that is refused says more than the faults of a formula written for it
+            family_named(family)  # a family that is refused says more than the faults of a formula written for it
         design = Design.compile(formula, schema)
-        chosen = Family.of(family, design)
+        chosen = family_of(family, design)
         likelihood = Likelihood(design, chosen.outcome(design.outcome), chosen)
         found = _default_priors(likelihood)
         own = _own_priors(design, list(found), priors)
@@ -270,9 +270,9 @@ class Regression:
         return {
             "formula": self.formula,
             "family": family.name,
-            "link": family.link,
+            "link": family.link.name,
             "priors": priors,
             **ratios,
-            **({"event": design.event} if design.event and family.name in ("bernoulli", "survival") else {}),
+            **({"event": design.event} if design.event and family.is_event else {}),
             "references": list(dict.fromkeys(name for block in design.blocks for name in block.references)),
         }

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from hushbayes.contract.schema import MISSING
 from hushbayes.contract.text import printable
+from hushbayes.models.families import FAMILIES
+from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.release import wording
 from hushbayes.release.wording import listed, percent
 
@@ -13,14 +15,6 @@ if TYPE_CHECKING:
     from hushbayes.release.published import Published
     from hushbayes.release.release import Release
 
-_REGRESSIONS = {
-    "gaussian": "linear regression",
-    "bernoulli": "logistic regression",
-    "binomial": "binomial logistic regression",
-    "poisson": "Poisson regression",
-    "negativebinomial": "negative binomial regression",
-    "survival": "piecewise-exponential proportional-hazards model",
-}
 _METHODS = {
     "score": "was approximated from clipped sums of the model's score with added Gaussian noise, and allows for that "
     "noise",
@@ -48,7 +42,8 @@ def _analysis(title: str, part: "Release") -> str:
         return f"We described the table{groups}{named}{cohort}, from counts and sums with added {noise} noise."
     if "formula" in model:
         event = f", with {model['event']} as the event" if "event" in model else ""
-        kind = _REGRESSIONS.get(model["family"], f"{model['family']} regression")
+        family = FAMILIES.get(model["family"])  # a later version's release may name one that this version lacks
+        kind = family.title if family else f"{model['family']} regression"
         rows = f" The rows that it used numbered {used}, by a noisy count." if (used := wording.rows_used(part)) else ""
         return f"We fitted a Bayesian {kind}{named}, {model['formula']}{event}{cohort}.{rows}"
     if "numpyro" in model:
@@ -135,7 +130,8 @@ def _privacy(shown: "Published") -> list[str]:
 def _cells(shown: "Published") -> list[str]:
     columns = shown.schema.to_dict()["columns"]
     sentences = ["Values outside their bounds were clamped."] * any("bounds" in column for column in columns.values())
-    if any(part.model.get("family") == "survival" for part in shown.parts.values()):
+    families = (FAMILIES.get(part.model.get("family", "")) for part in shown.parts.values())
+    if any(family and family.left_side is LeftSide.FOLLOW_UP for family in families):
         sentences.append("Follow-up was censored at the upper bound of its time.")
     if kept := [name for name, column in columns.items() if MISSING in column.get("levels", ())]:
         sentences.append(f"Missing values of {listed(kept)} formed a level of their own.")

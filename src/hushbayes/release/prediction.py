@@ -111,7 +111,7 @@ def contrast(
     own = set(release.ratios.values())
     target = _Target.of(release, kind in own, time)
     ways: dict[str, tuple[str, Callable[..., Floats]]] = {"difference": (f"difference in {target.name}", np.subtract)}
-    if release.model["link"] != "identity":  # whose means can be 0 or negative
+    if release.predictor.is_positive:
         ways["ratio"] = f"ratio of {target.name}", _ratio
     ways |= {ratio: (ratio, lambda a, b: exponentiated(a - b)) for ratio in own}
     if kind not in ways:

@@ -15,7 +15,7 @@ from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import Categorical, Column, Numeric, Schema
 from hushbayes.core.entropy import Entropy
 from hushbayes.evaluate.audit.subject import Asked, Pair, Subject
-from hushbayes.models.family_names import usual_name
+from hushbayes.models.families import usual_name
 
 _MOST_NUMBERS = 1_000
 _FAR = 10**6

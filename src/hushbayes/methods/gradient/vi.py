@@ -51,10 +51,10 @@ def check_model(model: Model, budget: Budget, name: str) -> None:
 
 def _is_skewed(model: Model, start: Floats) -> bool:
     """Whether the longest gradients nearly all point one way. `start` holds the noisy rate of the outcome."""
-    if not isinstance(model, Regression) or model.likelihood.family.link == "identity":
+    if not isinstance(model, Regression) or model.likelihood.family.link.name == "identity":
         return False
     baseline = model.constrain(np, start)[0][: model.slopes][model.likelihood.design.baseline]
-    return model.likelihood.family.link == "log" or bool((np.abs(baseline) > _RARE).any())
+    return model.likelihood.family.link.name == "log" or bool((np.abs(baseline) > _RARE).any())
 
 
 def clipping_warnings(model: Model, start: Floats, tail: Tail, rows: float) -> list[str]:
@@ -108,7 +108,7 @@ def _stretch(model: Model, found: Posterior, tail: Tail, rows: float) -> float:
     Under a curved link, noise in many coefficients blurs the linear predictor, and clipping cuts the rows that fit
     worst. Both inflate every effect, by about this much in simulations, which matters for one that is strong.
     """
-    if not isinstance(model, Regression) or model.likelihood.family.link == "identity":
+    if not isinstance(model, Regression) or model.likelihood.family.link.name == "identity":
         return 0.0
     blur = float(np.median(diagonal(found.covariance))) * model.size * (1 - found.variance_shares["sampling"])
     return min(2 * blur + 2 * tail.rows / rows, 0.5)

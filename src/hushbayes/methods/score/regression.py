@@ -80,7 +80,7 @@ class RegressionEquation:
     most_rounds = 14
 
     def __init__(self, model: Regression, rng: np.random.Generator) -> None:
-        self._model, self._rng, self._link = model, rng, model.likelihood.family.link
+        self._model, self._rng, self._link = model, rng, model.likelihood.family.link.name
         self._residuals = residuals_of(model.likelihood.family)
         self.function = (SurvivalRow if model.likelihood.design.follow_up else _RowFunction)(model.likelihood)
         self.prior, self.misfit = model.coefficient_prior(), _MISFITS[model.likelihood.family.name]

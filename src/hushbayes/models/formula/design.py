@@ -13,14 +13,20 @@ import numpy as np
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema
+from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.bases import Curve, Spline
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, columns_of, total
+from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.models.formula.outcomes import FollowUp, Outcome, outcome
 from hushbayes.models.formula.syntax import Source, parse
 from hushbayes.models.formula.terms import MAX_COEFFICIENTS, Categories, Coding, Factor, Terms, codings
 
-# Names that results use for something else. A column of such a name keeps its back quotes there.
-_RESERVED = ("Intercept", "sigma", "dispersion", "chain", "draw")
+_RESERVED = ("Intercept", "chain", "draw")
+
+
+def _is_reserved(name: str) -> bool:
+    """Whether results use the name for something else. A column of such a name keeps its back quotes there."""
+    return name in _RESERVED or any(name == family.spread for family in FAMILIES.values())
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,7 @@ def _block(term: str, coding: Coding) -> Block:
         if isinstance(factor.value, Categories):
             spellings.append([f"{factor.name}[{label}]" for label in factor.value.labels[reduced:]])
         else:
-            spellings.append([f"`{factor.name}`" if factor.name in _RESERVED and len(coding) == 1 else factor.name])
+            spellings.append([f"`{factor.name}`" if _is_reserved(factor.name) and len(coding) == 1 else factor.name])
     return Block(
         term=term,
         # The first factor's level varies fastest.
@@ -185,6 +191,12 @@ class Design:
         ends = np.cumsum([len(block.names) for block in self.blocks])
         parts = zip(self.blocks, jnp.split(coefficients, ends[:-1]), strict=True)
         return sum(block.dot(own, row) for block, own in parts) + self.offset(row)
+
+    @property
+    def left_side(self) -> LeftSide:
+        if self.trials:
+            return LeftSide.TRIALS
+        return LeftSide.FOLLOW_UP if self.follow_up else LeftSide.VALUE
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -8,11 +8,11 @@ from typing import Any
 from lark import Tree
 
 from hushbayes.contract.polls import Hint, Name, Use
+from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.syntax import Source, parse
 
 Mention = tuple[str, Hint]
 
-_OUTCOMES = {"bernoulli": Use.BINARY, "binomial": Use.BINARY, "poisson": Use.COUNT, "negativebinomial": Use.COUNT}
 # What each call needs of its arguments, where that is not just a number.
 _CALLS = {
     "C": Use.LEVELS,
@@ -85,7 +85,12 @@ def _in_call(function: str, arguments: list[Any]) -> Iterator[Mention]:
 
 def formula_mentions(formula: str, family: str | None) -> list[Mention]:
     outcome, terms = parse(Source(formula, "formula")).children
-    use = Use.COUNT if outcome.data == "given" else _OUTCOMES.get(family or "", Use.NUMBER)  # y | trials(n)
+    if outcome.data == "given":  # y | trials(n)
+        use = Use.COUNT
+    elif family in FAMILIES:
+        use = FAMILIES[family].use
+    else:
+        use = Use.NUMBER
     return [*_mentions(outcome, use), *_mentions(terms, Use.ANY)]
 
 

@@ -10,13 +10,11 @@ from lark import Tree
 from hushbayes.contract.queries import Row
 from hushbayes.models.formula.bases import Bands, public_points, spelled
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, binary, constant, total
+from hushbayes.models.formula.left_side import SURVIVAL_EXAMPLE, TRIALS_EXAMPLE
 from hushbayes.models.formula.syntax import called
 
 MAX_CUTS = 40
 MAX_TRIALS = 1e9
-
-TRIALS_EXAMPLE = "deaths | trials(patients) ~ age"
-SURVIVAL_EXAMPLE = "Surv(time, died, cuts=[365, 1825]) ~ age"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,111 @@
+"""What every family states, and the defaults."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from hushbayes.contract.errors import BoundsError, HushbayesError
+from hushbayes.contract.uses import Use
+from hushbayes.models.families.links import Link
+from hushbayes.models.formula.left_side import LeftSide
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from hushbayes.contract.queries import Floats
+    from hushbayes.models.formula.expressions import Expression, Levels
+
+
+@dataclass(frozen=True)
+class SpreadAssumption:
+    """The spread that invented tables have by default, and the open interval in which a user may assume another."""
+
+    default: float
+    above: float = 0.0
+    below: float = math.inf
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """The outcome's distribution, given the linear predictor `eta`.
+
+    A subclass is a frozen dataclass that gives `link` a default, sets `name` and `title`, and defines `log_likelihood`
+    and `draw`. In both, `third` is the spread, the trials or the cumulative hazard, where the family has one.
+    """
+
+    link: Link
+
+    # Words.
+    name: ClassVar[str]  # as options and receipts spell it
+    title: ClassVar[str]  # what a paper calls the model
+    aliases: ClassVar[tuple[str, ...]] = ()
+    known_as: ClassVar[str | None] = None  # the regression's everyday name, for the command's help
+    quantity: ClassVar[str] = "mean"  # what a prediction of the outcome's mean is called
+    ratio: ClassVar[str | None] = None  # what the exponential of a coefficient is
+
+    # The outcome.
+    left_side: ClassVar[LeftSide] = LeftSide.VALUE
+    use: ClassVar[Use] = Use.NUMBER  # what the search for a schema takes an outcome's column to be
+    is_count: ClassVar[bool] = False
+    is_event: ClassVar[bool] = False  # the outcome is 0 or 1
+    can_be_negative: ClassVar[bool] = False
+
+    # The spread.
+    spread: ClassVar[str | None] = None  # the name of the family's positive parameter
+    spread_power: ClassVar[int] = 1  # the power of the spread in which its score is nearly linear
+
+    @abstractmethod
+    def log_likelihood(self, y: Any, eta: Any, third: Any) -> Any:
+        """The log likelihood of each outcome, in JAX."""
+
+    @abstractmethod
+    def draw(self, rng: "Generator", eta: "Floats", third: Any) -> "Floats":
+        """Draw an outcome for each linear predictor, in NumPy."""
+
+    def spread_offset(self, eta: float) -> float:
+        """What is added to `spread ** spread_power` to give the outcome's variance, up to a factor."""
+        return 0.0
+
+    def first_spread(self, outcome_sd: float) -> float:
+        """A starting value for the spread."""
+        return 1.0
+
+    def spread_assumption(self, outcome_range: float) -> SpreadAssumption:
+        """The spread for `simulate` and `plan`, given the distance between the outcome's bounds."""
+        return SpreadAssumption(1.0)
+
+    def substitute(self, left_side: LeftSide) -> "Family | None":
+        """The family that this one's name means beside a left side that is not its own, if any."""
+        return None
+
+    def outcome(self, value: "Expression | Levels") -> "Expression":
+        """Convert the formula's outcome to a number that this family can model, or refuse it."""
+        from hushbayes.models.formula.expressions import Levels
+
+        number = self.from_levels(value) if isinstance(value, Levels) else value
+        self.check_bounds(number)
+        return number
+
+    def from_levels(self, value: "Levels") -> "Expression":
+        """Convert an outcome with levels to a number."""
+        if any(isinstance(level, str) for level in value.levels):
+            raise HushbayesError(
+                f"A {self.name} outcome is a number, but {value.column!r} has levels. Use the family bernoulli, "
+                f"or give {value.column!r} bounds in the schema."
+            )
+        return value.mapped(value.levels)
+
+    def check_bounds(self, value: "Expression") -> None:
+        """Refuse an outcome whose bounds this family cannot model."""
+        if value.lower == value.upper:
+            need = "vary"
+        elif value.lower < 0 and not self.can_be_negative:
+            need = "never be negative"
+        else:
+            return
+        raise BoundsError(
+            f"A {self.name} outcome cannot span [{value.lower:g}, {value.upper:g}]. Check its bounds in the schema.",
+            f"A {self.name} outcome must {need}",
+            value.columns,
+        )

@@ -1,0 +1,181 @@
+"""What every registered family must satisfy, and that a new one needs nothing but its class."""
+
+import pickle
+from dataclasses import FrozenInstanceError, dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from release_support import regression
+
+import hushbayes as hb
+from hushbayes.contract.uses import Use
+from hushbayes.models.families import FAMILIES, Family, Link, family_choices, family_named
+from hushbayes.models.families.links import LOG
+from hushbayes.models.formula.hints import formula_mentions
+from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.models.regression import Regression
+
+DRAWS = 50_000
+ETA = 0.4
+SPREAD = 0.7
+TRIALS = 5.0
+LARGEST_Z = 4.5
+
+
+@dataclass(frozen=True)
+class Exponential(Family):
+    link: Link = LOG
+
+    name = "exponential"
+    title = "exponential regression"
+    aliases = ("waiting-time",)
+    ratio = "mean ratio"
+    use = Use.POSITIVE
+
+    def log_likelihood(self, y, eta, _):
+        return -eta - y * jnp.exp(-eta)
+
+    def draw(self, rng, eta, _):
+        return rng.exponential(self.link.capped_inverse(eta))
+
+
+every_family = pytest.mark.parametrize("family", [*FAMILIES.values(), Exponential()], ids=lambda family: family.name)
+
+
+def draws_of(family):
+    third = TRIALS if family.left_side is LeftSide.TRIALS else SPREAD
+    return family.draw(np.random.default_rng(0), np.full(DRAWS, ETA), third)
+
+
+def z_of_mean_score(family, eta, spread):
+    """The mean score over its standard error, by the linear predictor and by any spread, of draws at the truth."""
+
+    def log_likelihood(y, eta, spread):
+        third = TRIALS if family.left_side is LeftSide.TRIALS else spread
+        if family.left_side is LeftSide.FOLLOW_UP:
+            # The cumulative hazard is linear in the time at risk, so that time's mean can stand for it.
+            time_at_risk = -np.expm1(-np.exp(ETA)) / np.exp(ETA)
+            third = jnp.exp(eta) * time_at_risk
+        return family.log_likelihood(y, eta, third)
+
+    with jax.enable_x64(True):
+        scores = jax.vmap(jax.grad(log_likelihood, (1, 2)), (0, None, None))(draws_of(family), eta, spread)
+    scores = np.array(scores[: 2 if family.spread else 1])
+    return np.abs(scores.mean(axis=1)) / scores.std(axis=1) * np.sqrt(DRAWS)
+
+
+@every_family
+def test_the_mean_score_is_zero_at_the_truth_alone(family):
+    assert z_of_mean_score(family, ETA, SPREAD).max() < LARGEST_Z
+    assert z_of_mean_score(family, ETA + 0.1, SPREAD)[0] > LARGEST_Z
+    if family.spread:
+        assert z_of_mean_score(family, ETA, 1.3 * SPREAD)[1] > LARGEST_Z
+
+
+@every_family
+def test_draws_are_of_the_declared_kind(family):
+    drawn = draws_of(family)
+    assert drawn.shape == (DRAWS,)
+    assert drawn.dtype == float
+    assert (set(drawn) == {0, 1}) == family.is_event
+    assert (drawn == drawn.round()).all() == (family.is_count or family.is_event)
+    assert (drawn < 0).any() == family.can_be_negative
+
+
+@every_family
+def test_the_link_agrees_with_its_inverse(family):
+    link = family.link
+    step = 1e-3
+    below, mean, above = link.inverse(ETA + step * np.array([-1, 0, 1]))
+    slope = (above - below) / (2 * step)
+    curvature = (above - 2 * mean + below) / step**2
+    assert link(mean) == pytest.approx(ETA)
+    assert link.convexity(ETA) == pytest.approx(curvature / slope, abs=1e-5)
+    assert link.is_linear == (mean == ETA)
+    assert tuple(link.inverse(np.array([-np.inf, np.inf]))) == link.mean_range
+
+
+@every_family
+def test_a_family_is_a_frozen_value(family):
+    copy = pickle.loads(pickle.dumps(family))
+    assert copy == family
+    assert hash(copy) == hash(family)
+    assert all(other != family for other in FAMILIES.values() if other.name != family.name)
+    with pytest.raises(FrozenInstanceError):
+        copy.link = LOG
+
+
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=list(FAMILIES))
+def test_every_spelling_finds_its_family(family):
+    assert family.title
+    assert family.name in family_choices()
+    for spelling in (family.name, *family.aliases):
+        assert family_named(f" {spelling.upper()}") is family
+
+
+SCHEMA = hb.Schema(
+    {
+        "wait": {"bounds": [0, 200]},
+        "n": {"bounds": [0, 9]},
+        "died": {"levels": [0, 1]},
+        "sex": {"levels": ["F", "M"]},
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("left_side", "name", "chosen"),
+    [
+        ("died", "logistic", "bernoulli"),
+        ("n | trials(wait)", "logistic", "binomial"),
+        ("n | trials(wait)", None, "binomial"),
+        ("Surv(wait, died)", "poisson", "survival"),
+        ("Surv(wait, died)", None, "survival"),
+    ],
+)
+def test_the_left_side_settles_the_family(left_side, name, chosen):
+    model = Regression.compile(f"{left_side} ~ sex", name, SCHEMA, {})
+    assert model.likelihood.family == FAMILIES[chosen]
+
+
+@pytest.fixture
+def registered(monkeypatch):
+    monkeypatch.setitem(FAMILIES, Exponential.name, Exponential())
+
+
+def invented(rows):
+    assume = {"effect(Intercept)": 2.0, "ratio(sex[M])": 1.5}
+    return hb.simulate(SCHEMA, "wait ~ sex", family="Waiting time", rows=rows, assume=assume, seed=0)
+
+
+@pytest.mark.usefixtures("registered")
+def test_a_new_family_needs_only_its_class():
+    assert "exponential" in family_choices()
+    assert dict(formula_mentions("wait ~ sex", "exponential"))["wait"].use is Use.POSITIVE
+    with pytest.raises(hb.HushbayesError, match="exponential outcome cannot span"):
+        hb.simulate(hb.Schema({"wait": {"bounds": [-1, 1]}}), "wait ~ 1", family="exponential")
+
+    dry_run = hb.fit("wait ~ sex", None, family="exponential", schema=SCHEMA, epsilon=1, delta=1e-6, dry_run=True)
+    assert "wait ~ sex (exponential)" in str(dry_run)
+
+    waits = invented(20_000).groupby("sex").wait
+    np.testing.assert_allclose(waits.mean(), np.exp(2) * np.array([1, 1.5]), rtol=0.05)
+    np.testing.assert_allclose(waits.std(), waits.mean(), rtol=0.05)
+
+    release = regression("wait ~ sex", "exponential", SCHEMA, means={"Intercept": 2})
+    assert "We fitted a Bayesian exponential regression, wait ~ sex." in release.methods()
+    prediction = release.predict({"sex": "F"})
+    assert prediction.attrs["quantity"] == "mean"
+    assert prediction["median"].item() == pytest.approx(np.exp(2), rel=0.02)
+    contrast = release.contrast({"sex": "M"}, {"sex": "F"}, kind="mean ratio")
+    assert contrast["median"].item() == pytest.approx(np.exp(0.4), rel=0.02)
+
+
+@pytest.mark.usefixtures("registered")
+def test_a_new_family_can_be_fitted():
+    options = {"schema": SCHEMA, "epsilon": 2, "delta": 1e-6, "insecure_seed": 0, "progress": False}
+    release = hb.fit("wait ~ sex", invented(20_000), family="exponential", **options)
+    assert release.draws["Intercept"].mean() == pytest.approx(2, abs=0.08)
+    assert release.draws["sex[M]"].mean() == pytest.approx(np.log(1.5), abs=0.08)
