@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import jax
@@ -138,24 +137,19 @@ class PreparedModel:
             values = self.model.values(inference.thetas.reshape(-1, size))
         named = {name: np.asarray(found).reshape(chains, draws, *found.shape[1:]) for name, found in values.items()}
         convergence, doubts = diagnose(named) if inference.is_chain else ({}, [])
-        counted = curator.rows or inference.diagnostics.get("noisy count of usable rows", 1)
+        noisy_count = "noisy count of people" if self.budget.unit else "noisy count of usable rows"
+        counted = curator.rows or inference.diagnostics.get(noisy_count, 1)
+        public = self._public(method, reason)
+        if isinstance(inference.model, Regression):
+            public["model"] = inference.model.describe()
         return Release(
             named,
-            curator.receipt(self._public(method, reason)),
+            curator.receipt(public),
             curator.transcript(),
             (*budget_warnings(self.budget.epsilon, self.budget.delta, counted), *inference.warnings, *doubts),
-            {**_reliable(inference.diagnostics, self.model), **convergence},
+            {**inference.diagnostics, **convergence},
             counted=counted,
         )
-
-
-def _reliable(diagnostics: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
-    """Only the prior divides a level between the intercept and the groups, which the estimate blames on the noise."""
-    if not (isinstance(model, Regression) and model.groups and (plain := diagnostics.get("sd without privacy"))):
-        return diagnostics
-    design = model.likelihood.design
-    tied = set(compress(design.names, design.baseline | model.varying))
-    return {**diagnostics, "sd without privacy": {name: sd for name, sd in plain.items() if name not in tied}}
 
 
 def _model(request: Request, schema: Schema) -> Model:

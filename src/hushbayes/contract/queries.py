@@ -30,19 +30,29 @@ class Form(StrEnum):
     NON_NEGATIVE = "non-negative vector"
     SQUARE = "square"  # v vᵀ, or its sum over several vectors that are clipped as one
     VECTOR_AND_SQUARE = "vector and square"
-    LENGTHS = "lengths"  # with a unit only: each person's vote for the bin that holds the length of their total
+    LENGTHS = "lengths"  # a vote for the bin of `LENGTH_BINS` that holds the length of v
+    # In these two a row gives a matrix, whose first line is v. The answers are in units of the bound.
+    SCORE_AND_ROOTS = "score, and curvature by its roots"  # the curvature is Σ r rᵀ over the other lines r
+    SCORE_AND_CURVATURE = "score and curvature"  # the other lines are the curvature itself
+
+    @property
+    def is_score(self) -> bool:
+        """Whether it sums v, v vᵀ, a count of the v near the bound, and a curvature; see `core.scores`."""
+        return self in (Form.SCORE_AND_ROOTS, Form.SCORE_AND_CURVATURE)
 
 
-LENGTH_BINS: Floats = 1.001 * 2.0 ** (np.arange(-16, 57) / 4)
-"""Where the bins of `Form.LENGTHS` end, in units of a row's bound. One more bin lies beyond the last."""
+LENGTH_BINS: Floats = 2.0 ** (np.arange(-35, 1) / 2)
+"""Where the bins of `Form.LENGTHS` end, in units of the bound. One more bin lies beyond the last."""
+
+COUNTED_FROM = 0.7
+"""In a score's count, a row's weight rises evenly from 0, at this share of the bound, to 1 at the bound."""
 
 
 @dataclass(frozen=True)
 class Sum:
     """A sum over all rows of the row function's vector `name`, clipped to length `bound`.
 
-    With a unit, each person's total takes a row's place in the form. It is clipped to `person_bound`, which by
-    default is long enough to cut nothing. A square is still summed row by row.
+    With a unit, each person's total takes a row's place.
     """
 
     name: str
@@ -50,7 +60,6 @@ class Sum:
     bound: float
     share: float  # of the Gaussian releases' total μ²
     form: Form = Form.VECTOR
-    person_bound: float | None = None
 
 
 @dataclass(frozen=True)
@@ -61,12 +70,17 @@ class Noisy:
     noise_sd: float
 
 
+_NOTHING = Noisy(np.zeros(0), 1.0)
+
+
 @dataclass(frozen=True)
 class Answer:
-    """A noisy sum. A form without a vector, or without a square, leaves that part empty."""
+    """A noisy sum. The parts that its form lacks are empty."""
 
     vector: Noisy
     square: Noisy
+    count: Noisy = _NOTHING
+    curvature: Noisy = _NOTHING
 
 
 class Stage(Protocol):
@@ -144,13 +158,13 @@ class Oracle(Protocol):
         *,
         keyed: bool = False,
         rate: float = 1.0,
-        most_rows: float = 1.0,
+        averaged: bool = False,
         progress: Callable[[float], None] = ...,
     ) -> dict[str, Answer]:
         """Clipped, noised sums from one pass over all rows. With `keyed`, each row has a new `ROW_KEY`.
 
         A `rate` below 1 reads only a sample of the people, the same one each time. That saves time, and is
-        charged as if it read all. A person with more than `most_rows` rows is weighted to count as that many.
+        charged as if it read all. With `averaged`, a person gives the mean of their rows in place of the total.
         """
 
     def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:

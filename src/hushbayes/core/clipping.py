@@ -20,9 +20,10 @@ import numpy as np
 
 from hushbayes.contract.budget import Neighbours
 from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats, Form
+from hushbayes.contract.queries import LENGTH_BINS, Answer, Floats, Form, Noisy
+from hushbayes.core import scores
+from hushbayes.core.scores import SCALE
 
-SCALE = 2.0**19
 BLOCK = 2**14
 MAX_ROWS = 2**30
 MAX_LENGTH = 2**26
@@ -47,51 +48,66 @@ def sensitivity(form: Form, bound: float, length: int, neighbours: Neighbours) -
     - square: two positive semi-definite matrices of trace at most 1 have a non-negative inner product, so at most 2;
     - vector and square: a² + b² − 2abc + k² (a⁴ + b⁴ − 2 a²b²c²). As 2k² ≤ 1 this is largest at c = −1, where it is
       (a + b)² (1 + k² (a − b)²) ≤ 4 (1 − t/2)² (1 + t²/2) ≤ 4, with t = |a − b|. So the square costs nothing more.
+    A vote for a length is a non-negative vector of length 1, whatever the bound. For a score, see `core.scores`.
     """
+    if form.is_score:
+        return scores.sensitivity(length, neighbours)
     radius = 1 + (math.sqrt(length) / 2 + 1) / SCALE
     replace = neighbours is Neighbours.REPLACE
     match form:
         case Form.VECTOR:
             return bound * radius * (2 if replace else 1)
-        case Form.NON_NEGATIVE | Form.LENGTHS:
+        case Form.LENGTHS:
+            return math.sqrt(2) if replace else 1.0
+        case Form.NON_NEGATIVE:
             return bound * radius * (math.sqrt(2) if replace and length > 1 else 1)
         case Form.SQUARE:
             return (bound * radius) ** 2 * (math.sqrt(2) if replace else 1)
-        case Form.VECTOR_AND_SQUARE:
+        case _:
             # At radius r the weight acts as k r, and 2 (k r)² may pass 1; a second factor r covers that.
             return bound * radius**2 * (2 if replace else math.hypot(1, SQUARE_WEIGHT))
 
 
-def square_weight(form: Form, bound: float) -> float:
+def _square_weight(form: Form, bound: float) -> float:
     """What Σ v vᵀ is multiplied by in `flat_total`."""
     return SQUARE_WEIGHT / bound if form is Form.VECTOR_AND_SQUARE else 1.0
 
 
-def integer_sums(vectors: jax.Array, keep: jax.Array, bound: jax.Array, form: Form, shrink: Any = None) -> jax.Array:
+def _plain_sums(vectors: jax.Array, keep: jax.Array, bound: jax.Array, form: Form, width: int) -> jax.Array:
+    if form is Form.NON_NEGATIVE:
+        vectors = jnp.where(vectors < 0, 0.0, vectors)
+    norms = jnp.sqrt(jnp.sum(vectors * vectors, axis=0))
+    keep &= jnp.isfinite(norms)
+    if form is Form.LENGTHS:
+        # Each row is placed once, so it has one vote even if its length were computed twice.
+        places = jnp.searchsorted(LENGTH_BINS * bound, norms, method="compare_all")
+        return jnp.zeros(len(LENGTH_BINS) + 1).at[places].add(keep.astype(jnp.float64))
+    integers = jnp.where(keep, jnp.rint(vectors * (SCALE / jnp.maximum(norms, bound))), 0.0)
+    parts = [] if form is Form.SQUARE else [integers.sum(axis=1)]
+    if form in (Form.SQUARE, Form.VECTOR_AND_SQUARE):
+        parts.append(scores.squares(integers, width))
+    return jnp.concatenate(parts)
+
+
+def integer_sums(vectors: jax.Array, keep: jax.Array, bound: jax.Array, form: Form, formed: bool = False) -> jax.Array:
     """Clip each row's float64 vector, and add those to `keep`: the vector's sum, then the square's, as integers.
 
-    For `Form.SQUARE` alone, a row may give several vectors. They are clipped as one, and their squares are added.
-    With `shrink`, each clipped row is scaled by its own factor and rounded toward zero, which never lengthens it.
+    For `Form.SQUARE`, a row may give several vectors. They are clipped as one, and their squares are added.
+    With `formed`, the caller has already added up the squares of a score's roots.
     """
     width = vectors.shape[-1]
-    if form is not Form.SQUARE and vectors.ndim != 2:
+    if form.is_score:
+        scores.check_shape(vectors.shape[1:], form)
+    elif form is not Form.SQUARE and vectors.ndim != 2:
         raise HushbayesError("A row must give one vector.")
 
     # Rows go along the last axis, which the processor's vector instructions run over.
     vectors = vectors.reshape(len(keep), -1).T
 
     def clipped(vectors: jax.Array) -> jax.Array:
-        if form in (Form.NON_NEGATIVE, Form.LENGTHS):
-            vectors = jnp.where(vectors < 0, 0.0, vectors)
-        norms = jnp.sqrt(jnp.sum(vectors * vectors, axis=0))
-        scales = SCALE / jnp.maximum(norms, bound)
-        integers = jnp.rint(vectors * scales) if shrink is None else jnp.trunc(vectors * (scales * shrink))
-        integers = jnp.where(jnp.isfinite(norms) & keep, integers, 0.0)
-        parts = [] if form is Form.SQUARE else [integers.sum(axis=1)]
-        if form in (Form.SQUARE, Form.VECTOR_AND_SQUARE):
-            integers = integers.reshape(-1, width, len(keep)).swapaxes(0, 1).reshape(width, -1)
-            parts.append(jnp.matmul(integers, integers.T, precision="highest").ravel())
-        return jnp.concatenate(parts)
+        if form.is_score:
+            return scores.integer_sums(vectors, keep, bound, form, width, formed)
+        return _plain_sums(vectors, keep, bound, form, width)
 
     def nothing(vectors: jax.Array) -> jax.Array:
         return jnp.zeros(jax.eval_shape(clipped, vectors).shape)
@@ -127,12 +143,27 @@ def added(totals: Iterable[Sequence[ExactTotal]]) -> list[ExactTotal]:
     return reduce(lambda first, second: [a + b for a, b in zip(first, second, strict=True)], totals)  # type: ignore[arg-type]
 
 
-def vector_entries(form: Form, entries: int) -> int:
+def _vector_entries(form: Form, entries: int) -> int:
     """How many of a total's entries are its vector's. The rest are its square's."""
     return {Form.SQUARE: 0, Form.VECTOR_AND_SQUARE: math.isqrt(entries)}.get(form, entries)
 
 
-def flat_total(integers: Floats, form: Form, bound: float) -> Floats:
-    """The vector that gets the noise, back in the row function's units."""
-    unit, split = bound / SCALE, vector_entries(form, len(integers))
-    return np.concatenate([integers[:split] * unit, integers[split:] * (unit * unit * square_weight(form, bound))])
+def flat_total(integers: Floats, form: Form, bound: float, neighbours: Neighbours) -> Floats:
+    """The vector that gets the noise."""
+    if form.is_score:
+        return scores.flat_total(integers, neighbours)
+    if form is Form.LENGTHS:
+        return integers
+    unit = bound / SCALE
+    vector, square = np.split(integers, [_vector_entries(form, len(integers))])
+    return np.concatenate([vector * unit, square * (unit * unit * _square_weight(form, bound))])
+
+
+def unpacked(noisy: Noisy, form: Form, bound: float, neighbours: Neighbours) -> Answer:
+    """The parts of a noisy `flat_total`, each without the weight that it had there."""
+    if form.is_score:
+        return scores.unpacked(noisy, neighbours)
+    vector, square = np.split(noisy.value, [_vector_entries(form, len(noisy.value))])
+    width = math.isqrt(len(square))
+    weight = _square_weight(form, bound)
+    return Answer(Noisy(vector, noisy.noise_sd), Noisy(square.reshape(width, width) / weight, noisy.noise_sd / weight))

@@ -12,24 +12,12 @@ from hushbayes.contract.account import Account, Unrecorded
 from hushbayes.contract.budget import Budget, Neighbours, positive, whole
 from hushbayes.contract.costs import Barker, Cost, Gaussians, Lots, require_replace
 from hushbayes.contract.errors import BudgetError, HushbayesError
-from hushbayes.contract.queries import (
-    LENGTH_BINS,
-    Answer,
-    BarkerStage,
-    Floats,
-    Form,
-    Loop,
-    Noisy,
-    RowFunction,
-    Stage,
-    Sum,
-)
+from hushbayes.contract.queries import Answer, BarkerStage, Floats, Form, Loop, Noisy, RowFunction, Stage, Sum
 from hushbayes.contract.receipt import Mechanism, Receipt
 from hushbayes.core import barker, clipping, gaussian
 from hushbayes.core.accounting import exact, plans
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.loops import BarkerLoop, SumLoop
-from hushbayes.core.people import person_bound
 from hushbayes.core.pieces import Cutter, Pass
 from hushbayes.core.record import Record
 from hushbayes.core.stores import Advance, Local, Store, unwatched
@@ -163,11 +151,9 @@ class Curator:
         log.append(np.asarray(gaussian.add_noise(total, self._entropy.normal(total.shape), noise_sd, grid)))
         return Noisy(log[-1].copy(), noise_sd)
 
-    def _charge_sum(
-        self, query: Sum, bound: float, length: int, mu: float, **more: Any
-    ) -> tuple[Mechanism, list[Floats]]:
-        sensitivity = clipping.sensitivity(query.form, bound, length, self._budget.neighbours)
-        parameters = gaussian.parameters(query.form, bound, sensitivity, sensitivity / mu) | more
+    def _charge_sum(self, query: Sum, length: int, mu: float, **more: Any) -> tuple[Mechanism, list[Floats]]:
+        sensitivity = clipping.sensitivity(query.form, query.bound, length, self._budget.neighbours)
+        parameters = gaussian.parameters(query.form, query.bound, sensitivity, sensitivity / mu) | more
         mechanism = Mechanism("gaussian", query.purpose, query.share * self._sums_share, parameters)
         return mechanism, self._record.charge(mechanism)
 
@@ -175,7 +161,7 @@ class Curator:
         self._require_one_row_each()
         query = Sum("rows", "count of usable rows", 1.0, share, Form.NON_NEGATIVE)
         return self._noised(
-            np.array([self._store.kept], float), *self._charge_sum(query, 1.0, 1, *self._charge_shares([share]))
+            np.array([self._store.kept], float), *self._charge_sum(query, 1, *self._charge_shares([share]))
         )
 
     def sums(
@@ -186,38 +172,24 @@ class Curator:
         *,
         keyed: bool = False,
         rate: float = 1.0,
-        most_rows: float = 1.0,
+        averaged: bool = False,
         progress: Advance = unwatched,
     ) -> dict[str, Answer]:
         wanted = tuple(replace(one, form=Form(one.form), bound=clipping.valid_bound(one.bound)) for one in wanted)
         if len({query.name for query in wanted}) != len(wanted):
             raise HushbayesError("Each sum of one pass needs its own name.")
         salt = int(self._entropy.words(1)[0]) if keyed else None
-        work = Pass(function, public, wanted, min(positive("rate", rate), 1.0), salt, float(most_rows))
-        details: dict[str, Any] = {"rate": work.rate} if work.rate < 1 else {}
-        if self._budget.unit is not None and work.most_rows >= 1:
-            bounds = [person_bound(query, work.most_rows) for query in wanted]
-            details |= {"most_rows": work.most_rows} if math.isfinite(work.most_rows) else {}
-        elif work.most_rows == 1 and all(one.form is not Form.LENGTHS and not one.person_bound for one in wanted):
-            bounds = [query.bound for query in wanted]
-        else:
-            raise HushbayesError("A query about people needs a unit, and must count at least one row of each.")
-        shapes = self._store.blank.shapes(work)
-        lengths = [
-            len(LENGTH_BINS) + 1 if one.form is Form.LENGTHS else math.prod(s)
-            for one, s in zip(wanted, shapes, strict=True)
-        ]
+        work = Pass(function, public, wanted, min(positive("rate", rate), 1.0), salt, bool(averaged))
+        details = {"rate": work.rate} if work.rate < 1 else {}
+        lengths = map(math.prod, self._store.blank.shapes(work))
         mus = self._charge_shares([query.share for query in wanted])
-        charged = [self._charge_sum(*terms, **details) for terms in zip(wanted, bounds, lengths, mus, strict=True)]
+        charged = [self._charge_sum(*terms, **details) for terms in zip(wanted, lengths, mus, strict=True)]
 
         answers = {}
-        for query, bound, total, entry in zip(
-            wanted, bounds, self._store.integers(work, progress), charged, strict=True
-        ):
-            # A square's integers are those of its rows, also where people have several.
-            scale = query.bound if query.form is Form.SQUARE else bound
-            noisy = self._noised(clipping.flat_total(total.value(), query.form, scale), *entry)
-            answers[query.name] = _unpacked(noisy, query.form, bound)
+        for query, total, entry in zip(wanted, self._store.integers(work, progress), charged, strict=True):
+            layout = query.form, query.bound, self._budget.neighbours
+            noisy = self._noised(clipping.flat_total(total.value(), *layout), *entry)
+            answers[query.name] = clipping.unpacked(noisy, *layout)
         return answers
 
     def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:
@@ -235,7 +207,9 @@ class Curator:
         mechanism = Mechanism("sampled gaussian", purpose, share / lots.steps, parameters)
         log = self._record.charge(mechanism, repeat=True)
         lot = rows.take(self._entropy.lot(len(rows.keep), lots.rate))
-        return self._noised(lot.totals(function, parts, public, [bound])[0], mechanism, log)
+        (total,) = lot.integers(function, parts, public, [bound])
+        flat = clipping.flat_total(total.value(), Form.VECTOR, bound, self._budget.neighbours)
+        return self._noised(flat, mechanism, log)
 
     def sum_loop(self, stages: Sequence[Stage], shares: Sequence[float], loop: Loop) -> dict[str, Floats]:
         run = SumLoop(tuple(stages), loop, self._held(), self._entropy)
@@ -279,10 +253,3 @@ class Curator:
         )
         self._account.file(receipt)
         return receipt
-
-
-def _unpacked(noisy: Noisy, form: Form, bound: float) -> Answer:
-    split, weight = clipping.vector_entries(form, len(noisy.value)), clipping.square_weight(form, bound)
-    width = math.isqrt(len(noisy.value) - split)
-    square = noisy.value[split:].reshape(width, width) / weight
-    return Answer(Noisy(noisy.value[:split], noisy.noise_sd), Noisy(square, noisy.noise_sd / weight))

@@ -1,12 +1,9 @@
 """Clipped totals over people who may have many rows. Like `summation`, nothing here may leave the core.
 
-Claim: changing all of one person's rows moves a total as far as changing one row would at the bound `person_bound`
-    gives, and no further.
-Argument: a person with m rows has the weight w = min(1, most_rows / m), which depends on their rows alone.
-    - Each row's vector is clipped, weighted and rounded to integers, and a person's integers are added. That sum is
-      exact, so it does not depend on where blocks end, nor on anyone else. `clipping` then takes it as one row.
-    - For a square, each row is clipped, scaled by √w and rounded toward zero. A person's squares then add up to a
-      positive semi-definite matrix of trace at most most_rows · bound², which is all that `clipping` needs.
+Claim: changing all of one person's rows moves a total as far as changing one row would, and no further.
+Argument: each row's vector is rounded to integers, and a person's integers are added. That sum is exact, so it does
+    not depend on where blocks end, nor on anyone else. `clipping` then takes it as one row. Of a score's roots, the
+    squares of the integers are added, so a person's curvature is positive semi-definite as `core.scores` needs.
 Not covered: running time. A person is a key: one under two keys counts as two, and two under one key as one.
 """
 
@@ -21,52 +18,65 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from hushbayes.contract.queries import LENGTH_BINS, Form, RowFunction, Sum
-from hushbayes.core.clipping import SCALE, ExactTotal, added, integer_sums, valid_bound
+from hushbayes.contract.queries import Form, RowFunction
+from hushbayes.core import scores
+from hushbayes.core.clipping import ExactTotal, added, integer_sums
 from hushbayes.core.isolation import row_arithmetic
-from hushbayes.core.summation import Columns, Parts, as_arrays, checked_shapes, each_in_parallel, padded, row_vectors
+from hushbayes.core.summation import (
+    Columns,
+    Parts,
+    as_arrays,
+    checked_shapes,
+    each_in_parallel,
+    padded,
+    row_vectors,
+    rows_at_once,
+)
 
-_BLOCK = 2**12
+_LONGEST_BLOCK = 2**12
 _ROWS_A_THREAD = 2**16
+# A row's integers, and the products of its roots', stay below 2³³. So those of `MAX_ROWS` rows add up in int64.
+_ROOT_UNIT = 2.0**13
+_UNIT = _ROOT_UNIT**2  # the integer that stands for the bound
+_LONGEST_ROOT = 4.0  # in bounds
+_LONGEST_ROW = 64.0
 
 
-def person_bound(query: Sum, most_rows: float) -> float:
-    """The bound that holds for one person's part in the sum."""
-    if query.form is Form.LENGTHS:
-        return 1.0
-    if query.form is Form.SQUARE:
-        return valid_bound(query.bound * math.sqrt(most_rows))
-    return valid_bound(query.bound * most_rows if query.person_bound is None else query.person_bound)
+def _rounded(vectors: jax.Array, longest: float, unit: float) -> jax.Array:
+    """Each row's vector as integers. Privacy does not rest on this first clip, only exactness does."""
+    norms = jnp.sqrt(jnp.sum(vectors * vectors, axis=tuple(range(1, vectors.ndim)), keepdims=True))
+    integers = jnp.rint(vectors * (unit * longest / jnp.maximum(norms, longest)))
+    integers = jnp.clip(integers, -unit * longest, unit * longest)
+    return jnp.where(jnp.isfinite(norms) & jnp.isfinite(integers), integers, 0.0).astype(jnp.int64)
 
 
-def _person_totals(vectors: jax.Array, weights: jax.Array, person: jax.Array, bound: jax.Array, form: Form) -> Any:
-    """The integer total of each person in a block. Privacy does not rest on this first clip, only exactness does."""
-    vectors = jnp.maximum(vectors, 0) if form is Form.NON_NEGATIVE else vectors
-    norms = jnp.linalg.norm(vectors, axis=1)
-    integers = jnp.rint(vectors * (weights * SCALE / jnp.maximum(norms, bound))[:, None])
-    integers = jnp.where(jnp.isfinite(norms)[:, None] & jnp.isfinite(integers), jnp.clip(integers, -SCALE, SCALE), 0.0)
-    return jax.ops.segment_sum(integers, person, _BLOCK, indices_are_sorted=True)
+def _row_integers(vectors: jax.Array, weights: jax.Array, form: Form) -> jax.Array:
+    """What each row adds to its person's total, for vectors in units of the bound."""
+    weights = weights.reshape(-1, *[1] * (vectors.ndim - 1))
+    if form is not Form.SCORE_AND_ROOTS:
+        return _rounded(vectors * weights, _LONGEST_ROW, _UNIT)
+    scores.check_shape(vectors.shape[1:], form)
+    roots = _rounded(vectors[:, 1:] * jnp.sqrt(weights), _LONGEST_ROOT, _ROOT_UNIT)
+    squares = jnp.sum(roots[:, :, :, None] * roots[:, :, None, :], axis=1)
+    return jnp.concatenate([_rounded(vectors[:, :1] * weights, _LONGEST_ROW, _UNIT), squares], axis=1)
+
+
+def _total_shape(shape: tuple[int, ...], form: Form) -> tuple[int, ...]:
+    return (shape[-1] + 1, shape[-1]) if form is Form.SCORE_AND_ROOTS else shape
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _block_sums(function: RowFunction, parts: Parts, public: Any, bounds: Any, block: Any) -> Any:
     """Each part's integer sums over the people who end in this block, and the total so far of one who goes on."""
     columns, weights, person, ending, carried = block
+    length = len(person)
     sums, onward = [], []
     found = row_vectors(function, parts, public, columns)
-    for vectors, (_, form), (bound, outer), before in zip(found, parts, bounds, carried, strict=True):
-        if form is Form.SQUARE:
-            sums.append(integer_sums(vectors, weights > 0, bound, form, jnp.sqrt(weights)))
-            onward.append(before)
-            continue
-        totals = _person_totals(vectors.reshape(_BLOCK, -1), weights, person, bound, form).at[0].add(before)
-        onward.append(jnp.where(ending == _BLOCK, 0.0, totals[jnp.minimum(ending, _BLOCK - 1)]))
-        if form is Form.LENGTHS:
-            place = jnp.sum(jnp.linalg.norm(totals, axis=1)[:, None] > LENGTH_BINS * SCALE, axis=1)
-            totals = (place[:, None] == np.arange(len(LENGTH_BINS) + 1)).astype(jnp.float64)
-        else:
-            totals *= bound / SCALE
-        sums.append(integer_sums(totals, np.arange(_BLOCK) < ending, outer, form))
+    for vectors, (_, form), bound, before in zip(found, parts, bounds, carried, strict=True):
+        integers = _row_integers(vectors / bound, weights, form)
+        totals = jax.ops.segment_sum(integers, person, length, indices_are_sorted=True).at[0].add(before)
+        onward.append(jnp.where(ending == length, 0, totals[jnp.minimum(ending, length - 1)]))
+        sums.append(integer_sums(totals * (bound / _UNIT), np.arange(length) < ending, bound, form, formed=True))
     return sums, onward
 
 
@@ -85,31 +95,37 @@ class People:
         return {name: np.zeros(1, column.dtype) for name, column in self._columns.items()}
 
     def prepare(self, function: RowFunction, parts: Parts, public: Any) -> list[tuple[int, ...]]:
-        """Check a query on no rows, and return the shape that a row gives for each part."""
+        """Check a query on no rows, and return the shape of a person's total for each part."""
         with row_arithmetic():
-            return checked_shapes(_empties.eval_shape(function, parts, as_arrays(public), self._blank()))
+            shapes = checked_shapes(_empties.eval_shape(function, parts, as_arrays(public), self._blank()))
+        return [_total_shape(shape, form) for shape, (_, form) in zip(shapes, parts, strict=True)]
 
-    def integers(self, function: RowFunction, public: Any, wanted: Sequence[Sum], most_rows: float) -> list[ExactTotal]:
-        """For each sum, the exact total of the people's clipped contributions, in the integers of `clipping`."""
-        parts, public = tuple((query.name, query.form) for query in wanted), as_arrays(public)
-        bounds = np.array([(query.bound, person_bound(query, most_rows)) for query in wanted])
-        lengths = list(map(math.prod, self.prepare(function, parts, public)))
+    def integers(
+        self, function: RowFunction, parts: Parts, public: Any, bounds: Sequence[float], averaged: bool
+    ) -> list[ExactTotal]:
+        """For each part, the exact total of the people's clipped contributions, in the integers of `clipping`."""
+        public = as_arrays(public)
+        shapes = self.prepare(function, parts, public)
+        length = rows_at_once(sum(map(math.prod, shapes)), _LONGEST_BLOCK)
 
         def run_sums(people: tuple[int, int]) -> list[ExactTotal]:
             edges = self._edges[people[0] : people[1] + 1]
-            sizes, carried, totals = np.diff(edges), list(map(np.zeros, lengths)), []
-            persons, weights = np.repeat(np.arange(len(sizes)), sizes), np.minimum(1.0, most_rows / sizes)
-            for start in range(0, max(len(persons), 1), _BLOCK):
-                own, rows = persons[start : start + _BLOCK], slice(edges[0] + start, edges[-1])
-                columns = {name: padded(column[rows][:_BLOCK], _BLOCK) for name, column in self._columns.items()}
+            sizes = np.diff(edges)
+            persons = np.repeat(np.arange(len(sizes)), sizes)
+            weights = 1 / sizes if averaged else np.ones(len(sizes))
+            carried = [np.zeros(shape, np.int64) for shape in shapes]
+            totals = []
+            for start in range(0, max(len(persons), 1), length):
+                own, rows = persons[start : start + length], slice(edges[0] + start, edges[-1])
+                columns = {name: padded(column[rows][:length], length) for name, column in self._columns.items()}
                 first = own[0] if len(own) else 0
                 # The people before the one who holds the next block's first row end in this block.
-                ending = (persons[start + _BLOCK] if start + _BLOCK < len(persons) else len(sizes)) - first
-                person = np.append(own - first, np.full(_BLOCK - len(own), _BLOCK - 1))
-                block = columns, padded(weights[own], _BLOCK), person, np.int64(ending), carried
-                sums, carried = jax.device_get(_block_sums(function, parts, public, bounds, block))
-                totals.append(list(map(ExactTotal.of, sums)))
-            return added(totals)
+                ending = (persons[start + length] if start + length < len(persons) else len(sizes)) - first
+                person = np.append(own - first, np.full(length - len(own), length - 1))
+                block = columns, padded(weights[own], length), person, np.int64(ending), carried
+                sums, carried = jax.device_get(_block_sums(function, parts, public, np.array(bounds), block))
+                totals = [added([*totals, list(map(ExactTotal.of, sums))])]
+            return totals[0]
 
         cuts = np.unique(np.searchsorted(self._edges, np.arange(0, self._edges[-1], _ROWS_A_THREAD)))
         runs = list(pairwise([*cuts, len(self._edges) - 1])) or [(0, 0)]

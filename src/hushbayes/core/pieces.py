@@ -38,7 +38,7 @@ class Pass:
     wanted: tuple[Sum, ...]
     rate: float = 1.0
     salt: int | None = None  # makes each row's `ROW_KEY` new
-    most_rows: float = 1.0
+    averaged: bool = False  # whether a person gives the mean of their rows, and not the total
 
     @property
     def parts(self) -> Parts:
@@ -112,9 +112,10 @@ class Piece:
     def integers(self, work: Pass) -> list[ExactTotal]:
         """Each sum's total over this piece, which must have been sampled already and hold whole people."""
         summer = self._summer(work.salt)
+        bounds = [query.bound for query in work.wanted]
         if isinstance(summer, People):
-            return summer.integers(work.function, work.public, work.wanted, work.most_rows)
-        return summer.integers(work.function, work.parts, work.public, [query.bound for query in work.wanted])
+            return summer.integers(work.function, work.parts, work.public, bounds, work.averaged)
+        return summer.integers(work.function, work.parts, work.public, bounds)
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:

@@ -26,7 +26,8 @@ def lot_sum(entropy: Entropy, query: RowQuery, lots: Lots, bound: float) -> Floa
     """
     bound, lot = clipping.valid_bound(bound), entropy.lot(query.rows, lots.rate)
     rows = Rows(query.gather(lot), np.ones(len(lot), bool))
-    (total,) = rows.totals(query.function, (("term", Form.VECTOR),), query.public, [bound])
+    (integers,) = rows.integers(query.function, (("term", Form.VECTOR),), query.public, [bound])
+    total = clipping.flat_total(integers.value(), Form.VECTOR, bound, Neighbours.ADD_REMOVE)
     noise_sd = lots.noise * clipping.sensitivity(Form.VECTOR, bound, len(total), Neighbours.ADD_REMOVE)
     return np.asarray(gaussian.add_noise(total, entropy.normal(total.shape), noise_sd, gaussian.grid_of(noise_sd)))
 

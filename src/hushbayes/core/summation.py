@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats, Form, Row, RowFunction
-from hushbayes.core.clipping import BLOCK, MAX_LENGTH, MAX_ROWS, ExactTotal, added, flat_total, integer_sums
+from hushbayes.contract.queries import Form, Row, RowFunction
+from hushbayes.core.clipping import BLOCK, MAX_LENGTH, MAX_ROWS, ExactTotal, added, integer_sums
 from hushbayes.core.isolation import each_row, row_arithmetic
 
 Columns = Mapping[str, NDArray[Any]]
@@ -22,12 +22,18 @@ Block = tuple[dict[str, Any], Any, Any]  # columns and mask as (tiles, rows of a
 Parts = tuple[tuple[str, Form], ...]
 
 _MOST_BLOCKS = 32  # in a thread's run; their sums, each below 2⁵³, add up in int64
+_MOST_ENTRIES = 2**23  # of the rows' vectors that are computed at once
 
 
 @cache
 def tile_rows() -> int:
     """Rows computed at once: on a processor few enough to stay in its cache, and on a GPU enough to fill it."""
     return 512 if jax.default_backend() == "cpu" else BLOCK
+
+
+def rows_at_once(entries: int, most: int) -> int:
+    """The power of two, up to `most`, at which rows with this many entries each still fit in memory."""
+    return min(most, 2 ** max((_MOST_ENTRIES // max(entries, 1)).bit_length() - 1, 0))
 
 
 def row_vectors(function: RowFunction, parts: Parts, public: Any, rows: Any) -> list[jax.Array]:
@@ -44,16 +50,20 @@ def _block_sums(function: RowFunction, parts: Parts, public: Any, bounds: jax.Ar
     Every block has one shape, so one compilation serves a model on tables of any size.
     """
     columns, keep, tiles = block
+    vectors_of = jax.jit(partial(row_vectors, function, parts))  # so that the two uses below trace it once
+    shapes = jax.eval_shape(vectors_of, public, {name: column[0] for name, column in columns.items()})
+    length = rows_at_once(sum(math.prod(part.shape[1:]) for part in shapes), keep.shape[1])
+    tiles *= keep.shape[1] // length
+    columns, keep = jax.tree.map(lambda array: array.reshape(-1, length), (columns, keep))
 
-    @jax.jit  # so that the two uses below trace it once
+    @jax.jit
     def tile_sums(tile: Any) -> Any:
-        vectors = row_vectors(function, parts, public, {name: column[tile] for name, column in columns.items()})
-        sums = [integer_sums(vectors[i], keep[tile], bounds[i], form) for i, (_, form) in enumerate(parts)]
-        return sums, [part[:0] for part in vectors]
+        vectors = vectors_of(public, {name: column[tile] for name, column in columns.items()})
+        return [integer_sums(vectors[i], keep[tile], bounds[i], form) for i, (_, form) in enumerate(parts)]
 
-    zeros, empties = jax.tree.map(jnp.zeros_like, jax.eval_shape(tile_sums, tiles))
-    sums = jax.lax.fori_loop(0, tiles, lambda tile, total: jax.tree.map(jnp.add, total, tile_sums(tile)[0]), zeros)
-    return sums, empties
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(tile_sums, tiles))
+    sums = jax.lax.fori_loop(0, tiles, lambda tile, total: jax.tree.map(jnp.add, total, tile_sums(tile)), zeros)
+    return sums, [jnp.zeros((0, *part.shape[1:])) for part in shapes]
 
 
 @lru_cache(256)
@@ -165,8 +175,3 @@ class Rows:
         length = min(-(-len(self._blocks) // _cores()), _MOST_BLOCKS)
         runs = [self._blocks[start : start + length] for start in range(0, len(self._blocks), length)]
         return added(each_in_parallel(run_sums, runs))
-
-    def totals(self, function: RowFunction, parts: Parts, public: Any, bounds: Sequence[float]) -> list[Floats]:
-        """The same, as the vectors that get the noise."""
-        found = zip(self.integers(function, parts, public, bounds), parts, bounds, strict=True)
-        return [flat_total(total.value(), form, bound) for total, (_, form), bound in found]

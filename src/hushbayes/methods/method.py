@@ -20,6 +20,7 @@ class Inference:
     thetas: Floats  # by chain, draw and parameter
     warnings: tuple[str, ...] = ()
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    model: Model | None = None  # with its default priors as the run scaled them
     is_chain: bool = False  # whether the draws are Markov chains, whose convergence must be checked
 
 

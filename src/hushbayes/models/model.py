@@ -21,6 +21,10 @@ class Model(Protocol):
     def size(self) -> int: ...
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Of the entries of `theta`."""
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The table's columns that it reads."""
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -13,52 +13,30 @@ import numpy as np
 from hushbayes.contract.errors import HushbayesError, suggest
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema, folded
-from hushbayes.models.families import Family, family_named, family_of
+from hushbayes.models.families import family_named, family_of
 from hushbayes.models.formula.design import Design
-from hushbayes.models.formula.expressions import Expression
+from hushbayes.models.formula.standardising import Standardising, from_bounds
+from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.model import Normal
 from hushbayes.models.priors import Prior
 
-# A default prior's deviation, in units of the link or of a fifth of a Gaussian outcome's range. It is for a change of
-# level, or of a twentieth of a number's range, since bounds are often far wider than the data.
-_DEFAULT_SCALE = 2.5
-_CENTRED = ", with each number at the middle of its bounds"
+# Deviations of the default priors, in units of the link or of a fifth of a Gaussian outcome's range.
+_NUMBER_SCALE = 2.5  # for a standard deviation of the term
+_LEVEL_SCALE = 5.0  # for a change of level, and for the baseline
+_UNITS_IN_RANGE = 5
+_SPREAD_LOG_SCALE = 2.5
+
+# What a description adds to a default prior, to say what it is on.
+_ON_BASELINE = ", with every term at its mean"
+_ON_LEVEL = ", with any term that it interacts with at its mean"
+_ON_NUMBER = ", for a standard deviation of the centred term"
+_ON_MIDDLE = ", with each number at the middle of its bounds"  # in releases of format 1
+_PRIOR_WEIGHTS = "weights in the default priors"
 
 
 def _short(value: float) -> float:
     """Three significant digits, so that the printed prior is the prior."""
     return float(f"{value:.3g}")
-
-
-@dataclass(frozen=True)
-class Likelihood:
-    """All that touches a row. It is apart from the priors so that changing them compiles nothing again."""
-
-    design: Design
-    outcome: Expression
-    family: Family
-
-    def _third(self, coefficients: Any, spread: Any, eta: Any, row: Row) -> Any:
-        """See `Family.log_likelihood`."""
-        if follow_up := self.design.follow_up:
-            baseline = coefficients[: len(follow_up.edges) - 1]
-            return jnp.exp(eta - self.design.blocks[0].dot(baseline, row)) * (follow_up(row) @ jnp.exp(baseline))
-        return self.design.trials(row) if self.design.trials else spread
-
-    def __call__(self, coefficients: Any, spread: Any, row: Row) -> Any:
-        eta = self.design.linear_predictor(coefficients, row)
-        return self.family.log_likelihood(self.outcome(row), eta, self._third(coefficients, spread, eta, row))
-
-    def gradient(self, coefficients: Any, spread: Any, row: Row) -> tuple[Any, Any]:
-        """The chain rule by hand, which is several times faster than differentiating through each term."""
-        eta, x = self.design.linear_predictor(coefficients, row), self.design.predictors(row)
-        if follow_up := self.design.follow_up:
-            (baseline, _), (last, others) = (jnp.split(v, [len(follow_up.edges) - 1]) for v in (coefficients, x))
-            residuals = self.outcome(row) * last - follow_up(row) * jnp.exp(baseline + eta - last @ baseline)
-            return jnp.concatenate([residuals, others * residuals.sum()]), 0.0
-        third = self._third(coefficients, spread, eta, row)
-        residual, by_spread = jax.grad(self.family.log_likelihood, (1, 2))(self.outcome(row), eta, third)
-        return x * residual, by_spread
 
 
 @dataclass(frozen=True)
@@ -78,29 +56,25 @@ def _groups(design: Design) -> tuple[Group, ...]:
 
 
 def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
-    """Weakly informative, and scaled by the schema alone."""
+    """Weakly informative priors. Those of the coefficients are on the standardised terms; see `Regression.scaled`."""
     design, outcome, family = likelihood.design, likelihood.outcome, likelihood.family
-    identity = family.link.is_linear
-    unit = (outcome.upper - outcome.lower) / 5 if identity else 1.0
-    spans = np.ptp(design.ranges, axis=1)
-    likely_binary = (design.ranges == (0, 1)).all(axis=1)
-    scales = _DEFAULT_SCALE * unit / np.select([design.indicators, likely_binary], [1.0, 0.5], spans / 20)
-    # The rows may lie anywhere within the bounds, so the baseline must be able to cancel any of the slopes.
-    reach = np.sum(np.where(design.indicators, 0.0, scales * spans / 2) ** 2)
-    own = math.log(2 + outcome.upper) if family.link.name == "log" else _DEFAULT_SCALE * unit
-    if design.follow_up:
-        own = 2 * _DEFAULT_SCALE  # neither how rare the event is nor how long most rows are followed is known
-    wide = math.sqrt(max(own, _DEFAULT_SCALE * unit) ** 2 + reach + (design.offset.upper - design.offset.lower) ** 2)
-    centre = ((outcome.lower + outcome.upper) * identity - design.offset.lower - design.offset.upper) / 2
+    unit = (outcome.upper - outcome.lower) / _UNITS_IN_RANGE if family.link.is_linear else 1.0
+    centre = (outcome.lower + outcome.upper) / 2 if family.link.is_linear else 0.0
+    centre -= (design.offset.lower + design.offset.upper) / 2
+    # The baseline must reach any mean that the bounds allow, whatever the offset.
+    highest = abs(float(family.link(2 + outcome.upper))) if family.link.mean_range == (0, math.inf) else 0.0
+    width = math.hypot(_LEVEL_SCALE * unit, highest, design.offset.upper - design.offset.lower)
     if design.follow_up:
         centre -= math.log(design.follow_up.edges[-1] - design.follow_up.edges[0])
+    baseline = Prior("normal", (float(f"{centre:.6g}"), _short(width)))
+    scales = unit * np.where(design.indicators, _LEVEL_SCALE, _NUMBER_SCALE)
     priors = {
-        name: Prior("normal", (float(f"{centre:.6g}"), _short(wide)) if baseline else (0.0, _short(scale)))
-        for name, baseline, scale in zip(design.names, design.baseline, scales, strict=True)
+        name: baseline if is_baseline else Prior("normal", (0.0, _short(scale)))
+        for name, is_baseline, scale in zip(design.names, design.baseline, scales, strict=True)
     }
     priors |= {group.name: Prior("half_normal", (_short(unit),)) for group in _groups(design)}
     if family.spread:
-        priors[family.spread] = Prior("log_normal", (_short(math.log(unit / 2)), 2.5))
+        priors[family.spread] = Prior("log_normal", (_short(math.log(unit / 2)), _SPREAD_LOG_SCALE))
     if len(priors) < len(design.names) + len(_groups(design)) + bool(family.spread):
         raise HushbayesError("A column has the name of a group's deviation, such as sd(hospital). Rename it.")
     return priors
@@ -130,15 +104,19 @@ def _own_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> d
     return found
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Regression:
-    """A generalised linear model. Its parameters are the coefficients, each group's deviation, and the spread."""
+    """A generalised linear model. Its parameters are the coefficients, each group's deviation, and the spread.
 
-    formula: str
-    likelihood: Likelihood
-    priors: tuple[Prior, ...]  # for a varying intercept, a normal that covers its prior
-    # Whether the baseline has its default prior, which is on the linear predictor at the middle of the bounds.
-    centred: bool
+    A `scaled` one cannot be hashed. Pass it to a compiled function as an ordinary argument, which compiles once.
+    """
+
+    formula: str = field(metadata={"static": True})
+    likelihood: Likelihood = field(metadata={"static": True})
+    priors: tuple[Prior, ...] = field(metadata={"static": True})  # a varying intercept has a normal that covers its own
+    defaults: tuple[bool, ...] = field(metadata={"static": True})  # which coefficients have their default prior
+    prior_map: Any = None  # the matrix from the coefficients to what their priors are on
 
     @classmethod
     def compile(cls, formula: str, family: str | None, schema: Schema, priors: Mapping[str, Any]) -> "Regression":
@@ -152,17 +130,30 @@ class Regression:
         found |= own
         for group in _groups(design):
             found |= dict.fromkeys(design.names[group.span], Prior("normal", (0.0, 2 * found[group.name].rough[0])))
-        baseline = set(compress(design.names, design.baseline))
-        centred = bool(baseline) and baseline.isdisjoint(own) and not design.indicators.all()
-        return cls(formula, likelihood, tuple(found.values()), centred)
+        varying = design.each([block.varying for block in design.blocks])
+        defaults = tuple(name not in own and not varies for name, varies in zip(design.names, varying, strict=True))
+        return cls(formula, likelihood, tuple(found.values()), defaults)
 
     @classmethod
     def described(cls, description: Mapping[str, Any], schema: Schema) -> "Regression":
         """The model of which `describe` gave this description."""
         texts = {name: text for name, text in description["priors"].items() if not name.startswith("(1 | ")}
-        priors = {name: text.removesuffix(_CENTRED) for name, text in texts.items()}
+        priors = {name: text[: text.index(")") + 1] for name, text in texts.items()}
         model = cls.compile(description["formula"], description["family"], schema, priors)
-        return replace(model, centred=priors != texts)
+        design, prior_map = model.likelihood.design, np.eye(model.slopes)
+        if any(text.endswith(_ON_MIDDLE) for text in texts.values()):
+            prior_map += np.outer(design.baseline, np.where(design.indicators, 0.0, design.ranges.mean(axis=1)))
+        for name, weights in description.get(_PRIOR_WEIGHTS, {}).items():
+            prior_map[design.names.index(name)] = [weights.get(other, 0.0) for other in design.names]
+        return replace(model, prior_map=prior_map)
+
+    def scaled(self, terms: Standardising) -> "Regression":
+        """The model whose default priors are on these centred and scaled terms.
+
+        The baseline's prior is then on the mean linear predictor, so it follows from whatever priors the slopes have.
+        """
+        on_terms = terms.centring * ~self.varying * terms.prior_scales[:, None]
+        return replace(self, prior_map=np.where(np.array(self.defaults)[:, None], on_terms, np.eye(self.slopes)))
 
     @property
     def size(self) -> int:
@@ -191,11 +182,9 @@ class Regression:
         """The number of coefficients."""
         return len(self.likelihood.design.names)
 
-    def _centring(self) -> Floats:
-        """The map from the coefficients to what their priors are on."""
-        design = self.likelihood.design
-        middles = np.where(design.indicators, 0.0, design.ranges.mean(axis=1))
-        return np.eye(self.slopes) + np.outer(design.baseline, middles) * self.centred
+    def _prior_map(self) -> Any:
+        """Until the rows have been surveyed, the terms are standardised by their bounds, and the priors widened."""
+        return self.scaled(from_bounds(self.likelihood.design)).prior_map if self.prior_map is None else self.prior_map
 
     def constrain(self, xp: Any, theta: Any) -> tuple[Any, Any]:
         """The named values of `theta` along its last axis, and the log Jacobian. It may stop before the spread."""
@@ -222,7 +211,7 @@ class Regression:
 
     def log_prior(self, theta: Any) -> Any:
         values, total = self.constrain(jnp, theta)
-        values = values.at[: self.slopes].set(self._centring() @ values[: self.slopes])
+        values = values.at[: self.slopes].set(self._prior_map() @ values[: self.slopes])
         for group, deviation in zip(self.groups, values[self.slopes :], strict=False):
             total -= jnp.sum((values[group.span] / deviation) ** 2 / 2 + jnp.log(deviation))
         normal = np.flatnonzero(~self.varying & [prior.kind == "normal" for prior in self.priors[: self.slopes]])
@@ -234,14 +223,14 @@ class Regression:
     def coefficient_prior(self) -> Normal:
         """A normal that covers the prior on the coefficients, and equals it where all their priors are normal."""
         centres, scales = np.array([prior.rough for prior in self.priors[: self.slopes]]).T
-        centring = self._centring()
-        return Normal(np.linalg.solve(centring, centres), centring / scales[:, None])
+        prior_map = self._prior_map()
+        return Normal(np.linalg.solve(prior_map, centres), prior_map / scales[:, None])
 
     def prior_draws(self, count: int, rng: np.random.Generator) -> dict[str, Floats]:
         values = np.array([prior.draws(count, rng) for prior in self.priors])
         for group, deviations in zip(self.groups, values[self.slopes :], strict=False):
             values[group.span] = deviations * rng.standard_normal(values[group.span].shape)
-        values[: self.slopes] = np.linalg.solve(self._centring(), values[: self.slopes])
+        values[: self.slopes] = np.linalg.solve(self._prior_map(), values[: self.slopes])
         return dict(zip(self.names, values, strict=True))
 
     def prior_centre(self) -> Floats:
@@ -254,12 +243,22 @@ class Regression:
     def values(self, thetas: Floats) -> dict[str, Floats]:
         return dict(zip(self.names, self.constrain(np, thetas)[0].T, strict=True))
 
+    def _prior_weights(self) -> dict[str, dict[str, float]]:
+        """For each default prior that is not on its coefficient alone, the sum of coefficients that it is on."""
+        names = self.likelihood.design.names
+        changed = np.flatnonzero((self.prior_map != np.eye(self.slopes)).any(axis=1))
+        return {
+            names[i]: {names[j]: float(self.prior_map[i, j]) for j in np.flatnonzero(self.prior_map[i])}
+            for i in changed
+        }
+
     def describe(self) -> dict[str, Any]:
         design, family = self.likelihood.design, self.likelihood.family
         priors = dict(zip(self.names, map(str, self.priors), strict=True))
-        if self.centred:
-            for name in np.array(design.names)[design.baseline]:
-                priors[name] += _CENTRED
+        subjects = np.select([design.baseline, design.indicators], [_ON_BASELINE, _ON_LEVEL], _ON_NUMBER)
+        interacts = np.count_nonzero(self._prior_map(), axis=1) > 1
+        for name, subject in compress(zip(design.names, subjects, strict=True), interacts | ~design.indicators):
+            priors[name] += str(subject) * self.defaults[design.names.index(name)]
         varying = set(compress(design.names, self.varying))
         priors = {name: text for name, text in priors.items() if name not in varying}
         priors |= {f"(1 | {group.term})": f"normal(0, {group.name})" for group in self.groups}
@@ -272,6 +271,7 @@ class Regression:
             "family": family.name,
             "link": family.link.name,
             "priors": priors,
+            **({} if self.prior_map is None else {_PRIOR_WEIGHTS: self._prior_weights()}),
             **ratios,
             **({"event": design.event} if design.event and family.is_event else {}),
             "references": list(dict.fromkeys(name for block in design.blocks for name in block.references)),

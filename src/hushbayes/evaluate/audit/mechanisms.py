@@ -88,7 +88,7 @@ def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
 
     replaced, people = budget.neighbours is Neighbours.REPLACE, own_rows > 1
     budget = replace(budget, unit="person" if people else None)
-    query = Sum("sum", "audit", 1.0, 0.5, person_bound=3.0 if people else None)
+    query = Sum("sum", "audit", 3.0 if people else 1.0, 0.5)
     tables = []
     for own in ([-1e9] * own_rows * replaced, [1e9] * own_rows):
         units = pl.Series([0] + [1] * len(own)) if people else None
@@ -99,7 +99,7 @@ def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
         curator.plan_sums()
         # With opposite signs, noise that the two queries shared would cancel and leave the sum.
         for sign in (1.0, -1.0):
-            curator.sums(_signed, sign, [query], most_rows=math.inf if people else 1.0)
+            curator.sums(_signed, sign, [query])
         return np.hstack([answer.reshape(count, 2) for answer in curator.transcript()])
 
     who = f"a person with {own_rows} rows" if people else "a row"

@@ -19,7 +19,6 @@ from hushbayes.methods.gradient.gradients import RowGradient, choose_bounds, pri
 from hushbayes.methods.gradient.vi import check_clip, check_model, clipping_warnings
 from hushbayes.methods.method import MOST_DRAWS, Inference
 from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.score.search import count_rows
 from hushbayes.models.model import Model
 
 _PILOT_SHARE, _CLIMB_SHARE = 0.25, 0.6  # of the budget, and of the pilot
@@ -113,7 +112,7 @@ class SGLD:
         mu, lots = oracle.plan_piloted_lots(self.rate, self.steps, _PILOT_SHARE)
         purse = Purse(oracle, mu, 1.0, lambda *_: progress("Noisy gradients", 0.1 * (1 - purse.left)))
         rng, d = np.random.default_rng(oracle.public_seed()), model.size
-        rows = count_rows(purse)
+        rows = purse.count_people()
         summit = climb(
             model, purse, rows, rng, _CLIMB_SHARE, "full-rank" if affords_full_frame(d, rows, purse) else "diagonal"
         )

@@ -25,7 +25,6 @@ from hushbayes.methods.gradient.gradients import (
 )
 from hushbayes.methods.method import MOST_DRAWS, Inference, refuse_units
 from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.score.search import count_rows
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 
@@ -181,7 +180,7 @@ class VI:
             oracle, oracle.plan_sums(looped=True), 1.0, lambda *_: progress("Noisy gradients", 1 - purse.left)
         )
         rng, d = np.random.default_rng(oracle.public_seed()), model.size
-        rows = count_rows(purse)
+        rows = purse.count_people()
         summit = climb(model, purse, rows, rng, _CLIMB_SHARE, self.guide)
         full = summit.frame.full
         correlation = 0.0 if full else read_correlation(purse, model, summit.position, summit.frame)

@@ -12,8 +12,7 @@ from scipy.special import betaincc
 
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Form, Noisy, Oracle, Row, Sum
-from hushbayes.methods.score.equation import length_vote, noise_radius, with_eigenvalues
-from hushbayes.methods.score.limits import spread_out
+from hushbayes.methods.score.matrices import noise_radius, with_eigenvalues
 from hushbayes.methods.score.method import run_score
 from hushbayes.methods.score.purse import Purse
 from hushbayes.models.model import Model

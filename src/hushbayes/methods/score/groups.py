@@ -7,12 +7,13 @@ deviation with a density on one line. It is drawn from that, and the coefficient
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from hushbayes.contract.queries import Floats, Noisy
-from hushbayes.methods.score.equation import noise_radius, with_eigenvalues
+from hushbayes.contract.queries import Floats
+from hushbayes.methods.score.matrices import noise_radius, with_eigenvalues
 from hushbayes.methods.score.posterior import Evidence
 from hushbayes.models.regression import Regression
 
@@ -65,14 +66,14 @@ def group_draws(
     return np.asarray(rng.permutation(np.vstack(batches[-steps:]))[:count] + np.pad(origin, (0, groups)))
 
 
-def legible(found: Evidence, jacobian: Noisy) -> Evidence:
+def legible(found: Evidence) -> Evidence:
     """The evidence, less its part along directions in which the Jacobian cannot be told from its noise.
 
     There noise would pass for slopes. Each is slight, but over many groups they would all say that the deviation is
     small. Giving part of a likelihood less weight only widens the posterior.
     """
-    values, axes = np.linalg.eigh(jacobian.value)
-    radius = noise_radius(jacobian)
+    values, axes = np.linalg.eigh(found.jacobian.value)
+    radius = noise_radius(found.jacobian)
     weights = with_eigenvalues(np.sqrt(1 - (radius / np.maximum(values, radius)) ** 2), axes)
     return replace(found, target=weights @ found.target, slopes=weights @ found.slopes)
 
@@ -99,6 +100,7 @@ def relinearised(model: Regression, found: Evidence, means: Floats, bend: float,
     return better
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Funnel:
     """Coordinates for NUTS in which each intercept is divided by a power of its group's deviation.
@@ -107,17 +109,19 @@ class Funnel:
     """
 
     model: Regression
+    powers: Floats  # by deviation and parameter
 
-    def powers(self, values: Floats) -> Floats:
-        """By deviation and parameter, from draws of the values."""
-        powers, d = np.zeros((len(self.model.groups), values.shape[1])), self.model.slopes
-        for i, group in enumerate(self.model.groups):
+    @classmethod
+    def of(cls, model: Regression, values: Floats) -> "Funnel":
+        """From draws of the values."""
+        powers, d = np.zeros((len(model.groups), values.shape[1])), model.slopes
+        for i, group in enumerate(model.groups):
             powers[i, group.span] = np.minimum(values[:, group.span].var(axis=0) / np.mean(values[:, d + i] ** 2), 1)
-        return powers
+        return cls(model, powers)
 
-    def log_scales(self, xp: Any, powers: Any, theta: Any) -> Any:
-        return xp.log(self.model.constrain(xp, theta)[0][..., self.model.slopes :]) @ powers
+    def log_scales(self, xp: Any, theta: Any) -> Any:
+        return xp.log(self.model.constrain(xp, theta)[0][..., self.model.slopes :]) @ self.powers
 
-    def __call__(self, around: Any, point: Any) -> tuple[Any, Any]:
-        log_scales = self.log_scales(jnp, around[-1], point)
+    def __call__(self, point: Any) -> tuple[Any, Any]:
+        log_scales = self.log_scales(jnp, point)
         return point * jnp.exp(log_scales), log_scales.sum()

@@ -1,86 +1,65 @@
 """The passes that the posterior rests on, which take most of the budget."""
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats, Noisy
-from hushbayes.methods.score.equation import Equation, Probe, Reading, read, with_eigenvalues
-from hushbayes.methods.score.limits import Limits, choose_limits
-from hushbayes.methods.score.people import cut_totals
-from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.score.search import Found, newton_step, smoothed
+from hushbayes.methods.score.pooling import Measurement
+from hushbayes.methods.score.search import is_white
+from hushbayes.methods.score.solver import Move, Solver
+from hushbayes.methods.score.tuning import TUNING
+
+_MOST_PASSES = 8
+_LEAST_LEFT = 0.35  # for the last pass
+_SURPRISE = 2.5  # deviations by which a count must pass its forecast to call for another histogram
+_SURPRISE_PRECISION = 8.0  # the rows that are sought, over that histogram's noise
+_LARGEST_LOOK = 0.2  # of what is left
+_STALE_CLIPS = 0.2  # a step that moves a typical score by this much of the clip outdates the histograms
+_STALE_BEND = 0.3
+_NEGLIGIBLE = 0.03  # of the sampling variance: with less error than this, another pass is not worth its time
+_SAMPLED_LOOK = 8.0  # times the people that a search round reads
 
 
-@dataclass(frozen=True)
-class Measurement:
-    reading: Reading
-    limits: Limits
-    curvature: float  # a likely length for the error in taking the summed score as linear
+def _is_far(solver: Solver, move: Move) -> bool:
+    """Whether the last step, beyond its noise, was so long that the lengths have changed."""
+    moved = move.length * math.sqrt(solver.d) > _STALE_CLIPS * solver.clip or move.bend > _STALE_BEND
+    return moved and move.length > 2 * move.noise
 
 
-def _pooled(readings: list[Reading], weights: Floats, equation: Equation) -> Reading:
-    """The score is nearly linear, so a mean of readings is a reading at the mean position, with less noise."""
-
-    def mean(name: str) -> Noisy:
-        parts = [getattr(reading, name) for reading in readings]
-        value = np.average([part.value for part in parts], axis=0, weights=weights)
-        return Noisy(value, math.hypot(*(weights * [part.noise_sd for part in parts])))
-
-    position = np.average([reading.position for reading in readings], axis=0, weights=weights)
-    whitener = readings[0].whitener
-    score, jacobian, variance, size = map(mean, ("score", "jacobian", "variance", "size"))
-    return Reading(position, whitener, score, jacobian, variance, size, equation.visible(position, whitener))
+def _is_enough(measured: Measurement) -> bool:
+    error = measured.score.noise_sd**2 + measured.bias + measured.slip
+    return bool(error < _NEGLIGIBLE * np.trace(measured.variance.value) / len(measured.position))
 
 
-def _portions(found: Found, rows: float, mu: float) -> list[float]:
-    """A further pass, from a better position, helps unless the first is within a few standard errors already.
-
-    One step from there can still leave a part of a standard error, which shows only where the noise is tiny.
-    """
-    if not found.settled:
-        return [0.2, 0.3, 0.5]
-    d = len(found.position)
-    return [1.0] if found.error < 3 * math.sqrt(d / rows) and mu < 10 else [1 / 3, 2 / 3]
-
-
-def measure(
-    purse: Purse, equation: Equation, found: Found, rows: float, fixed_clip: float | None, bias: float
-) -> Measurement:
-    """Spend all that is left. `bias` is a likely length for what weighting people does to the summed score."""
-    position, doubt, d = found.position, found.doubt, len(found.position)
-    limits = choose_limits(purse, equation, found, rows, fixed_clip)
-
-    def probe() -> Probe:
-        own = equation.own(1.5 * limits.clip / math.sqrt(d))
-        return Probe(position, found.whitener, limits.clip, limits.cap, limits.gain, own)
-
-    person_bound = None
-    if purse.by_person:
-        person_bound, cut = cut_totals(purse, equation, probe(), purse.left - limits.jacobian_share)
-        limits = replace(limits, bias=math.hypot(limits.bias, bias, cut))
-    budget, jacobian = purse.left * (1 - 1e-12), limits.jacobian_share
-    size = purse.share_for(limits.cap / (limits.gain * d), rows / 20, 0.001, 0.01)
-    readings = []
-    for portion in _portions(found, rows, purse.mu):
-        current, sums = probe(), equation.own_sums(purse, portion * 0.03)
-        score = portion * (budget - jacobian - size) - sum(query.share for query in sums)
-        shares = score, portion * jacobian, portion * size
-        reading, answers = read(purse, equation, current, shares, sums, "measure", person_bound=person_bound)
-        readings.append(reading)
-        equation.record(answers, position)
-        _, floored, vectors = smoothed(reading.jacobian, limits.gain * rows)
-        step, doubt = newton_step(reading, with_eigenvalues(floored, vectors), doubt, equation)
-        position = position + found.whitener @ step
-
-    def curvature(reading: Reading) -> float:
-        step = np.linalg.solve(found.whitener, position - reading.position)
-        bend, _ = equation.bend(reading.position, found.whitener, step)
-        return bend / 2 * float(np.linalg.norm(step) * floored.mean())
-
-    # A reading counts for less the more the score bends between it and the estimate.
-    curvatures = np.array(list(map(curvature, readings)))
-    weights = 1 / (d * np.array([reading.score.noise_sd for reading in readings]) ** 2 + curvatures**2)
-    weights /= weights.sum()
-    return Measurement(_pooled(readings, weights, equation), limits, float(weights @ curvatures))
+def measure(solver: Solver, fixed_clip: float | None) -> Measurement:
+    """Read the score until the budget is spent. Each pass but the last shows whether the position and the clip hold."""
+    purse, spread = solver.purse, solver.equation.spread
+    rate = purse.rough_rate(solver.d, solver.people / _SAMPLED_LOOK)
+    solver.look(TUNING.look_share, TUNING.sizes_share, rate)
+    ready = False
+    for number in range(_MOST_PASSES):
+        is_last = ready or number == _MOST_PASSES - 1 or purse.left * (1 - TUNING.early_portion) < _LEAST_LEFT
+        share = purse.left * (1 - 1e-9 if is_last else TUNING.early_portion)
+        spread_share = TUNING.spread_portion * share if spread else 0.0
+        solver.choose_limits(purse.left if number != 1 else purse.left / (1 - TUNING.early_portion), 1.0, fixed_clip)
+        reading = solver.read(share - spread_share, spread_share, "measure")
+        unforeseen, sd = solver.tail.surprise(reading.clip, reading.count)
+        move = solver.step()
+        if is_last:
+            break
+        surprised = unforeseen > _SURPRISE * sd and fixed_clip is None
+        spread_moved = bool(spread and spread.moved)
+        if not (surprised or spread_moved) and _is_enough(solver.measurement()):
+            break
+        change = solver.whitening()
+        ready = not _is_far(solver, move) and not surprised
+        if surprised:
+            wanted_sd, most = unforeseen / _SURPRISE_PRECISION, _LARGEST_LOOK * purse.left
+            share = purse.share_for(purse.square_reach, wanted_sd, TUNING.look_share / 4, most)
+            solver.look(share, TUNING.sizes_share / 4, again=not _is_far(solver, move))
+        elif not ready or not is_white(change):
+            solver.whiten(change)
+            solver.look(TUNING.look_share * 2 / 3, TUNING.sizes_share * 2 / 3, rate)
+        elif spread_moved:
+            solver.look(TUNING.look_share / 10, TUNING.sizes_share, rate, again=True)
+    return solver.measurement()

@@ -11,14 +11,17 @@ from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Oracle
 from hushbayes.methods.method import MOST_DRAWS, Inference
+from hushbayes.methods.score.diagnosis import Diagnosis, diagnose, warnings_of
 from hushbayes.methods.score.equation import Equation
-from hushbayes.methods.score.measure import Measurement, measure
-from hushbayes.methods.score.people import weigh_people
-from hushbayes.methods.score.posterior import Evidence, evidence, narrowing
+from hushbayes.methods.score.measure import measure
+from hushbayes.methods.score.pooling import Measurement
+from hushbayes.methods.score.posterior import Evidence, evidence
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.regression import RegressionEquation
-from hushbayes.methods.score.search import count_rows, search
-from hushbayes.models.model import Model, Normal
+from hushbayes.methods.score.search import search
+from hushbayes.methods.score.solver import Solver
+from hushbayes.methods.score.tail import Tail
+from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 
 CHAINS = 4
@@ -26,75 +29,51 @@ CHAINS = 4
 
 @dataclass(frozen=True)
 class Scored:
-    """A run's draws, and what it learned on the way."""
+    """A run's draws, and what it learned on the way. The matrices are of a regression's coefficients alone."""
 
     thetas: Floats
-    rows: float
-    people: float | None
+    model: Model  # with its default priors scaled
+    people: float
     measured: Measurement
     evidence: Evidence
-    prior: Normal
+    tail: Tail
+    diagnosis: Diagnosis
     warnings: list[str]
 
 
-def _equation(model: Any, rng: np.random.Generator) -> Any:
+def equation_of(model: Any, purse: Purse, people: float, rng: np.random.Generator) -> Equation:
+    """Survey the columns, and set up the model's estimating equation."""
     if isinstance(model, Regression):
-        return RegressionEquation(model, rng)
+        return RegressionEquation(model, purse, people, rng)
     from hushbayes.methods.score.general import GeneralEquation  # only it needs NumPyro, which is slow to import
 
-    return GeneralEquation(model, rng)
-
-
-def _warnings(measured: Measurement, found: Evidence, equation: Equation, rows: float) -> list[str]:
-    shares, warnings = found.variance_shares, []
-    if found.flatness > 0.7:
-        warnings.append(
-            "Privacy noise swamps what the rows say about some coefficients, so their intervals have been widened "
-            "toward the prior, and depend on it. Use more rows, a larger epsilon, or fewer terms and rare levels."
-        )
-    elif shares["sampling"] < 0.3:
-        warnings.append(
-            f"Privacy noise dominates: the intervals are about {max(shares['sampling'], 1e-6) ** -0.5:.2g} times as "
-            "wide as without it. They allow for it. More rows, a larger epsilon or fewer terms would narrow them."
-        )
-    if shares["clipping"] > 0.25 or measured.limits.clipped > 0.25:
-        warnings.append(
-            f"Clipping matters here: it shortened about {measured.limits.clipped:.1%} of the rows' contributions. If "
-            "the model fits those rows badly, the estimates may differ from a non-private fit by more than they show."
-        )
-    if shares["curvature"] > 0.3:
-        warnings.append(
-            "The fit had not converged when the budget ran out, so the intervals have been widened and are rough. "
-            "A predictor may separate the outcome, or the outcome may be too rare for this epsilon."
-        )
-    if found.excess_variance > 1.25:
-        warnings.append(
-            f"The outcome varies at least {found.excess_variance:.1f} times as much as the model allows, and the "
-            "intervals have been widened to match. Another family, such as negativebinomial for counts, may fit better."
-        )
-    if rows < 15 * len(found.position):
-        warnings.append("There seem to be few usable rows or people for each parameter, and this method assumes many.")
-    if np.abs(equation.prior.root @ (found.position - equation.prior.mean)).max() > 3.5:
-        warnings.append(
-            "An estimate lies far out in its prior's tail. Check the priors, and the bounds that scale them."
-        )
-    return warnings
+    return GeneralEquation(model, purse, people, rng)
 
 
 def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, clip: float | None = None) -> Scored:
-    people, bias = weigh_people(purse, model.size) if purse.by_person else (None, 0.0)
-    rows, equation = count_rows(purse), _equation(model, rng)
-    measured = measure(purse, equation, search(purse, equation, rows), rows, clip, bias)
-    found = evidence(measured, equation.prior, rows, rng, people)
-    thetas, warnings = equation.draws(measured, found, draws)
-    warnings = _warnings(measured, found, equation, people or rows) + warnings
-    return Scored(thetas, rows, people, measured, found, equation.prior, warnings)
+    people = purse.count_people()
+    equation = equation_of(model, purse, people, rng)
+    solver = Solver(purse, equation, people, rng)
+    search(solver)
+    measured = measure(solver, clip)
+    found = evidence(measured, people, rng)
+    thetas, warnings = equation.draws(found, draws)
+    diagnosis = diagnose(measured, found, solver.tail, equation.prior)
+    gaps = equation.prior.root @ (solver.position - equation.prior.mean)
+    cut = float(solver.tail.rows_cut(measured.clip))
+    warnings = warnings_of(diagnosis, model.names[: solver.d], cut, people, gaps) + warnings
+    return Scored(thetas, equation.model, people, measured, found, solver.tail, diagnosis, warnings)
 
 
 def _plain_sds(model: Regression, scored: Scored) -> dict[str, float]:
-    values, ratios = model.values(scored.thetas), narrowing(scored.evidence, scored.measured.reading, scored.prior)
-    pairs = zip(model.likelihood.design.names, ratios, strict=False)
-    return {name: float(ratio * np.std(values[name])) for name, ratio in pairs if name in values}
+    """The deviations without privacy, for the coefficients whose priors are normal and fixed.
+
+    Only a group's prior divides a level between the baseline and its intercepts, so those have none.
+    """
+    design = model.likelihood.design
+    known = np.isfinite(scored.diagnosis.plain_sds) & ~(model.varying | design.baseline & bool(model.groups))
+    known &= all(prior.kind == "normal" for prior in model.priors[: model.slopes])
+    return {design.names[i]: float(scored.diagnosis.plain_sds[i]) for i in np.flatnonzero(known)}
 
 
 @dataclass(frozen=True)
@@ -104,7 +83,7 @@ class Score:
     Args:
         draws: Draws in each of four chains. They cost no budget.
         clip: The greatest length of a row's whitened score, in units of the typical length. A larger clip means more
-            noise and less bias where the model is wrong. By default it is chosen from a noisy histogram.
+            noise and less bias. By default it is chosen by the rows that it cuts.
     """
 
     name: ClassVar[str] = "score"
@@ -123,16 +102,15 @@ class Score:
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         purse = Purse(oracle, oracle.plan_sums(), 1.0, progress)
         scored = run_score(model, purse, np.random.default_rng(oracle.public_seed()), CHAINS * self.draws, self.clip)
-        limits, d = scored.measured.limits, len(scored.evidence.position)
+        progress("Noisy passes", 1.0)
+        tail, clip = scored.tail, scored.measured.clip
         diagnostics: dict[str, Any] = {
-            "noisy count of usable rows": round(scored.rows),
-            "clip": limits.clip / math.sqrt(d),
-            "noisy share of rows clipped": limits.clipped,
-            "shares of the variance": scored.evidence.variance_shares,
+            "noisy count of people" if purse.by_person else "noisy count of usable rows": round(scored.people),
+            "clip": clip / math.sqrt(max(tail.squares_cut(0.0, 0.5), 1e-300) / scored.people),
+            "noisy share of rows clipped": min(float(tail.rows_cut(clip)) / scored.people, 1.0),
+            "shares of the variance": {cause: float(np.mean(own)) for cause, own in scored.diagnosis.shares.items()},
         }
-        if scored.people is not None:
-            diagnostics["noisy count of people"] = round(scored.people)
-            diagnostics["most rows that a person counts for"] = purse.most_rows
         if isinstance(model, Regression):
             diagnostics["sd without privacy"] = _plain_sds(model, scored)
-        return Inference(scored.thetas.reshape(CHAINS, self.draws, -1), tuple(scored.warnings), diagnostics)
+        thetas = scored.thetas.reshape(CHAINS, self.draws, -1)
+        return Inference(thetas, tuple(scored.warnings), diagnostics, scored.model)

@@ -1,9 +1,8 @@
 """Draws under a prior that is not normal, by NUTS on released values alone."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Protocol
 
 import jax
@@ -16,37 +15,36 @@ from hushbayes.methods.score.posterior import Evidence
 _WARMUP, _DRAWS = 250, 250
 
 
-class Target(Hashable, Protocol):
+class Target(Protocol):
+    """A JAX pytree of public values."""
+
     def log_prior(self, theta: Any) -> Any: ...
 
-    def offset(self, around: Any, theta: Any) -> Any:
-        """The whitened offset that the evidence speaks of. `around` holds public values."""
+    def offset(self, theta: Any) -> Any:
+        """The whitened offset that the evidence speaks of."""
 
 
-# From `around` and a point of the chain to the parameters, and the log of that map's Jacobian. Hashable by value.
-Warp = Callable[[Any, Any], tuple[Any, Any]]
+# From a point of the chain to the parameters, and the log of that map's Jacobian. It is a pytree too.
+Warp = Callable[[Any], tuple[Any, Any]]
 
 
-def _unwarped(around: Any, point: Any) -> tuple[Any, Any]:
-    return point, 0.0
-
-
-@partial(jax.jit, static_argnums=(0, 1))
-def _chain(
-    target: Target, warp: Warp, around: Any, aim: Any, slopes: Any, start: Any, root: Any, key: Any
-) -> tuple[Any, Any]:
+@jax.jit
+def _chain(target: Target, warp: Warp | None, aim: Any, slopes: Any, start: Any, root: Any, key: Any) -> Any:
     from numpyro.infer.hmc import hmc
 
+    def parameters(free: Any) -> tuple[Any, Any]:
+        return warp(start + root @ free) if warp else (start + root @ free, 0.0)
+
     def potential(free: Any) -> Any:
-        theta, log_slope = warp(around, start + root @ free)
-        return jnp.sum((aim - slopes @ target.offset(around, theta)) ** 2) / 2 - target.log_prior(theta) - log_slope
+        theta, log_slope = parameters(free)
+        return jnp.sum((aim - slopes @ target.offset(theta)) ** 2) / 2 - target.log_prior(theta) - log_slope
 
     begin, advance = hmc(potential, algo="NUTS")
     state = begin(jnp.zeros(len(start)), _WARMUP, step_size=0.5, max_tree_depth=8, rng_key=key)
 
     def step(state: Any, _: None) -> Any:
         state = advance(state)
-        return state, (warp(around, start + root @ state.z)[0], state.diverging)
+        return state, (parameters(state.z)[0], state.diverging)
 
     thetas, diverged = jax.lax.scan(step, state, length=_WARMUP + _DRAWS)[1]
     return thetas[_WARMUP:], diverged[_WARMUP:]
@@ -54,13 +52,12 @@ def _chain(
 
 def nuts_draws(
     target: Target,
-    around: Any,
     found: Evidence,
     starts: Floats,
     roots: Floats,
     draws: int,
     rng: np.random.Generator,
-    warp: Warp = _unwarped,
+    warp: Warp | None = None,
 ) -> tuple[Floats, list[str]]:
     """One chain for each plausible Jacobian, as many as the draws need, each with its own start and scale."""
     from numpyro.diagnostics import effective_sample_size
@@ -69,10 +66,10 @@ def nuts_draws(
     seeds = rng.integers(2**32, size=count)
 
     def run(number: int) -> tuple[Floats, Floats]:
-        k = number % len(starts)
+        k = number * len(starts) // count % len(starts)
         with jax.enable_x64(True):
             key = jax.random.key(seeds[number])
-            thetas, diverged = _chain(target, warp, around, found.target, found.slopes[k], starts[k], roots[k], key)
+            thetas, diverged = _chain(target, warp, found.target, found.slopes[k], starts[k], roots[k], key)
             return np.asarray(thetas), np.asarray(diverged)
 
     first = run(0)  # compiled once, before the threads start

@@ -1,8 +1,7 @@
-"""A first noisy look at a regression's predictors and outcome, from which its search starts."""
+"""A first noisy look at a regression's inputs and outcome, which scales its default priors and starts its search."""
 
 import math
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,115 +9,124 @@ import numpy as np
 
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.score.survey import Marginal, survey
-from hushbayes.models.formula.design import Design
+from hushbayes.methods.score.survey import Marginal, invent_levels, survey
 from hushbayes.models.formula.expressions import Expression
+from hushbayes.models.formula.inputs import Input, inputs_of, level_count
 from hushbayes.models.formula.outcomes import FollowUp
-from hushbayes.models.regression import Likelihood
+from hushbayes.models.formula.standardising import Standardising, invented_count, standardise, widening
+from hushbayes.models.likelihood import Likelihood
 
-FURTHEST = 10.0  # in deviations from the mean: how far out rows are taken to lie, where the bounds let them
+_FEWEST_EVENTS = 10.0  # over μ: a rate below this many cannot be told from 0
 
 
 @dataclass(frozen=True)
 class Overview:
-    """Rough means and deviations."""
+    """The standardised terms, and the model in which none of them matters."""
 
-    means: Floats  # of the predictors; for a baseline hazard, each interval's share of the time at risk
-    sds: Floats
-    jumps: Floats  # see `_jumps`
-    gaps: Floats  # the same, but a curve counts for less: its rows fill the way to its far end
-    reaches: Floats  # how far below and above its mean each number may lie
-    outcome: float
-    sd: float  # of the outcome less the offset
-    offset: float  # for survival, with the log of the time at risk
+    terms: Standardising
+    eta: float  # a typical row's linear predictor; for survival, the log of its expected events
+    baseline: float  # the coefficient that gives it
+    outcome_sd: float  # of the outcome less the offset
     trials: float
+
+
+def _logged(count: Expression) -> Expression:
+    return Expression("log1p", (count,), math.log1p(count.lower), math.log1p(count.upper))
 
 
 @dataclass(frozen=True)
 class _Columns:
-    """A row's numbers and indicators, for the survey: of its predictors, and then of the `others`."""
+    """A row's numbers and indicators, for the survey."""
 
     likelihood: Likelihood
 
     @property
-    def others(self) -> dict[str, tuple[Expression, bool]]:
-        """Each value, and whether it is a count, which is surveyed by its logarithm."""
-        design, family = self.likelihood.design, self.likelihood.family.name
-        counts = family in ("binomial", "poisson", "negativebinomial")
-        found = {"outcome": (self.likelihood.outcome, counts), "offset": (design.offset, False)}
+    def responses(self) -> dict[str, Expression]:
+        """What is surveyed beside the predictors. A count is surveyed by its logarithm."""
+        design, outcome = self.likelihood.design, self.likelihood.outcome
+        found = {"outcome": _logged(outcome) if self.likelihood.family.is_count else outcome, "offset": design.offset}
         if design.trials:
-            found["trials"] = design.trials, True
+            found["trials"] = _logged(design.trials)
         if design.follow_up:
-            found |= {"entry": (design.follow_up.entry, False), "time": (design.follow_up.time, False)}
+            found |= {"entry": design.follow_up.entry, "time": design.follow_up.time}
         return found
 
     @property
-    def ranges(self) -> Floats:
-        ends = [(np.log1p if count else np.array)([value.lower, value.upper]) for value, count in self.others.values()]
-        return np.vstack([self.likelihood.design.ranges, *ends])
+    def _all(self) -> list[Input]:
+        return list(dict.fromkeys([*inputs_of(self.likelihood.design), *self.responses.values()]))
 
     @property
-    def kinds(self) -> tuple[Any, Any]:
-        """Which values are numbers, and which are indicators. The others are constant."""
-        event = self.likelihood.outcome.binary and self.likelihood.family.name in ("bernoulli", "survival")
-        binary = np.append(self.likelihood.design.indicators, [event and name == "outcome" for name in self.others])
-        varies = np.ptp(self.ranges, axis=1) > 0
-        return varies & ~binary, varies & binary
+    def numbers(self) -> list[Expression]:
+        numbers = (value for value in self._all if isinstance(value, Expression) and not value.binary)
+        return [number for number in numbers if number.lower < number.upper]
+
+    @property
+    def factors(self) -> list[Input]:
+        return [value for value in self._all if level_count(value)]
 
     def __call__(self, row: Row) -> tuple[Any, Any]:
-        parts = [block(row) for block in self.likelihood.design.blocks]
-        parts += [
-            jnp.array([jnp.log1p(value(row)) if count else value(row)], float) for value, count in self.others.values()
-        ]
-        firsts = np.cumsum([0, *map(len, parts[:-1])])
-        numbers, indicators = (jnp.concatenate([jnp.zeros(0), *compress(parts, kind[firsts])]) for kind in self.kinds)
-        return numbers, indicators
+        positions = (value(row) if isinstance(value, Expression) else value.position(row) for value in self.factors)
+        levels = (place == np.arange(level_count(value)) for place, value in zip(positions, self.factors, strict=True))
+        return jnp.array([number(row) for number in self.numbers], float), jnp.concatenate([jnp.zeros(0), *levels])
 
 
-def _exposures(follow_up: FollowUp, entry: Marginal | None, time: Marginal) -> Floats:
+def _exposures(follow_up: FollowUp, entry: Marginal, time: Marginal) -> Floats:
     """A row's mean time at risk in each interval: that until its time, less that until its entry."""
-    start = follow_up.edges[0]
-    until = [0 if seen is None else seen.weights @ follow_up.exposures(start, seen.knots, np) for seen in (entry, time)]
-    found = np.maximum(until[1] - until[0], 0)
+    until_entry, until_time = (
+        seen.weights @ follow_up.exposures(follow_up.edges[0], seen.knots, np) for seen in (entry, time)
+    )
+    found = np.maximum(until_time - until_entry, 0)
     # The histograms are coarse, so no interval is taken to be empty.
-    whole = max(found.sum(), time.spacing / 20)
+    whole = max(found.sum(), time.sd / 5)
     return np.asarray(np.maximum(found, np.minimum(np.diff(follow_up.edges), whole) / 10 / len(found)))
 
 
-def _jumps(design: Design, gaps: Floats, means: Floats) -> Floats:
-    """For each predictor that has a gap between its values, how a typical row's predictors differ across it."""
-    jumps, spans = np.diag(gaps), {(block.numbers, block.factors): span for block, span in design.spans}
-    for (numbers, factors), span in spans.items():
-        # A change of level moves its interaction with a number too, by that number's mean.
-        if numbers and factors and ((), factors) in spans and (numbers, ()) in spans:
-            jumps[spans[(), factors], span] = np.eye(span.stop - span.start) * means[spans[numbers, ()]]
-    if design.baseline.sum() > 1:  # a row that enters one of these levels leaves another
-        jumps[design.baseline] -= np.average(jumps[design.baseline], axis=0, weights=means[design.baseline])
-    return jumps
+def _marginals(columns: _Columns, purse: Purse, people: float) -> dict[Input, Marginal]:
+    """Of every input and response. A factor's knots are its levels' positions."""
+    ranges = np.array([(number.lower, number.upper) for number in columns.numbers]).reshape(-1, 2)
+    seen, shares = survey(purse, people, columns, ranges, len(columns.factors))
+    marginals: dict[Input, Marginal] = {
+        value: Marginal(np.array([value.lower]), np.ones(1), np.zeros(1), True) for value in columns.responses.values()
+    }
+    marginals |= dict(zip(columns.numbers, seen, strict=True))
+    for factor in columns.factors:
+        own, shares = np.split(shares, [level_count(factor)])
+        marginals[factor] = Marginal(np.arange(len(own), dtype=float), own / own.sum(), np.zeros(len(own)), True)
+    return marginals
 
 
-def overview(likelihood: Likelihood, purse: Purse, rows: float) -> Overview:
-    columns, design = _Columns(likelihood), likelihood.design
-    ranges, (numbers, indicators), d = columns.ranges, columns.kinds, len(design.names)
-    groups = indicators[d] + sum(block.is_indicator and block.range == (0, 1) for block in design.blocks)
-    found, shares = survey(purse, rows, columns, ranges[numbers], int(groups))
-    marginals = dict(zip(np.flatnonzero(numbers).tolist(), found, strict=True))
-    means, sds, two_valued = ranges[:, 0].copy(), np.zeros(len(ranges)), indicators.copy()
-    means[indicators], sds[indicators] = shares, np.sqrt(shares * (1 - shares))
-    for i, marginal in marginals.items():
-        means[i], sds[i], two_valued[i] = marginal.mean, marginal.sd, marginal.two_valued
-    place = {name: d + i for i, name in enumerate(columns.others)}
-    for name, (_, count) in columns.others.items():
-        if count and (seen := marginals.get(place[name])):
-            means[place[name]] = seen.weights @ np.expm1(seen.knots)
-    offset, trials = means[place["offset"]], max(means[place["trials"]], 1.0) if design.trials else 1.0
+def _terms(likelihood: Likelihood, marginals: dict[Input, Marginal], rng: np.random.Generator) -> Standardising:
+    count = invented_count(likelihood.design)
+    values, widenings = {}, {}
+    for value in inputs_of(likelihood.design):
+        seen = marginals[value]
+        if isinstance(value, Expression) and not value.binary:
+            values[value] = seen.invent(count, np.array([value.lower, value.upper]), rng)
+        else:
+            values[value] = invent_levels(seen.weights, count, rng)
+        if not seen.resolved:
+            widenings[value] = widening(seen.sd)
+    return standardise(likelihood.design, values, widenings)
+
+
+def overview(likelihood: Likelihood, purse: Purse, people: float, rng: np.random.Generator) -> Overview:
+    columns, design, family = _Columns(likelihood), likelihood.design, likelihood.family
+    marginals = _marginals(columns, purse, people)
+    terms = _terms(likelihood, marginals, rng)
+    seen = {name: marginals[value] for name, value in columns.responses.items()}
+    for name in ("outcome",) * family.is_count + ("trials",) * bool(design.trials):
+        seen[name] = replace(seen[name], knots=np.expm1(seen[name].knots))
+
+    trials = max(seen["trials"].mean, 1.0) if design.trials else 1.0
+    margin = _FEWEST_EVENTS / (people * purse.mu + 3 * _FEWEST_EVENTS) / trials
+    lowest, highest = family.link.mean_range
+    eta = float(family.link(np.clip(seen["outcome"].mean / trials, lowest + margin, highest - margin)))
+    baseline = eta - seen["offset"].mean
     if design.follow_up:
-        exposures = _exposures(design.follow_up, marginals.get(place["entry"]), marginals[place["time"]])
-        means[: len(exposures)], offset = exposures / exposures.sum(), offset + math.log(exposures.sum())
-    reaches = np.clip(ranges - means[:, None], -FURTHEST * sds[:, None], FURTHEST * sds[:, None]) * ~two_valued[:, None]
-    # Like an indicator, a spline's curve is near 0 on most rows, and may rest on a few.
-    curves = np.abs(reaches[:d]).max(axis=1) * design.each([block.is_curve for block in design.blocks])
-    steps = (np.ptp(ranges, axis=1) * two_valued)[:d]
-    jumps, gaps = (_jumps(design, steps + part * curves, means[:d]) for part in (1.0, 0.3))
-    sd = math.hypot(*sds[d : d + 2])
-    return Overview(means[:d], sds[:d], jumps, gaps, reaches[:d], float(means[d]), sd, float(offset), float(trials))
+        exposures = _exposures(design.follow_up, seen["entry"], seen["time"])
+        baseline -= math.log(exposures.sum())
+        covariance = terms.covariance.copy()
+        covariance[np.diag_indices(len(exposures))] = exposures / exposures.sum()
+        terms = replace(terms, covariance=covariance)
+    outcome_sd = math.hypot(seen["outcome"].sd, seen["offset"].sd * family.link.is_linear)
+    return Overview(terms, eta, baseline, outcome_sd, trials)

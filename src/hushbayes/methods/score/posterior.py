@@ -1,17 +1,21 @@
 """The noise-aware likelihood of the released values, and exact draws from it under a normal prior."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats
-from hushbayes.methods.score.equation import Reading, noise_radius, with_eigenvalues
-from hushbayes.methods.score.measure import Measurement
+from hushbayes.contract.queries import Floats, Noisy
+from hushbayes.methods.score.matrices import at_least, denoised, power, signal_share, with_eigenvalues
+from hushbayes.methods.score.pooling import Measurement
+from hushbayes.methods.score.tuning import TUNING
 from hushbayes.models.model import Normal
 
-# The part of clipping's likely bias that is allowed for. Where the model is right there is none.
-_BIAS_ALLOWED = 0.6
+# A level with no events has scores near 0, which would pass for precision. So the variance of the score is at least
+# this share of what its curvature implies.
+_LEAST_VARIANCE = 0.25
+_JACOBIANS = 4, 100  # the fewest and the most pairs of plausible ones
+_FLATTEST = 0.04  # of them, which are left out: they lie beyond any usual interval, and would rule the mean and the sd
 
 
 @dataclass(frozen=True)
@@ -22,90 +26,59 @@ class Evidence:
     whitener: Floats
     target: Floats
     slopes: Floats
-    variance_shares: dict[str, float]  # of the released score, by cause
-    excess_variance: float  # a lower bound on the score's variance over the most that the model allows
-    flatness: float  # the reach of the Jacobian's noise over its least eigenvalue, where the prior does not rule
-    sampling: Floats  # the variance of the score's sum without noise
+    jacobian: Noisy  # the likeliest
+    sampling: Floats  # the variance of the summed score without noise
 
 
-def _sampling_variance(reading: Reading, rows: float, people: float | None) -> Floats:
-    """The variance of the un-noised sum: the model's, and more in any direction where the rows clearly show more.
-
-    Correlation within `people` differs by direction. So there any excess counts, and so does a clear shortfall.
-    """
-    d = len(reading.position)
-    values, vectors = np.linalg.eigh(reading.jacobian.value)
-    values = np.maximum(values, 0)
-    trace = max(float(values.sum()), reading.jacobian.noise_sd)
-    # Under the model the variance is at least the gain times the Jacobian (Cauchy and Schwarz).
-    gain = trace / max(float(reading.size.value) + reading.size.noise_sd, trace)
-    ratio = max(float(np.trace(reading.variance.value)) / trace, gain)
-    variance = with_eigenvalues(ratio * values, vectors)
-    extra, axes = np.linalg.eigh(reading.variance.value - variance)
-    radius = math.hypot(noise_radius(reading.variance), ratio * noise_radius(reading.jacobian))
-    if people is None:
-        variance += with_eigenvalues(np.sqrt(np.maximum(np.maximum(extra, 0) ** 2 - radius**2, 0)), axes)
-    else:
-        # A cluster-robust variance from few people is itself rough, so that error joins the noise in the margin.
-        margin = math.hypot(radius, ratio * trace / d * math.sqrt(8 * d / people))
-        variance += with_eigenvalues(np.maximum(extra, 0) - np.maximum(-extra - margin, 0), axes)
-        values, vectors = np.linalg.eigh(variance)
-        variance = with_eigenvalues(np.maximum(values, 0), vectors)
-    count = people or rows
-    return variance * count / max(count - d, count / 2)
+def _likeliest(jacobian: Noisy, visible: Floats) -> Noisy:
+    """Noise spreads a matrix's eigenvalues, and whitening made them alike. So they are drawn toward their mean."""
+    seen, axes = np.linalg.eigh(visible)
+    axes = axes[:, seen > 0.5]
+    if not axes.size:
+        return jacobian
+    values, vectors = np.linalg.eigh(axes.T @ jacobian.value @ axes)
+    gaps, least = values - values.mean(), 1 - TUNING.jacobian_shrinkage
+    kept = max(signal_share(gaps, jacobian.noise_sd), least)
+    values = values.mean() + denoised(gaps, jacobian.noise_sd, least)
+    return Noisy(with_eigenvalues(values, axes @ vectors), jacobian.noise_sd * math.sqrt(kept))
 
 
-def _excess_variance(reading: Reading) -> float:
-    seen, allowed, margin = reading.variance, reading.jacobian, 2 * math.sqrt(len(reading.position))
-    most = max(np.trace(allowed.value), 0) + margin * allowed.noise_sd
-    return float((np.trace(seen.value) - margin * seen.noise_sd) / most)
+def _sampling_variance(variance: Noisy, jacobian: Noisy, people: float) -> Floats:
+    """The sandwich's filling: Σ ψ ψᵀ, drawn toward a multiple of the Jacobian as far as the difference is noise."""
+    d, curvature = len(variance.value), at_least(jacobian.value, 0.0)
+    total = max(float(np.trace(variance.value)), variance.noise_sd * math.sqrt(d) / 2)
+    ratio = total / max(float(np.trace(curvature)), jacobian.noise_sd)
+    gaps, axes = np.linalg.eigh(variance.value - ratio * curvature)
+    noise_sd = math.hypot(variance.noise_sd, ratio * jacobian.noise_sd)
+    above_least = (1 - _LEAST_VARIANCE) * ratio * curvature + with_eigenvalues(denoised(gaps, noise_sd), axes)
+    found = _LEAST_VARIANCE * ratio * curvature + at_least(above_least, 0.0)
+    return found * people / max(people - d, people / 2)
 
 
-def evidence(
-    measured: Measurement, prior: Normal, rows: float, rng: np.random.Generator, people: float | None = None
-) -> Evidence:
-    """The released score is Jacobian · offset, plus sampling error, privacy noise, curvature and clipping's bias.
+def _plausible(jacobian: Noisy, visible: Floats, rng: np.random.Generator) -> Floats:
+    """Jacobians around the likeliest, in pairs of opposite noise, and fewer where each is costly."""
+    d = len(visible)
+    noise = rng.standard_normal((int(np.clip(1e6 / d**3, *_JACOBIANS)), d, d)) * jacobian.noise_sd
+    noise = visible @ (noise + np.swapaxes(noise, 1, 2)) @ visible / 2
+    values, axes = np.linalg.eigh(jacobian.value + np.concatenate([noise, -noise]))
+    hidden = d - round(float(np.trace(visible)))
+    flatness = np.sort(np.where(np.abs(values) < 1e-12 * np.abs(values).max(), np.inf, values) if hidden else values)
+    kept = np.sort(np.argsort(flatness[:, 0])[int(_FLATTEST * len(values)) :])
+    return with_eigenvalues(np.maximum(values[kept], 0), axes[kept])
+
+
+def evidence(measured: Measurement, people: float, rng: np.random.Generator) -> Evidence:
+    """The released score is Jacobian · offset, plus sampling error, privacy noise, clipping's bias and some slip.
 
     The Jacobian is noisy too, so plausible ones are drawn around it. One that is flat in some direction leaves that
     direction to the prior: this is how intervals widen where noise dominates.
     """
-    reading, d = measured.reading, len(measured.reading.position)
-    sampling = _sampling_variance(reading, rows, people)
-    others = {
-        "privacy noise": reading.score.noise_sd**2,
-        "clipping": (_BIAS_ALLOWED * measured.limits.bias) ** 2 / d,
-        "curvature": measured.curvature**2 / d,
-    }
-    values, vectors = np.linalg.eigh(sampling + sum(others.values()) * np.eye(d))
-    standardise = with_eigenvalues(values**-0.5, vectors)
-
-    # In pairs of opposite sign, and fewer where each is costly.
-    noise = rng.standard_normal((int(np.clip(1e6 / d**3, 4, 100)), 1, d, d)) * [[[1]], [[-1]]]
-    noise = noise.reshape(-1, d, d) * reading.jacobian.noise_sd
-    plausible = reading.jacobian.value + (noise + np.swapaxes(noise, 1, 2)) / 2
-    eigenvalues, axes = np.linalg.eigh(reading.visible @ plausible @ reading.visible)
-    slopes = standardise @ with_eigenvalues(np.maximum(eigenvalues, 0), axes)
-
-    seen, axes = np.linalg.eigh(reading.visible @ reading.jacobian.value @ reading.visible)
-    within = np.linalg.norm(reading.visible @ axes, axis=0) > 0.5
-    prior_sds = 1 / np.linalg.norm(prior.root @ reading.whitener @ axes, axis=0)
-    radius = noise_radius(reading.jacobian)
-    matters = radius * prior_sds > math.sqrt(values.mean()) / 2
-    shares = {"sampling": np.trace(sampling) / d, **others}
-    return Evidence(
-        reading.position,
-        reading.whitener,
-        standardise @ reading.score.value,
-        slopes,
-        {cause: float(variance / values.mean()) for cause, variance in shares.items()},
-        _excess_variance(reading) if people is None else 1.0,
-        float(
-            np.max(
-                radius / np.maximum(seen, radius / 10), where=within & (matters | (radius > seen[-1] / 2)), initial=0
-            )
-        ),
-        sampling,
-    )
+    jacobian = _likeliest(measured.jacobian, measured.visible)
+    sampling = _sampling_variance(measured.variance, jacobian, people)
+    others = measured.score.noise_sd**2 + measured.bias + measured.slip
+    standardise = power(sampling + others * np.eye(len(sampling)), -0.5)
+    slopes = standardise @ _plausible(jacobian, measured.visible, rng)
+    return Evidence(measured.position, measured.whitener, standardise @ measured.score.value, slopes, jacobian, sampling)
 
 
 def normal_posteriors(found: Evidence, prior: Normal) -> tuple[Floats, Floats]:
@@ -116,23 +89,6 @@ def normal_posteriors(found: Evidence, prior: Normal) -> tuple[Floats, Floats]:
     targets = np.concatenate([found.target, prior.root @ (prior.mean - found.position)])
     roots = np.linalg.inv(r)
     return (roots @ (targets @ q)[..., None])[..., 0], np.asarray(roots)
-
-
-def narrowing(found: Evidence, reading: Reading, prior: Normal) -> Floats:
-    """For each parameter, its deviation without privacy over its deviation with it, as released values suggest."""
-
-    def sds(evidence: Evidence) -> Floats:
-        means, roots = normal_posteriors(evidence, prior)
-        within = np.sum((found.whitener @ roots) ** 2, axis=2).mean(axis=0)
-        return np.asarray(np.sqrt(within + (means @ found.whitener.T).var(axis=0)))
-
-    values, vectors = np.linalg.eigh(reading.visible @ reading.jacobian.value @ reading.visible)
-    jacobian = with_eigenvalues(np.maximum(values, noise_radius(reading.jacobian) / 4), vectors)
-    # Where the Jacobian's noise hid the rows, the variance is taken to be as large as the Jacobian.
-    hidden = jacobian - with_eigenvalues(np.maximum(values, 0), vectors)
-    values, vectors = np.linalg.eigh(found.sampling + hidden)
-    slopes = with_eigenvalues(np.maximum(values, 1e-12 * values[-1]) ** -0.5, vectors) @ jacobian
-    return np.minimum(sds(replace(found, slopes=slopes[None])) / sds(found), 1.0)
 
 
 def normal_draws(found: Evidence, prior: Normal, draws: int, rng: np.random.Generator) -> Floats:

@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hushbayes.contract.budget import Budget, Neighbours
 from hushbayes.contract.progress import Progress
-from hushbayes.contract.queries import Answer, Noisy, Oracle, RowFunction, Sum
+from hushbayes.contract.queries import Answer, Form, Noisy, Oracle, Row, RowFunction, Sum
+
+_COUNT_PRECISION = 14  # the count of people over its noise
+_FEWEST_SAMPLED = 60_000
 
 
 def vector_reach(budget: Budget) -> float:
@@ -24,38 +29,62 @@ def rate_for(enough: float, rows: float) -> float:
     return enough / rows if enough < rows / 2 else 1.0
 
 
+def _one(public: Any, row: Row) -> dict[str, Any]:
+    return {"people": 1.0}
+
+
 class Purse:
-    """Shares are fractions of this purse, whose own μ is `whole_mu`."""
+    """Shares are fractions of this purse, whose own μ is `mu`."""
 
     def __init__(self, oracle: Oracle, total_mu: float, portion: float, progress: Progress) -> None:
         self._oracle, self._portion, self._progress = oracle, portion * oracle.unspent, progress
-        self.whole_mu = total_mu * math.sqrt(self._portion)
-        self.by_person, self.most_rows = oracle.budget.unit is not None, 1.0
+        self.mu = total_mu * math.sqrt(self._portion)
+        self.by_person = oracle.budget.unit is not None
         self.left = 1.0
         self._done = 0.0
-        # The sensitivities of a vector and of a square, at bound 1; used only to foresee the noise.
+        # About the sensitivities at a bound of 1. They serve only to foresee the noise.
         replaced = oracle.budget.neighbours is Neighbours.REPLACE
-        self.vector_reach, self.square_reach = (2.0, math.sqrt(2)) if replaced else (1.23, 1.0)
+        self.vector_reach = 2.0 if replaced else 1.15
+        self.square_reach = math.sqrt(2) if replaced else 1.0
 
-    @property
-    def mu(self) -> float:
-        """The μ that the purse has for each row, where a person counts for `most_rows`."""
-        return self.whole_mu / self.most_rows
-
-    def count(self, share: float) -> Noisy:
+    def _count(self, share: float) -> Noisy:
+        if self.by_person:
+            query = Sum("people", "count of people", 1.0, share, Form.NON_NEGATIVE)
+            return self.ask(_one, (), [query], averaged=True)["people"].vector
         self.left -= share
         return self._oracle.count(share * self._portion)
 
-    def rough_rate(self, d: int, rows: float) -> float:
+    def count_people(self) -> float:
+        """The number of people with a usable row, to about 7% if a small share can buy that."""
+        answers = [self._count(0.001)]
+        count, sd = float(answers[0].value[0]), answers[0].noise_sd
+        if count < _COUNT_PRECISION * sd:
+            answers.append(self._count(self.share_for(1.0, max(count, sd) / _COUNT_PRECISION, 0.002, 0.02)))
+            weights = [answer.noise_sd**-2 for answer in answers]
+            count = float(np.average([answer.value[0] for answer in answers], weights=weights))
+            sd = sum(weights) ** -0.5
+        return max(count, sd, 1.0)
+
+    def rough_rate(self, d: int, people: float) -> float:
         """A sampling rate for a pass that need only be rough, on a table with rows to spare."""
-        return rate_for(max(60_000 * self.most_rows, 15_000 / self.mu, 600 * d**1.5 / self.mu), rows)
+        return rate_for(max(_FEWEST_SAMPLED, 600 * max(d**1.5, 25) / self.mu), people)
+
+    def noise_sd(self, sensitivity: float, share: float) -> float:
+        return sensitivity / (self.mu * math.sqrt(share))
 
     def share_for(self, sensitivity: float, noise_sd: float, least: float, most: float) -> float:
         """The share that buys `noise_sd`, kept between two limits."""
         return min(max((sensitivity / (noise_sd * self.mu)) ** 2, least), most)
 
     def ask(
-        self, function: RowFunction, public: Any, sums: Sequence[Sum], keyed: bool = False, rate: float = 1.0
+        self,
+        function: RowFunction,
+        public: Any,
+        sums: Sequence[Sum],
+        *,
+        keyed: bool = False,
+        rate: float = 1.0,
+        averaged: bool = False,
     ) -> dict[str, Answer]:
         """The answers estimate sums over all rows, also where a `rate` below 1 reads a sample."""
         self.left -= sum(query.share for query in sums)
@@ -67,9 +96,9 @@ class Purse:
             self._progress("Noisy passes", before + fraction * (self._done - before))
 
         answers = self._oracle.sums(
-            function, public, scaled, keyed=keyed, rate=rate, most_rows=self.most_rows, progress=advance
+            function, public, scaled, keyed=keyed, rate=rate, averaged=averaged, progress=advance
         )
         advance(1.0)
         return {
-            name: Answer(_scaled(found.vector, rate), _scaled(found.square, rate)) for name, found in answers.items()
+            name: Answer(*(_scaled(part, rate) for part in vars(found).values())) for name, found in answers.items()
         }

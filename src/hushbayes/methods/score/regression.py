@@ -1,186 +1,173 @@
-"""The estimating equation of a generalised linear model, whose closed forms save time and noise."""
+"""The estimating equation of a generalised linear model. It needs only the family's log likelihood."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import logit
 
-from hushbayes.contract.queries import Answer, Floats, Row, Sum
-from hushbayes.methods.score.equation import Misfit, Probe, Reading, row_answers
+from hushbayes.contract.queries import Floats, Form, Row
+from hushbayes.methods.score.equation import QueryParams, Rare, Start, rare_among
 from hushbayes.methods.score.groups import Funnel, group_draws, legible, relinearised
-from hushbayes.methods.score.measure import Measurement
+from hushbayes.methods.score.matrices import power
 from hushbayes.methods.score.nuts import nuts_draws
-from hushbayes.methods.score.overview import FURTHEST, overview
+from hushbayes.methods.score.overview import overview
 from hushbayes.methods.score.posterior import Evidence, normal_draws, normal_posteriors
 from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.score.residuals import Moments, residuals_of
-from hushbayes.methods.score.spread import SLOPE_WEIGHT, Estimate, Spread, pooled
-from hushbayes.methods.score.survival import SurvivalRow
-from hushbayes.models.regression import Likelihood, Regression
+from hushbayes.methods.score.spread import Spread, spread_answers
+from hushbayes.models.families import Family
+from hushbayes.models.likelihood import Likelihood
+from hushbayes.models.regression import Regression
 
-# From public tables such as those of benchmarks/real_models.csv. Counts have more, for tails too faint to see.
-_MISFITS = {
-    "bernoulli": Misfit(0.3, 0.011),
-    "survival": Misfit(0.3, 0.011),
-    "binomial": Misfit(0.5, 0.02),
-    "gaussian": Misfit(0.55, 0.04),
-    "poisson": Misfit(0.7, 0.05),
-    "negativebinomial": Misfit(0.7, 0.05),
-}
+_LARGEST_ETA = 60.0  # under a curved link, so that a wild row is clipped and does not overflow
+_TYPICAL_ROWS = 4_096  # outcomes drawn at the typical linear predictor
+_FIRST_CLIP = 2.5  # in typical lengths
+_LEAST_CORRELATION_EIGENVALUE = 1e-3  # that the first whitener heeds
 
 
-def _has_spread(likelihood: Likelihood) -> bool:
-    """A Poisson model has one too, as a nuisance."""
-    return likelihood.family.name in ("gaussian", "poisson", "negativebinomial")
+def _derivatives(family: Family, y: Any, eta: Any, third: Any) -> tuple[Any, Any]:
+    """A row's residual and curvature: the log likelihood's slope in the linear predictor, and minus its second."""
+    eta = eta if family.link.is_linear else jnp.minimum(eta, _LARGEST_ETA)
+    residual, change = jax.jvp(lambda at: jax.grad(family.log_likelihood, 1)(y, at, third), (eta,), (1.0,))
+    return residual, jnp.maximum(-change, 0.0)
+
+
+@partial(jax.jit, static_argnums=0)
+def _each_derivatives(family: Family, outcomes: Any, eta: Any, third: Any) -> Any:
+    return jax.vmap(lambda y: _derivatives(family, y, eta, third))(outcomes)
 
 
 @dataclass(frozen=True)
 class _RowFunction:
     likelihood: Likelihood
 
-    def __call__(self, probe: Probe, row: Row) -> dict[str, Any]:
-        design, residuals = self.likelihood.design, residuals_of(self.likelihood.family)
-        (spread, tables), x, y = probe.own, design.predictors(row), self.likelihood.outcome(row)
-        spread = design.trials(row) if design.trials else spread
-        # With the whitener on the left, a batch's rows lie along the last axis, as clipping wants them.
-        z, at = probe.whitener.T @ x, residuals.moments(jnp, x @ probe.position + design.offset(row), spread)
-        leverage = jnp.sum(z * z) + 1e-100
-        deviation = jnp.sqrt(leverage) * at.weight * at.sd
-        residual, gain = residuals.bounded(tables, y, at, probe.clip / deviation)
-        slope = at.weight * at.slope * gain
-        # The cap weights ψ and its Jacobian alike, and by the predictors alone, so ψ keeps a mean of zero.
-        shrink = jnp.minimum(1.0, probe.cap / (leverage * slope))
-        psi, length = z * (at.weight * at.sd * residual * shrink), deviation * jnp.abs(y - at.mean) / at.sd
-        answers = row_answers(probe, psi, z * jnp.sqrt(slope * shrink), deviation**2, length)
-        if _has_spread(self.likelihood):
-            score, slope = residuals.spread_terms(tables, y, at, spread)
-            answers["spread"] = jnp.stack([score, SLOPE_WEIGHT * slope])
-        return answers
+    def _survival(self, query: QueryParams, row: Row) -> tuple[Any, Any]:
+        """A row is a Poisson count in each interval, with that interval's baseline among its predictors."""
+        expected = self.likelihood.expected_events(query.position, row)
+        count = len(expected)
+        last, x = jnp.split(self.likelihood.design.predictors(row), [count])
+        z = query.whitener[:count] + x @ query.whitener[count:]
+        return (self.likelihood.outcome(row) * last - expected) @ z, jnp.sqrt(expected)[:, None] * z
+
+    def __call__(self, query: QueryParams, row: Row) -> dict[str, Any]:
+        design, family = self.likelihood.design, self.likelihood.family
+        answers = {}
+        if design.follow_up:
+            score, roots = self._survival(query, row)
+        else:
+            x, y = design.predictors(row), self.likelihood.outcome(row)
+            eta = x @ query.position + design.offset(row)
+            spread, weight = 1.0, 1.0
+            if family.spread:
+                # Weighted by the variance, the equation hardly changes as the working spread does.
+                spread, weight = query.own.value ** (1 / family.spread_power), query.own.variance
+                answers = spread_answers(family, query.own, y, eta)
+            residual, curvature = _derivatives(family, y, eta, self.likelihood.third(spread, row))
+            # With the whitener on the left, a batch's rows lie along the last axis, as clipping wants them.
+            z = query.whitener.T @ x
+            score, roots = z * (weight * residual), (z * jnp.sqrt(weight * curvature))[None]
+        score, roots = score / query.clip, roots / jnp.sqrt(query.cap)
+        return {"score": jnp.vstack([score, roots]), "lengths": score, "sizes": jnp.sum(roots**2), **answers}
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Target:
     model: Regression
+    position: Floats
+    inverse: Floats  # of the whitener
 
     def log_prior(self, theta: Any) -> Any:
         return self.model.log_prior(theta)
 
-    def offset(self, around: Any, theta: Any) -> Any:
-        position, inverse, *_ = around
-        return inverse @ (self.model.constrain(jnp, theta)[0][: len(position)] - position)
+    def offset(self, theta: Any) -> Any:
+        return self.inverse @ (self.model.constrain(jnp, theta)[0][: len(self.position)] - self.position)
 
 
 class RegressionEquation:
-    """See `Equation`. The position holds the coefficients; the spread is a nuisance, orthogonal to them."""
+    """See `Equation`. The position holds the coefficients; the spread is a nuisance, orthogonal to them.
 
+    It starts from the model in which no predictor matters, with a whitener that standardises the terms.
+    """
+
+    form = Form.SCORE_AND_ROOTS
     keyed = False
     most_rounds = 14
+    rare_curvatures = Rare(0.0, 1.0)  # they hardly depend on the outcome
 
-    def __init__(self, model: Regression, rng: np.random.Generator) -> None:
-        self._model, self._rng, self._link = model, rng, model.likelihood.family.link.name
-        self._residuals = residuals_of(model.likelihood.family)
-        self.function = (SurvivalRow if model.likelihood.design.follow_up else _RowFunction)(model.likelihood)
-        self.prior, self.misfit = model.coefficient_prior(), _MISFITS[model.likelihood.family.name]
-        self._spread: Spread | None = None
-        self._recorded: list[tuple[Estimate, Floats]] = []
+    def __init__(self, model: Regression, purse: Purse, people: float, rng: np.random.Generator) -> None:
+        design, self._family = model.likelihood.design, model.likelihood.family
+        self._rng, self._people = rng, people
+        self.seen = seen = overview(model.likelihood, purse, people, rng)
+        self.model = model.scaled(seen.terms)
+        self.function = _RowFunction(model.likelihood)
+        self.spread = Spread(self._family, seen.eta, seen.outcome_sd, purse, people, rng) if self._family.spread else None
+        self._convexity = self._family.link.convexity(seen.eta)
 
-    def _follow_groups(self, position: Floats, inflation: float) -> None:
-        """The search needs a normal prior, so each group has a working deviation. The posterior does not use it.
+        sds = np.sqrt(np.diag(seen.terms.covariance))
+        correlations = seen.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
+        # From the coefficients to independent parts of the linear predictor, each of variance 1.
+        self._standardised = power(correlations, 0.5) * sds @ seen.terms.centring
+        residuals, self._curvature = self._typical()
+        whitener = np.linalg.solve(seen.terms.centring, power(correlations, -0.5) / sds[:, None])
+        typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * (not design.trials))
+        clip = _FIRST_CLIP * typical * math.sqrt(len(sds) / self._curvature)
+        self.start = Start(design.baseline * seen.baseline, whitener / math.sqrt(self._curvature), clip, len(sds))
+        self._follow_groups(self.start.position)
 
-        The search aims at the non-private fit, but a small group's posterior lies much nearer to 0, and the score must
-        be read there. So the working precision is raised as far as the noise will inflate the score's variance.
-        """
-        prior = self._model.coefficient_prior()
-        for group, own in zip(self._model.groups, self._model.priors[self._model.slopes :], strict=False):
+    def _typical(self) -> tuple[Floats, float]:
+        """The residuals that the model gives a typical row, and their mean curvature, as the row function weights them."""
+        eta = self.seen.eta
+        if self.model.likelihood.design.follow_up:
+            rate = min(math.exp(eta), 1.0)
+            return (np.arange(_TYPICAL_ROWS) < rate * _TYPICAL_ROWS) - rate * (1 - rate / 2), rate
+        third = self.spread.value if self.spread else float(round(self.seen.trials))
+        outcomes = self._family.draw(self._rng, np.full(_TYPICAL_ROWS, eta), third)
+        residuals, curvatures = map(np.asarray, _each_derivatives(self._family, outcomes, eta, third))
+        weight = self.spread.params.variance if self.spread else 1.0
+        # With a rare outcome there may be no event among the draws.
+        residuals = np.append(residuals, _each_derivatives(self._family, outcomes + 1.0, eta, third)[0][:1])
+        return weight * residuals[: None if np.ptp(outcomes) == 0 else -1], weight * float(curvatures.mean())
+
+    def _eta_scale(self, whitener: Floats) -> float:
+        """How far the linear predictor typically moves for a whitened unit."""
+        return float(np.median(np.linalg.svd(self._standardised @ whitener, compute_uv=False)))
+
+    def own(self, position: Floats, whitener: Floats) -> Any:
+        return self.spread.params if self.spread else ()
+
+    def rare_scores(self, whitener: Floats) -> Rare:
+        residual, share = rare_among(np.abs(self._typical()[0]), 2)
+        return Rare(residual * math.sqrt(len(whitener)) * self._eta_scale(whitener), share)
+
+    def _follow_groups(self, position: Floats) -> None:
+        """The search needs a normal prior, so each group has a working deviation. The posterior does not use it."""
+        prior = self.model.coefficient_prior()
+        for group, own in zip(self.model.groups, self.model.priors[self.model.slopes :], strict=False):
             deviation = np.clip(math.sqrt(np.mean(position[group.span] ** 2)), own.rough[0], own.support[1])
-            prior.root[group.span] = np.eye(len(position))[group.span] * math.sqrt(inflation) / deviation
+            prior.root[group.span] = np.eye(len(position))[group.span] / deviation
         self.prior = prior
 
-    def _foreseen_inflation(self, purse: Purse) -> float:
-        """The score's variance with noise, over that without. The noise grows with the clip, which a rare event sets.
+    def carry(self, position: Floats, whitener: Floats, step: Floats) -> Floats:
+        if self.model.groups:
+            self._follow_groups(position + whitener @ step)
+        return np.eye(len(step))
 
-        It is about doubled, so that the whitener leaves more of the clip to the other coefficients; and it is limited,
-        so that the whitener does not sink every group below the Jacobian's noise.
-        """
-        d, rarity = self._model.slopes, 2.0 if self._link == "identity" else max(2.0, 1 / self._typical().slope)
-        noise = 4 * d * rarity * purse.vector_reach**2 / (self._rows * purse.mu**2)
-        return float(1 + min(noise, self._rows / (3 * d**2)))
+    def _jumps(self, whitener: Floats) -> Floats:
+        """For each term, how far its outlying rows' linear predictor moves with each whitened coordinate."""
+        return np.asarray(self.seen.terms.gaps[:, None] * (self.seen.terms.centring @ whitener))
 
-    def start(self, purse: Purse, rows: float) -> tuple[Floats, Floats]:
-        """The model in which no predictor matters, and a whitener that standardises each column."""
-        likelihood = self._model.likelihood
-        seen, least = overview(likelihood, purse, rows), 10 / (rows * purse.mu + 30)
-        self._rows, self._seen = rows, seen
-        if self._link == "logit":
-            self._eta = float(logit(np.clip(seen.outcome / seen.trials, least / seen.trials, 1 - least / seen.trials)))
-        else:
-            gaussian = self._link == "identity"
-            self._eta = seen.outcome if gaussian else math.log(max(seen.outcome, least))
-            if _has_spread(likelihood):
-                self._spread = Spread(
-                    self._residuals, gaussian, self._eta, seen.sd if gaussian else 1.0, rows, purse.mu
-                )
-        self._inflation = self._foreseen_inflation(purse)
-        self._follow_groups(np.zeros(len(seen.means)), self._inflation)
-        means, sds, baseline = seen.means, seen.sds, likelihood.design.baseline
-        if baseline.any():
-            centring = np.eye(len(means)) - np.outer(baseline, np.where(baseline, 0.0, means))
-            whitener = centring / np.where(baseline, np.sqrt(np.abs(means)), sds)
-        else:
-            whitener = np.diag(1 / np.hypot(means, sds))
-        return baseline * (self._eta - seen.offset), whitener / self._deviation()
-
-    def _typical(self) -> Moments:
-        trials = self._seen.trials if self._model.likelihood.design.trials else 0.0
-        at: Moments = self._residuals.moments(np, self._eta, self._spread.value if self._spread else trials)
-        return at
-
-    def _deviation(self) -> float:
-        """The deviation of a typical row's score, for each unit of its predictors."""
-        at = self._typical()
-        return float(at.weight * at.sd)
-
-    def first_gain(self, clip: float) -> float:
-        at = self._typical()
-        rare = min(1.0, clip * math.sqrt(at.slope)) if self._link != "identity" else 1.0
-        return 0.7 * rare * float(at.weight * at.slope) / self._deviation() ** 2
-
-    def own(self, tail: float) -> Any:
-        return (self._spread.value, self._spread.tables(tail)) if self._spread else (0.0, ())
-
-    def own_sums(self, purse: Purse, share: float | None) -> list[Sum]:
-        return [self._spread.query(purse, share)] if self._spread else []
-
-    def record(self, answers: dict[str, Answer], position: Floats) -> None:
-        if self._spread:
-            found = self._spread.estimate(answers["spread"])
-            self._recorded.append((found, position))
-            # The dispersion weights the rows, so it is kept current. A Gaussian's variance only scales them.
-            if self._link == "log":
-                self._spread.follow(pooled([estimate for estimate, _ in self._recorded]))
-
-    def carry(self, answers: dict[str, Answer], position: Floats, whitener: Floats, step: Floats) -> Floats:
-        before = self._deviation()
-        self._follow_groups(position + whitener @ step, self._inflation)
-        if self._spread:
-            self._spread.follow(self._spread.estimate(answers["spread"]))
-        return np.eye(len(step)) * before / self._deviation()
-
-    def least_information(self, position: Floats, cap: float) -> Floats:
-        return np.asarray(self._seen.gaps.T @ self._seen.gaps * self._deviation() ** 2 / cap)
-
-    def least_diagonal(self, cap: float) -> Floats:
-        """That floor for each coefficient alone. A baseline has none, since it must move with the numbers' slopes."""
-        gaps = np.diag(self._seen.jumps) * ~self._model.likelihood.design.baseline
-        return np.asarray((gaps * self._deviation()) ** 2 / cap)
+    def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
+        jumps = self._jumps(whitener) / self._eta_scale(whitener)
+        return np.asarray(jumps.T @ jumps / leverage)
 
     def visible(self, position: Floats, whitener: Floats) -> Floats:
         """Raising all of a group's intercepts and lowering the baseline alike changes no row."""
-        design, places = self._model.likelihood.design, np.eye(len(position))
-        constants = [places[group.span].sum(axis=0) for group in self._model.groups]
+        design, places = self.model.likelihood.design, np.eye(len(position))
+        constants = [places[group.span].sum(axis=0) for group in self.model.groups]
         constants += [design.baseline] * bool(design.baseline.any())
         if len(constants) < 2:
             return places
@@ -188,22 +175,19 @@ class RegressionEquation:
         return np.asarray(places - hidden @ hidden.T)
 
     def bend(self, position: Floats, whitener: Floats, step: Floats) -> tuple[float, float]:
-        if self._link == "identity":
+        if self._family.link.is_linear:
             return 0.0, 0.0
-        typical = float(np.linalg.norm(step)) / self._deviation()
-        change = whitener @ step
-        # Where the mean is convex, a step overshoots most on the rows far out along a number, and is slow to undo.
-        furthest = min(float(np.max(self._convexity * change[:, None] * self._seen.reaches)), FURTHEST * typical)
-        return typical, max(typical, furthest, float(np.max(np.abs(self._seen.jumps @ change))))
+        typical = float(np.linalg.norm(step)) * self._eta_scale(whitener)
+        rate = max(abs(self._convexity), 0.5)
+        return rate * typical, max(typical, float(np.abs(self._jumps(whitener) @ step).max()))
 
-    @property
-    def _convexity(self) -> float:
-        """The slope of the log of a typical row's information, against its linear predictor."""
-        return -math.tanh(self._eta / 2) if self._link == "logit" else float(self._link == "log")
+    def _target(self, found: Evidence) -> _Target:
+        return _Target(self.model, found.position, np.linalg.inv(found.whitener))
 
     def _with_groups(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
-        model = self._model
-        found = relinearised(model, found, self._seen.means, self._convexity, self._rng)
+        model = self.model
+        means = self.seen.terms.centring[np.argmax(model.likelihood.design.baseline)]
+        found = relinearised(model, legible(found), means, self._convexity, self._rng)
         exact = all(prior.kind == "normal" for prior in model.priors[: model.slopes])
         values = group_draws(model, found, count if exact else 20 * model.size + 1_000, self._rng)
         margins = np.append(values[:, : model.slopes].std(axis=0) / 10, [1e-300] * len(model.groups))
@@ -211,17 +195,15 @@ class RegressionEquation:
         if exact:
             return thetas, []
         # Those draws, under a normal that covers the priors, show NUTS where to start and how to scale its steps.
-        funnel = Funnel(model)
-        powers = funnel.powers(values)
-        points = thetas / np.exp(funnel.log_scales(np, powers, thetas))
+        funnel = Funnel.of(model, values)
+        points = thetas / np.exp(funnel.log_scales(np, thetas))
         root = np.linalg.qr(points - points.mean(axis=0))[1].T / math.sqrt(len(points))
         root += np.diag(np.where(np.ptp(points, axis=0) > 0, 0.0, 1.0))  # for a value held at its prior's edge
         starts, roots = (np.repeat([part], len(found.slopes), axis=0) for part in (np.median(points, axis=0), root))
-        around = found.position, np.linalg.inv(found.whitener), powers
-        return nuts_draws(_Target(model), around, found, starts, roots, count, self._rng, funnel)
+        return nuts_draws(self._target(found), found, starts, roots, count, self._rng, funnel)
 
     def _coefficients(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
-        priors = self._model.priors[: self._model.slopes]
+        priors = self.model.priors[: self.model.slopes]
         if all(prior.kind == "normal" for prior in priors):
             return normal_draws(found, self.prior, count, self._rng), []
         offsets, roots = normal_posteriors(found, self.prior)
@@ -229,34 +211,18 @@ class RegressionEquation:
         sds = np.linalg.norm(roots, axis=2)
         starts = np.array([prior.free(np, means[:, i], sds[:, i]) for i, prior in enumerate(priors)]).T
         log_slopes = np.array([prior.log_slope(np, starts[:, i]) for i, prior in enumerate(priors)]).T
-        around = found.position, np.linalg.inv(found.whitener)
-        return nuts_draws(
-            _Target(self._model), around, found, starts, roots / np.exp(log_slopes)[..., None], count, self._rng
-        )
+        return nuts_draws(self._target(found), found, starts, roots / np.exp(log_slopes)[..., None], count, self._rng)
 
-    def _without_misfit(self, found: Estimate, offset: Floats, reading: Reading) -> Estimate:
-        """Gaussian residuals at a position away from the estimate hold that distance too."""
-        assert self._spread
-        trace = max(np.trace(reading.jacobian.value), reading.jacobian.noise_sd)
-        jacobian = reading.jacobian.value * float(reading.size.value) / trace
-        misfit = float(np.clip(offset @ jacobian @ offset / self._rows, 0, 0.8)) * self._spread.value**2
-        return Estimate(found.value - misfit, math.hypot(found.sd, misfit / 2))
-
-    def draws(self, measured: Measurement, found: Evidence, count: int) -> tuple[Floats, list[str]]:
-        if self._model.groups:
-            self._follow_groups(found.position, 1.0)
-            thetas, warnings = self._with_groups(legible(found, measured.reading.jacobian), count)
-        else:
-            thetas, warnings = self._coefficients(found, count)
-        if not self._spread or not self._model.likelihood.family.spread:
+    def draws(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
+        thetas, warnings = (self._with_groups if self.model.groups else self._coefficients)(evidence, count)
+        if not self.spread:
             return thetas, warnings
-        estimates = [estimate for estimate, _ in self._recorded]
-        if self._link == "identity":
-            middle = np.median(self._model.constrain(np, thetas)[0], axis=0)[: self._model.slopes]
-            estimates = [
-                self._without_misfit(estimate, np.linalg.solve(found.whitener, middle - position), measured.reading)
-                for estimate, position in self._recorded
-            ]
-        return np.column_stack(
-            [thetas, self._spread.draws(estimates, self._model.priors[-1], count, self._rng)]
-        ), warnings
+        middle = np.median(self.model.constrain(np, thetas)[0], axis=0)[: self.model.slopes]
+        curvature = evidence.jacobian.value / self._people * self._eta_scale(evidence.whitener) ** 2
+
+        def misfit(position: Floats) -> float:
+            """The mean square by which the linear predictor was off there, which its residuals hold too."""
+            offset = np.linalg.solve(evidence.whitener, middle - position)
+            return max(float(offset @ curvature @ offset), 0.0)
+
+        return np.column_stack([thetas, self.spread.draws(misfit, self.model.priors[-1], count)]), warnings

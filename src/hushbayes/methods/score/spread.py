@@ -1,88 +1,156 @@
-"""A regression's spread: a Gaussian outcome's deviation, or the dispersion of counts."""
+"""A regression's spread, such as a Gaussian outcome's deviation or the dispersion of counts.
+
+It has its own score and its own clip, since its scores have a far longer tail than the coefficients'. The equation is
+solved in the variance, spread ** power + offset, relative to its working value. For a Gaussian outcome it is linear.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.contract.queries import Answer, Floats, Form, Sum
 from hushbayes.methods.score.purse import Purse
+from hushbayes.methods.score.tail import HEADROOM, Tail
+from hushbayes.models.families import Family
 from hushbayes.models.priors import Prior
 
-# The slope of the spread's score shares one vector with that score, at this weight.
-SLOPE_WEIGHT = 0.5
+_DRAWN = 4_096  # outcomes of a typical row
+_NUDGE = 0.1  # the relative change in the variance over which the slope is taken
+_USUAL_SLOPE, _USUAL_SLOPE_SD = 0.4, 0.15  # for each row; a Gaussian outcome has 0.5
+_CAP = 1.5  # of a row's slope, for each unit of the coefficients' cap
+_FIRST_CLIP = 1.5
+_LEAST_CLIP = 0.75  # a variance that is far too large gives every row the score -0.5
+_COHERENCE = 0.6  # what is cut off is nearly all on one side, but most of that is put back
+_SLIP = 0.1  # the relative error of a step, and as much again for each unit of its length
+_MOVED = 0.4  # a change in the log of the variance that outdates the histogram
+_LEAST_VALUE = 0.01  # of the offset: below it the spread hardly changes the likelihood
+_MOST_SHRINKING = 1e-4  # in one step
+
+
+class SpreadParams(NamedTuple):
+    """The public values under which the spread's score is read."""
+
+    value: float  # the spread, to the family's power
+    variance: float  # that, plus the family's offset
+    clip: float
+    cap: float
+
+
+def spread_answers(family: Family, params: SpreadParams, y: Any, eta: Any) -> dict[str, Any]:
+    """A row's score for the relative change in the variance, and minus that score's slope."""
+
+    def score(change: Any) -> Any:
+        def log_likelihood(value: Any) -> Any:
+            return family.log_likelihood(y, eta, value ** (1 / family.spread_power))
+
+        # A factor that is the same for every row leaves the root where it is.
+        return (1 + change) ** 2 * params.variance * jax.grad(log_likelihood)(params.value + change * params.variance)
+
+    here = score(0.0)
+    slope = (here - score(_NUDGE)) / _NUDGE
+    return {"spread": jnp.array([[here / params.clip], [slope / params.cap]]), "spread lengths": here / params.clip}
+
+
+@partial(jax.jit, static_argnums=0)
+def _each_length(family: Family, params: SpreadParams, outcomes: Any, eta: Any) -> Any:
+    return params.clip * jnp.abs(jax.vmap(lambda y: spread_answers(family, params, y, eta))(outcomes)["spread lengths"])
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """Of the variance or the dispersion, in which the score is nearly linear. `sd` leaves out sampling error."""
+class _Estimate:
+    """Of the spread's power, from one reading at `position`."""
 
     value: float
-    sd: float
-
-
-def pooled(estimates: list[Estimate]) -> Estimate:
-    weights = np.array([found.sd**-2 for found in estimates])
-    return Estimate(float(np.average([found.value for found in estimates], weights=weights)), weights.sum() ** -0.5)
+    noise: float  # each of these three is a variance
+    bias: float
+    sampling: float
+    position: Floats
 
 
 class Spread:
     """The working value, which follows noisy readings of its clipped score."""
 
-    def __init__(self, residuals: Any, gaussian: bool, eta: float, value: float, rows: float, mu: float) -> None:
-        self._residuals, self._gaussian, self._eta, self._rows = residuals, gaussian, eta, rows
-        self._power, self._clip = 2 if gaussian else 1, 1.0
-        # The clip at which the noise leaves the spread within a few percent, or within its sampling error.
-        self._affordable = max(min(rows * mu / 1_000, 6.0), mu * math.sqrt(rows) / 20)
-        self.value, self._slope = value, rows
+    def __init__(
+        self, family: Family, eta: float, outcome_sd: float, purse: Purse, people: float, rng: np.random.Generator
+    ) -> None:
+        self._family, self._purse, self._people, self._rng = family, purse, people, rng
+        self._eta = eta
+        self._offset = family.spread_offset(eta)
+        value = max(family.first_spread(outcome_sd) ** family.spread_power, _LEAST_VALUE * self._offset)
+        self.params = SpreadParams(value, value + self._offset, _FIRST_CLIP, 1.0)
+        self.moved = False
+        self._estimates: list[_Estimate] = []
 
-    def tables(self, tail: float) -> Any:
-        self._clip = max(2.0, min((tail**2 - 1) / math.sqrt(2), self._affordable))
-        return self._residuals.tables(self._eta, self.value, self._clip)
+    @property
+    def value(self) -> float:
+        return float(self.params.value ** (1 / self._family.spread_power))
 
-    def query(self, purse: Purse, share: float | None) -> Sum:
-        bound = math.hypot(self._clip, SLOPE_WEIGHT * (1.0 if self._gaussian else self._clip))
-        share = share or purse.share_for(purse.vector_reach * bound, self._rows / 20, 0.001, 0.015)
-        self._most_rows = purse.most_rows
-        form = Form.VECTOR_AND_SQUARE if purse.by_person else Form.VECTOR
-        return Sum("spread", "clipped score of the spread", bound, share, form)
+    def look_query(self, share: float) -> Sum:
+        return Sum("spread lengths", "lengths of the spread's scores, to choose their clip", HEADROOM, share, Form.LENGTHS)
 
-    def estimate(self, answer: Answer) -> Estimate:
+    def see(self, answers: dict[str, Answer]) -> None:
+        histogram = answers["spread lengths"].vector
+        self._tail = Tail.of(histogram, HEADROOM * self.params.clip, self._people, self._rng)
+        # So small a share shows little of the tail, and real tails are seldom shorter than the model's.
+        outcomes = self._family.draw(self._rng, np.full(_DRAWN, self._eta), self.value)
+        self._tail = self._tail.at_least(np.asarray(_each_length(self._family, self.params, outcomes, self._eta)), histogram)
+        self._looked_at = self.params.variance
+
+    def query(self, share: float, rows_each: float, cap: float, rate: float) -> Sum:
+        """The next reading's sum. `cap` is that of the coefficients' curvature, in mean sizes."""
+        noise_sd = self._purse.noise_sd(self._purse.vector_reach, share) / rate
+        clip = max(self._tail.best_clip(1, noise_sd, _COHERENCE), _LEAST_CLIP)
+        self._rows = self._people * rows_each
+        self.params = self.params._replace(clip=clip, cap=_CAP * rows_each * min(cap, 1 + self._people / noise_sd / 100))
+        return Sum("spread", "clipped score of the spread", 1.0, share, Form.SCORE_AND_CURVATURE)
+
+    def _estimate(self, answer: Answer, position: Floats, rate: float) -> _Estimate:
         """One Newton step from the working value."""
-        noisy, self._square = answer.vector, answer.square
+        value, variance, clip, cap = self.params
+        tail = self._tail.given([(clip, answer.count)])
+        low, excess, high = (float(tail.excess(clip, level)) for level in (0.16, 0.5, 0.84))
         # The noisy slope is pooled with what slopes usually are, so that it stays well above 0.
-        slope_sd, usual, usual_sd = noisy.noise_sd / SLOPE_WEIGHT, 0.6 * self._rows, 0.2 * self._rows
+        slope_sd, usual_sd = cap * answer.curvature.noise_sd, _USUAL_SLOPE_SD * self._rows
         trust = usual_sd**2 / (usual_sd**2 + slope_sd**2)
-        slope = max(usual + trust * (noisy.value[1] / SLOPE_WEIGHT - usual), usual / 20)
-        self._slope = slope
-        step, unit = noisy.value[0] / slope, self._residuals.spread_information(self._eta, self.value) ** -0.5
-        curvature = 0.2 * step**2 * slope
-        sd = math.hypot(noisy.noise_sd, step * slope_sd * math.sqrt(trust), curvature) / slope
-        return Estimate(self.value**self._power + unit * step, unit * sd)
+        slope = _USUAL_SLOPE * self._rows * (1 - trust) + trust * cap * answer.curvature.value.item()
+        slope = max(slope, _USUAL_SLOPE * self._rows / 20)
+        step = (clip * answer.vector.value.item() + excess) / slope
+        square = clip**2 * max(answer.square.value.item(), 0) + tail.squares_cut(clip, 0.5)
+        slip = abs(step) * (_SLIP * (1 + abs(step)) + slope_sd * math.sqrt(trust) / slope)
+        noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
+        bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
+        errors = (variance**2 * error for error in (noise, bias, square / slope**2))
+        return _Estimate(value + variance * step, *errors, position)
 
-    def follow(self, found: Estimate) -> None:
-        before = self.value**self._power
-        trust = 1 / (1 + (found.sd / (2 * before)) ** 2)
+    def hear(self, answers: dict[str, Answer], position: Floats, rate: float) -> None:
+        self._estimates.append(found := self._estimate(answers["spread"], position, rate))
+        value, variance = self.params.value, self.params.variance
+        trust = 1 / (1 + found.noise / (variance + max(found.value - value, 0)) ** 2)
         # An estimate near or below 0 says only that the spread is small beside the noise.
-        after = max(before + trust * (found.value - before), min(found.sd, before) / 3, before * 1e-4)
-        if not self._gaussian:
-            after = min(max(after, 1e-3 / max(1.0, math.exp(self._eta)), 1e-7), 100.0)
-        self.value = float(after ** (1 / self._power))
+        least = max(min(math.sqrt(found.noise), value) / 3, _MOST_SHRINKING * value, _LEAST_VALUE * self._offset, 1e-100)
+        value = min(max(value + trust * (found.value - value), least), 1e100)
+        self.params = self.params._replace(value=value, variance=value + self._offset)
+        self.moved = abs(math.log(self.params.variance / self._looked_at)) > _MOVED
 
-    def draws(self, estimates: list[Estimate], prior: Prior, count: int, rng: np.random.Generator) -> Floats:
-        """Unconstrained posterior draws, from a grid that is refined around the mass."""
-        # The passes read the same rows, so the sampling error is added once.
-        found, information = pooled(estimates), self._residuals.spread_information(self._eta, self.value)
-        sampling = self._clustering() / (information * self._slope)
+    def draws(self, misfit: Any, prior: Prior, count: int) -> Floats:
+        """Unconstrained posterior draws. `misfit(position)` is what reading at that position added to the variance."""
+        estimates = self._estimates
+        misfits = np.array([misfit(found.position) for found in estimates])
+        misfits = np.minimum(misfits, [0.8 * (max(found.value, 0) + self._offset) for found in estimates])
+        noises = np.array([found.noise for found in estimates]) + (misfits / 2) ** 2
+        biases = np.sqrt([found.bias for found in estimates])
+        weights = 1 / (noises + len(estimates) * biases**2)
+        weights /= weights.sum()
+        mean = weights @ (np.array([found.value for found in estimates]) - misfits)
+        # The passes read the same rows, so their biases add up, and the sampling error is counted once.
+        variance = weights**2 @ noises + (weights @ biases) ** 2 + weights @ [found.sampling for found in estimates]
 
         def log_likelihood(spreads: Floats) -> Floats:
-            return -((spreads**self._power - found.value) ** 2) / (found.sd**2 + sampling) / 2
+            return np.asarray(-((spreads**self._family.spread_power - mean) ** 2) / variance / 2)
 
-        return np.asarray(prior.updated(log_likelihood, self.value, count, rng))
-
-    def _clustering(self) -> float:
-        """How many times its variance under independent rows the spread's score has, by the last reading."""
-        if not self._square.value.size:
-            return 1.0
-        return float(np.clip(self._square.value[0, 0] / self._slope, 1.0, self._most_rows))
+        return np.asarray(prior.updated(log_likelihood, self.value, count, self._rng))

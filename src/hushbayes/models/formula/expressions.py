@@ -76,8 +76,12 @@ class Expression:
             return row[self.operands[0]]
         if self.operation == "by level":
             return jnp.asarray(self.operands[1], float)[row[self.operands[0]]]
-        function = _OPERATIONS[self.operation] if isinstance(self.operation, str) else self.operation
-        return jnp.asarray(function(*(operand(row) for operand in self.operands)), float)
+        return jnp.asarray(self.function(*(operand(row) for operand in self.operands)), float)
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """What it does to its operands, unless it is a constant or reads a column itself."""
+        return _OPERATIONS[self.operation] if isinstance(self.operation, str) else self.operation
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -27,6 +27,7 @@ from hushbayes.models.numpyro.trace import INSTEAD, Program, Site, Traced, is_la
 _MOST_ENUMERATED = 16
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class NumPyroModel:
     program: Program
@@ -51,6 +52,14 @@ class NumPyroModel:
     @property
     def size(self) -> int:
         return sum(math.prod(shape) for _, shape in self.layout.latents)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            f"{name}[{','.join(map(str, index))}]" if index else name
+            for name, shape in self.layout.latents
+            for index in np.ndindex(shape)
+        )
 
     @property
     def schema(self) -> Schema:

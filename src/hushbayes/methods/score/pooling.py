@@ -1,0 +1,131 @@
+"""Several readings as one, and the Newton step that it calls for.
+
+The summed score is nearly linear, so a weighted mean of readings is a reading at their mean position, with less noise.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushbayes.contract.queries import Floats, Noisy
+from hushbayes.methods.score.equation import Equation, Reading
+from hushbayes.methods.score.matrices import at_least, denoised, noise_radius, with_eigenvalues
+from hushbayes.methods.score.tail import Tail
+from hushbayes.methods.score.tuning import TUNING
+
+_LEAST_JACOBIAN_ERROR = 0.02  # relative, since a real score is never quite linear
+_SAFE_BEND = 0.8  # a step is damped as if the log of the curvature seldom needed to change by more
+_CLIPS_A_STEP = 0.4  # and as if each coordinate of a typical score seldom needed to move by more of its clip
+_SANDWICH_FLOOR = 0.25  # of the scores' relative variance, under the curvature that steps and whitening use
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Whitened sums at `position`. The score's errors other than sampling are variances for each coordinate."""
+
+    position: Floats
+    whitener: Floats
+    visible: Floats  # see `Equation.visible`; noise outside it has been dropped
+    score: Noisy
+    variance: Noisy
+    jacobian: Noisy
+    clip: float
+    bias: float  # from clipping
+    slip: float  # from taking the score as linear between the readings and the estimate
+
+
+def _mean(parts: Sequence[Noisy], weights: Floats, visible: Floats) -> Noisy:
+    value = visible @ np.average([part.value for part in parts], axis=0, weights=weights)
+    noise_sd = math.hypot(*(weights / weights.sum() * [part.noise_sd for part in parts]))
+    return Noisy(value if value.ndim == 1 else value @ visible, noise_sd)
+
+
+def _best_weights(independent: Floats, common: Floats) -> Floats:
+    """Weights, none negative, that minimise a mean's variance. Each part has its own error, and a share of one more."""
+    covariance = (np.diag(independent) + np.outer(common, common)) / independent.min()
+    weights, used = np.zeros(len(common)), np.ones(len(common), bool)
+    while True:
+        weights[used] = np.linalg.lstsq(covariance[np.ix_(used, used)], np.ones(used.sum()), rcond=None)[0]
+        if weights.min() >= 0:
+            return weights / weights.sum()
+        used &= weights > 0
+        weights[~used] = 0
+
+
+def pool(
+    readings: Sequence[Reading], tail: Tail, equation: Equation, whitener: Floats, estimate: Floats
+) -> Measurement:
+    """Weight the readings by their errors, if the root is near `estimate`."""
+    d, people = len(estimate), tail.people
+    offsets = np.linalg.solve(whitener, (estimate - [reading.position for reading in readings]).T).T
+    bends = np.array([equation.bend(one.position, whitener, u)[0] for one, u in zip(readings, offsets, strict=True)])
+    bends = np.minimum(bends, 1e3)
+    lost = np.array([reading.lost for reading in readings])
+    unsampled = np.array([1 / reading.rate - 1 for reading in readings])
+    visible = equation.visible(readings[-1].position, whitener)
+
+    # A Jacobian counts for less, the more it was cut and the further away it was read.
+    blurs = np.array([noise_radius(reading.jacobian) for reading in readings]) / people
+    weights = 1 / (blurs**2 + bends**2 + lost**2 + unsampled * d**2 / people + 1e-20)
+    jacobian = _mean([reading.jacobian for reading in readings], weights, visible)
+    jacobian_error = math.hypot(_LEAST_JACOBIAN_ERROR, float(weights @ lost / weights.sum()) / 2)
+
+    distances = people * np.linalg.norm(offsets, axis=1) / math.sqrt(d)
+    slips = distances * np.hypot(bends / 2, jacobian_error)
+    biases = TUNING.allowance * tail.excess([reading.clip for reading in readings]) / math.sqrt(d)
+    sampling = max(np.trace(readings[-1].variance.value), 0) / d * unsampled
+    noises = np.array([reading.score.noise_sd for reading in readings])
+    blurred = distances * noise_radius(jacobian) / people / 2
+    weights = _best_weights(noises**2 + sampling + slips**2 + blurred**2, biases)
+    return Measurement(
+        np.average([reading.position for reading in readings], axis=0, weights=weights),
+        whitener,
+        visible,
+        _mean([reading.score for reading in readings], weights, visible),
+        _mean([reading.variance for reading in readings], weights, visible),
+        jacobian,
+        float(weights @ [reading.clip for reading in readings]),
+        float(weights @ biases) ** 2,
+        float(weights**2 @ (slips**2 + sampling)),
+    )
+
+
+def working_jacobian(measured: Measurement, people: float) -> Floats:
+    """A positive definite curvature that is safe to step and to whiten by."""
+    jacobian, variance = measured.jacobian, measured.variance
+    values, vectors = np.linalg.eigh(jacobian.value)
+    d, radius = len(values), noise_radius(jacobian)
+    # Whitening aimed at a mean eigenvalue of `people`, which stands in where the noise is large beside it.
+    trust = people**2 / (people**2 + 4 * jacobian.noise_sd**2 / d)
+    mean = people + trust * (values.mean() - people)
+    # Far from a mode, a curvature may be negative.
+    values = np.abs(mean + denoised(values - values.mean(), jacobian.noise_sd))
+    values = np.maximum(values, max(min(radius, people) / 2, 1e-6 * values.max()))
+    curvature = with_eigenvalues(values, vectors)
+    # Where scores vary but nothing curves, as when a level's only events were cut, a Newton step would be too long.
+    clear = at_least(variance.value - noise_radius(variance) * np.eye(d), 0.0)
+    floor = _SANDWICH_FLOOR * clear * values.sum() / max(np.trace(variance.value), np.trace(clear), 1e-300)
+    return curvature + at_least(floor - curvature, 0.0)
+
+
+def newton_step(measured: Measurement, position: Floats, equation: Equation, people: float) -> tuple[Floats, float]:
+    """A damped whitened step from `position`, and the length that noise alone would give it."""
+    d, prior, whitener = len(position), equation.prior, measured.whitener
+    jacobian = working_jacobian(measured, people)
+    score = measured.score.value - jacobian @ np.linalg.solve(whitener, position - measured.position)
+    noise = measured.score.noise_sd**2
+    probe = np.full(d, 0.01 * _CLIPS_A_STEP * measured.clip / d)
+    bend_rate = equation.bend(position, whitener, probe)[0] / float(np.linalg.norm(probe))
+    likely = min(_CLIPS_A_STEP * measured.clip / math.sqrt(d), _SAFE_BEND / max(bend_rate, 1e-100))
+
+    # The prior counts for as much as it will in the posterior.
+    weight = math.sqrt(max(np.trace(measured.variance.value) / d, 0) + noise)
+    system = np.vstack([jacobian, weight * prior.root @ whitener, math.sqrt(noise) / likely * np.eye(d)])
+    targets = np.concatenate([score, weight * prior.root @ (prior.mean - position), np.zeros(d)])
+    step = np.linalg.lstsq(system, targets, rcond=None)[0]
+    # Where the curvature grows exponentially along the step, the log of a long Newton step is nearer the mark.
+    _, worst = equation.bend(position, whitener, step)
+    step *= (1 + math.log(worst)) / worst if worst > 1 else 1.0
+    return step, math.sqrt(noise * d) * d / float(np.trace(jacobian))

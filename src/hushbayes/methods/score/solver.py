@@ -1,0 +1,155 @@
+"""Noisy passes over the rows, and what they have shown so far."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hushbayes.contract.queries import Answer, Floats, Form, Noisy, Sum
+from hushbayes.methods.score.equation import Equation, QueryParams, Rare, Reading
+from hushbayes.methods.score.matrices import power
+from hushbayes.methods.score.pooling import Measurement, newton_step, pool, working_jacobian
+from hushbayes.methods.score.purse import Purse
+from hushbayes.methods.score.tail import HEADROOM, Tail
+from hushbayes.methods.score.tuning import TUNING
+
+# The size of curvature that most rows have room for beside their score; see `core.scores`.
+ROOM = {Form.SCORE_AND_ROOTS: 1.15, Form.SCORE_AND_CURVATURE: 0.8}
+CURVATURE_REACH = 2.0  # about the sensitivity of a curvature, under either relation
+FIRST_CAP = 3.0  # in mean sizes
+_PLAIN_COUNT = 15.0  # deviations of noise, from which a histogram is sure to show a group of rows
+_RARE_MARGIN = 1.15  # since those rows' lengths vary
+_LIMITS = 1e-60, 1e60  # of a clip or a cap
+
+
+class Move(NamedTuple):
+    """One step's length and what noise alone would give it, in whitened units; and how it changed the curvature."""
+
+    length: float
+    noise: float
+    bend: float
+
+
+class Solver:
+    """Alternately looks at the lengths of the scores, to set the clip, and reads the score, to take a Newton step."""
+
+    def __init__(self, purse: Purse, equation: Equation, people: float, rng: np.random.Generator) -> None:
+        self.purse, self.equation, self.people, self._rng = purse, equation, people, rng
+        self.position, self.whitener, self.clip, self.size = equation.start
+        self.d = len(self.position)
+        self.cap = FIRST_CAP * self.size
+        self._rows_each = 1.0
+        self.readings: list[Reading] = []
+        self._histograms: list[Noisy] = []
+        self._counts: list[tuple[float, Noisy]] = []  # of the rows near each clip, since those histograms
+
+    def _ask(self, clip: float, cap: float, sums: list[Sum], rate: float) -> dict[str, Answer]:
+        query = QueryParams(self.position, self.whitener, clip, cap, self.equation.own(self.position, self.whitener))
+        return self.purse.ask(self.equation.function, query, sums, keyed=self.equation.keyed, rate=rate)
+
+    def look(self, share: float, sizes_share: float, rate: float = 1.0, again: bool = False) -> None:
+        """Release histograms of the lengths. With `again`, the last ones still hold, and these add to them."""
+        spread = self.equation.spread
+        if not again:
+            self._unit, self._histograms, self._counts = self.clip, [], []
+        sums = [
+            Sum("lengths", "lengths of the scores, to choose their clip", HEADROOM, share, Form.LENGTHS),
+            Sum("sizes", "sizes of the curvatures, to choose their cap", HEADROOM, sizes_share, Form.LENGTHS),
+        ]
+        answers = self._ask(self._unit, self.cap, sums + ([spread.look_query(sizes_share)] if spread else []), rate)
+        self._histograms.append(answers["lengths"].vector)
+        weights = np.array([histogram.noise_sd**-2 for histogram in self._histograms])
+        counts = np.average([histogram.value for histogram in self._histograms], axis=0, weights=weights)
+        self._histogram = Noisy(counts, weights.sum() ** -0.5)
+        self.tail = Tail.of(self._histogram, HEADROOM * self._unit, self.people, self._rng).given(self._counts)
+        self._sizes_noise = answers["sizes"].vector.noise_sd
+        self._sizes = Tail.of(answers["sizes"].vector, HEADROOM * self.cap, self.people, self._rng)
+        if spread:
+            spread.see(answers)
+
+    def scale_to_people(self) -> None:
+        """After the first look, make a whitener that was meant for single rows suit people's totals."""
+        self._rows_each = max(float(self._sizes.excess(0.0, 0.5)) / (self.people * self.size), 1.0)
+        self.whiten(np.eye(self.d) / math.sqrt(self._rows_each))
+        self.tail = replace(self.tail, lengths=self.tail.lengths / math.sqrt(self._rows_each))
+        self._sizes = replace(self._sizes, lengths=self._sizes.lengths / self._rows_each)
+
+    def _unseen(self, rare: Rare, noise_sd: float) -> float:
+        """The least limit that spares rows which matter, such as a rare outcome's events, and are too few to show."""
+        return _RARE_MARGIN * rare.length if rare.share * self.people < _PLAIN_COUNT * noise_sd else 0.0
+
+    def choose_limits(self, share: float, rate: float = 1.0, fixed_clip: float | None = None) -> None:
+        """Set the clip and the cap that suit readings with this share in all."""
+        noise_sd = self.purse.noise_sd(self.purse.vector_reach, share) / rate
+        clip = self.tail.best_clip(self.d, noise_sd, TUNING.coherence)
+        clip = max(clip, self._unseen(self.equation.rare_scores(self.whitener), self._histogram.noise_sd))
+        if fixed_clip is not None:
+            clip = fixed_clip * math.sqrt(self.tail.squares_cut(0.0, 0.5) / self.people)
+        self.clip = float(np.clip(clip, *_LIMITS))
+
+        caps = self._sizes.clips
+        total = max(float(self._sizes.excess(0.0, 0.5)), caps[0])
+        capped = np.minimum(self._sizes.excess(caps, 0.5) / total, 0.99)
+        noises = self.purse.noise_sd(CURVATURE_REACH, share) / rate * caps / ROOM[self.equation.form]
+        blurs = noises * math.sqrt(2 * self.d) / (total * (1 - capped) / self.size)
+        errors = (1 + TUNING.blur_cost * blurs**2) / (1 - capped) ** 2
+        errors[caps < min(self._unseen(self.equation.rare_curvatures, self._sizes_noise), caps[-1])] = np.inf
+        best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 10))[-1]
+        self.cap, self._capped = float(np.clip(caps[best], *_LIMITS)), float(capped[best])
+
+    def read(self, share: float, spread_share: float, stage: str, rate: float = 1.0) -> Reading:
+        """Release the clipped score, with its square, its Jacobian and the count of the rows that it cuts."""
+        equation, spread = self.equation, self.equation.spread
+        unit = self.cap / ROOM[equation.form]
+        sums = [Sum("score", f"{stage}: clipped score, with its square, curvature and count", 1.0, share, equation.form)]
+        if spread:
+            sums.append(spread.query(spread_share, self._rows_each, self.cap / self.size, rate))
+        answers = self._ask(self.clip, unit, sums, rate)
+        if spread:
+            spread.hear(answers, self.position, rate)
+
+        def scaled(noisy: Noisy, factor: float) -> Noisy:
+            return Noisy(factor * (noisy.value + noisy.value.T) / 2, factor * noisy.noise_sd)
+
+        answer = answers["score"]
+        self._counts.append((self.clip, answer.count))
+        cut = min(max(float(self.tail.rows_cut(self.clip)), answer.count.value / 2 - answer.count.noise_sd), self.people)
+        score, variance = scaled(answer.vector, self.clip), scaled(answer.square, self.clip**2)
+        lost = self._capped + cut / self.people
+        reading = Reading(self.position, self.clip, score, variance, scaled(answer.curvature, unit), answer.count, lost, rate)
+        self.readings.append(reading)
+        return reading
+
+    def measurement(self) -> Measurement:
+        self.tail = self.tail.given(self._counts)
+        return pool(self.readings, self.tail, self.equation, self.whitener, self.position)
+
+    def step(self) -> Move:
+        """Move to the root that the readings so far point to."""
+        self._measured = self.measurement()
+        step, noise = newton_step(self._measured, self.position, self.equation, self.people)
+        bend, _ = self.equation.bend(self.position, self.whitener, step)
+        self._carried = self.equation.carry(self.position, self.whitener, step)
+        self.position = self.position + self.whitener @ step
+        return Move(float(np.linalg.norm(step)), noise, bend)
+
+    def whitening(self) -> Floats:
+        """The change of whitener that the last step calls for."""
+        leverage = max(self.people * self.purse.mu / TUNING.whitened_rows, FIRST_CAP * self.d)
+        floor = self.equation.least_information(self.position, self.whitener, leverage)
+        curvature = working_jacobian(self._measured, self.people) / self.people
+        # The prior keeps a direction that the rows say nothing of from being blown up.
+        root = self.equation.prior.root @ self.whitener
+        dispersion = max(np.trace(self._measured.variance.value), 0) / (np.trace(curvature) * self.people)
+        hidden = np.eye(self.d) - self._measured.visible
+        curvature = self._measured.visible @ curvature @ self._measured.visible + hidden
+        return self._carried @ power(curvature + floor + dispersion * root.T @ root / self.people, -0.5)
+
+    def whiten(self, change: Floats) -> None:
+        """Change the whitener. The histograms then no longer hold."""
+        stretch = float(np.median(np.linalg.svd(change, compute_uv=False)))
+        self.whitener = self.whitener @ change
+        self.clip = float(np.clip(self.clip * stretch, *_LIMITS))
+        self.cap = FIRST_CAP * self.size
+        self.readings = [reading.transformed(change) for reading in self.readings]

@@ -1,0 +1,120 @@
+"""A formula's terms, centred and scaled on invented rows.
+
+Each term is centred on the terms that it is built from: `year ** 2` on `year`, and `sex:year` on `sex` and `year`. That
+gives the terms that centred factors would have given, whatever the formula's own origin and units.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import jax
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from hushbayes.contract.queries import Floats
+from hushbayes.models.formula.design import Design
+from hushbayes.models.formula.expressions import Expression
+from hushbayes.models.formula.inputs import Input, Values, block_values, inputs_of, level_count, terms_of
+
+_ROUNDING = 1e-11  # a term whose centred part is smaller than this, for its size, repeats other terms
+_LEAST_WIDENING = 4.0
+_NORMAL_KURTOSIS = 3.0
+
+
+@dataclass(frozen=True)
+class Standardising:
+    """The predictors are `centred @ centring`, so `centring @ coefficients` are the centred terms' coefficients."""
+
+    centring: Floats
+    covariance: Floats  # of the centred terms; 0 between those that share no input
+    gaps: Floats  # how far from the rest a term's few outlying rows lie: 1 for an indicator, 0 for a normal number
+    prior_scales: Floats  # a term's standard deviation, or 1 for an indicator; less where that is not known
+
+
+def invented_count(design: Design) -> int:
+    """How many invented rows show each term's spread."""
+    return int(np.clip(40 * len(design.names), 2_000, 20_000))
+
+
+def widening(guessed_sd: float) -> float:
+    """How much wider a prior must be when a number's spread is only a guess. It then allows for a spread of 1."""
+    return max(_LEAST_WIDENING, guessed_sd)
+
+
+def _reads(design: Design) -> Floats:
+    """By block and input, whether the block is built from the input."""
+    inputs, terms = inputs_of(design), terms_of(design)
+    reads = [[block in terms and bool({*one.columns} & {*block.columns}) for one in inputs] for block in design.blocks]
+    return np.array(reads, bool).reshape(len(design.blocks), len(inputs))
+
+
+def _centred(design: Design, predictors: Floats) -> tuple[Floats, Floats]:
+    """The centred predictors, and the map back to the predictors."""
+    baseline, reads = design.baseline, _reads(design)
+    means = predictors.mean(axis=0) * ~baseline * baseline.any()
+    centred = predictors - means
+    centring = np.eye(len(means)) + np.outer(baseline, means)
+    done = np.zeros(len(design.blocks), bool)
+    for place in np.argsort(reads.sum(axis=1), kind="stable"):
+        block, span = design.spans[place]
+        within = done & reads.any(axis=1) & ~(reads & ~reads[place]).any(axis=1)
+        parents = np.flatnonzero(design.each(list(within)))
+        if len(parents) and not block.is_indicator:
+            units = np.maximum(np.linalg.norm(centred[:, parents], axis=0), 1e-100)
+            weights = np.linalg.lstsq(centred[:, parents] / units, centred[:, span], rcond=1e-8)[0] / units[:, None]
+            rest = centred[:, span] - centred[:, parents] @ weights
+            distinct = np.linalg.norm(rest, axis=0) > _ROUNDING * np.linalg.norm(predictors[:, span], axis=0)
+            centred[:, span] = np.where(distinct, rest, centred[:, span])
+            centring[parents, span] += weights * distinct
+        done[place] = not block.varying
+    return centred, centring
+
+
+def standardise(design: Design, values: Values, widenings: Mapping[Input, float]) -> Standardising:
+    """Standardise the terms on invented values of the inputs.
+
+    `widenings` names the inputs whose place and spread are only guesses, so that no prior may rest on them.
+    """
+    count, terms = invented_count(design), terms_of(design)
+    blocks = [
+        block_values(block, values, count) if block in terms else np.zeros((count, len(block.names)))
+        for block in design.blocks
+    ]
+    centred, centring = _centred(design, np.hstack(blocks))
+
+    reads = _reads(design) & ~np.array([[block.varying] for block in design.blocks])
+    _, components = connected_components(reads @ reads.T)
+    component = design.each(list(components))
+    varying = design.each([block.varying for block in design.blocks])
+    related = ((component[:, None] == component) & ~varying) | np.eye(len(component), dtype=bool)
+    covariance = centred.T @ centred / count * related
+    # A level, or a term within a level, may have had no invented row.
+    unseen = np.diag(covariance) == 0
+    covariance += np.diag(np.where(unseen, np.abs(design.ranges).max(axis=1) ** 2 / count, 0.0))
+
+    variances = np.diag(covariance)
+    kurtosis = np.mean((centred**2 / variances) ** 2, axis=0)
+    gaps = np.where(design.indicators, 1.0, np.sqrt(np.maximum(kurtosis - _NORMAL_KURTOSIS, 0) * variances))
+    prior_scales = np.where(design.indicators, 1.0, np.sqrt(variances))
+    for value, factor in widenings.items():
+        users = reads[:, inputs_of(design).index(value)]
+        curved = len({block.numbers for block, uses in zip(design.blocks, users, strict=True) if uses}) > 1
+        prior_scales[np.isin(component, components[users]) | design.baseline] /= factor ** (1 + curved)
+    return Standardising(centring, covariance, gaps * ~design.baseline, prior_scales)
+
+
+@lru_cache(64)
+def from_bounds(design: Design) -> Standardising:
+    """The terms as far as the schema alone tells."""
+    count, rng = invented_count(design), np.random.default_rng(0)
+    values: dict[Input, Floats] = {}
+    widenings: dict[Input, float] = {}
+    for value in inputs_of(design):
+        if levels := level_count(value):
+            values[value] = rng.permutation(np.arange(count) % levels)
+        elif isinstance(value, Expression):
+            values[value] = rng.permutation(np.linspace(value.lower, value.upper, count))
+            widenings[value] = widening(float(values[value].std()))
+    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+        return standardise(design, values, widenings)

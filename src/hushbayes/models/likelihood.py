@@ -1,0 +1,50 @@
+"""A regression's likelihood for one row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from hushbayes.contract.queries import Row
+from hushbayes.models.families import Family
+from hushbayes.models.formula.design import Design
+from hushbayes.models.formula.expressions import Expression
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """All that touches a row. It is apart from the priors so that changing them compiles nothing again."""
+
+    design: Design
+    outcome: Expression
+    family: Family
+
+    def third(self, spread: Any, row: Row) -> Any:
+        """The last argument of `Family.log_likelihood`, unless the outcome is a time to an event."""
+        return self.design.trials(row) if self.design.trials else spread
+
+    def expected_events(self, coefficients: Any, row: Row) -> Any:
+        """For a time to an event, the row's cumulative hazard in each interval."""
+        assert self.design.follow_up
+        baseline = coefficients[: len(self.design.follow_up.edges) - 1]
+        relative = self.design.linear_predictor(coefficients, row) - self.design.blocks[0].dot(baseline, row)
+        return self.design.follow_up(row) * jnp.exp(baseline + relative)
+
+    def __call__(self, coefficients: Any, spread: Any, row: Row) -> Any:
+        eta = self.design.linear_predictor(coefficients, row)
+        third = self.expected_events(coefficients, row).sum() if self.design.follow_up else self.third(spread, row)
+        return self.family.log_likelihood(self.outcome(row), eta, third)
+
+    def gradient(self, coefficients: Any, spread: Any, row: Row) -> tuple[Any, Any]:
+        """The chain rule by hand, which is several times faster than differentiating through each term."""
+        x = self.design.predictors(row)
+        if self.design.follow_up:
+            expected = self.expected_events(coefficients, row)
+            last, others = jnp.split(x, [len(expected)])
+            residuals = self.outcome(row) * last - expected
+            return jnp.concatenate([residuals, others * residuals.sum()]), 0.0
+        eta = self.design.linear_predictor(coefficients, row)
+        slopes = jax.grad(self.family.log_likelihood, (1, 2))
+        residual, by_spread = slopes(self.outcome(row), eta, self.third(spread, row))
+        return x * residual, by_spread
