@@ -100,6 +100,7 @@ class Reading:
     count: Noisy  # of the people near or beyond the clip
     lost: float  # about what share of the curvature was cut or capped
     rate: float  # the share of the people that it read
+    excess: float  # about what length the clip cut off, in all
 
     def transformed(self, change: Floats) -> "Reading":
         """The reading under `whitener @ change`. Its noise is taken to be everywhere what it is at most."""
@@ -111,6 +112,7 @@ class Reading:
         return replace(
             self,
             clip=self.clip * float(np.median(stretches)),
+            excess=self.excess * float(np.median(stretches)),
             score=Noisy(self.score.value @ change, self.score.noise_sd * stretches[0]),
             variance=square(self.variance),
             jacobian=square(self.jacobian),

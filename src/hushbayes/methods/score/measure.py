@@ -41,7 +41,7 @@ def measure(solver: Solver, fixed_clip: float | None) -> Measurement:
         is_last = ready or number == _MOST_PASSES - 1 or purse.left * (1 - TUNING.early_portion) < _LEAST_LEFT
         share = purse.left * (1 - 1e-9 if is_last else TUNING.early_portion)
         spread_share = TUNING.spread_portion * share if spread else 0.0
-        solver.choose_limits(purse.left if number != 1 else purse.left / (1 - TUNING.early_portion), 1.0, fixed_clip)
+        solver.choose_limits(purse.left if number != 1 else purse.left / (1 - TUNING.early_portion), 1.0, fixed_clip, coherence=TUNING.coherence)
         reading = solver.read(share - spread_share, spread_share, "measure")
         unforeseen, sd = solver.tail.surprise(reading.clip, reading.count)
         move = solver.step()

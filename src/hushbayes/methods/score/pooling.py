@@ -12,10 +12,10 @@ import numpy as np
 from hushbayes.contract.queries import Floats, Noisy
 from hushbayes.methods.score.equation import Equation, Reading
 from hushbayes.methods.score.matrices import at_least, denoised, noise_radius, with_eigenvalues
-from hushbayes.methods.score.tail import Tail
 from hushbayes.methods.score.tuning import TUNING
 
 _LEAST_JACOBIAN_ERROR = 0.02  # relative, since a real score is never quite linear
+_MOST_LOST = 0.8
 _SAFE_BEND = 0.8  # a step is damped as if the log of the curvature seldom needed to change by more
 _CLIPS_A_STEP = 0.4  # and as if each coordinate of a typical score seldom needed to move by more of its clip
 _SANDWICH_FLOOR = 0.25  # of the scores' relative variance, under the curvature that steps and whitening use
@@ -32,6 +32,7 @@ class Measurement:
     variance: Noisy
     jacobian: Noisy
     clip: float
+    lost: float  # about what share of the curvature was cut or capped
     bias: float  # from clipping
     slip: float  # from taking the score as linear between the readings and the estimate
 
@@ -55,10 +56,10 @@ def _best_weights(independent: Floats, common: Floats) -> Floats:
 
 
 def pool(
-    readings: Sequence[Reading], tail: Tail, equation: Equation, whitener: Floats, estimate: Floats
+    readings: Sequence[Reading], people: float, equation: Equation, whitener: Floats, estimate: Floats
 ) -> Measurement:
     """Weight the readings by their errors, if the root is near `estimate`."""
-    d, people = len(estimate), tail.people
+    d = len(estimate)
     offsets = np.linalg.solve(whitener, (estimate - [reading.position for reading in readings]).T).T
     bends = np.array([equation.bend(one.position, whitener, u)[0] for one, u in zip(readings, offsets, strict=True)])
     bends = np.minimum(bends, 1e3)
@@ -70,11 +71,12 @@ def pool(
     blurs = np.array([noise_radius(reading.jacobian) for reading in readings]) / people
     weights = 1 / (blurs**2 + bends**2 + lost**2 + unsampled * d**2 / people + 1e-20)
     jacobian = _mean([reading.jacobian for reading in readings], weights, visible)
-    jacobian_error = math.hypot(_LEAST_JACOBIAN_ERROR, float(weights @ lost / weights.sum()) / 2)
+    mean_lost = min(float(weights @ lost / weights.sum()), _MOST_LOST)
+    jacobian_error = math.hypot(_LEAST_JACOBIAN_ERROR, mean_lost / 2)
 
     distances = people * np.linalg.norm(offsets, axis=1) / math.sqrt(d)
     slips = distances * np.hypot(bends / 2, jacobian_error)
-    biases = TUNING.allowance * tail.excess([reading.clip for reading in readings]) / math.sqrt(d)
+    biases = TUNING.allowance * np.array([reading.excess for reading in readings]) / math.sqrt(d)
     sampling = max(np.trace(readings[-1].variance.value), 0) / d * unsampled
     noises = np.array([reading.score.noise_sd for reading in readings])
     blurred = distances * noise_radius(jacobian) / people / 2
@@ -87,6 +89,7 @@ def pool(
         _mean([reading.variance for reading in readings], weights, visible),
         jacobian,
         float(weights @ [reading.clip for reading in readings]),
+        mean_lost,
         float(weights @ biases) ** 2,
         float(weights**2 @ (slips**2 + sampling)),
     )
@@ -94,7 +97,8 @@ def pool(
 
 def working_jacobian(measured: Measurement, people: float) -> Floats:
     """A positive definite curvature that is safe to step and to whiten by."""
-    jacobian, variance = measured.jacobian, measured.variance
+    kept, variance = 1 - measured.lost, measured.variance
+    jacobian = Noisy(measured.jacobian.value / kept, measured.jacobian.noise_sd / kept)
     values, vectors = np.linalg.eigh(jacobian.value)
     d, radius = len(values), noise_radius(jacobian)
     # Whitening aimed at a mean eigenvalue of `people`, which stands in where the noise is large beside it.
@@ -113,7 +117,9 @@ def working_jacobian(measured: Measurement, people: float) -> Floats:
 def newton_step(measured: Measurement, position: Floats, equation: Equation, people: float) -> tuple[Floats, float]:
     """A damped whitened step from `position`, and the length that noise alone would give it."""
     d, prior, whitener = len(position), equation.prior, measured.whitener
-    jacobian = working_jacobian(measured, people)
+    # The rows that were cut may be all that a direction has, and would make it seem flat.
+    doubt = noise_radius(measured.jacobian) + TUNING.lost_curvature * measured.lost * people
+    jacobian = at_least(working_jacobian(measured, people), min(doubt, people))
     score = measured.score.value - jacobian @ np.linalg.solve(whitener, position - measured.position)
     noise = measured.score.noise_sd**2
     probe = np.full(d, 0.01 * _CLIPS_A_STEP * measured.clip / d)

@@ -12,6 +12,7 @@ from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Answer, Form, Noisy, Oracle, Row, RowFunction, Sum
 
 _COUNT_PRECISION = 14  # the count of people over its noise
+_BOUND_STEP, _MOST_BOUNDS = 4.0, 8  # on a person's number of rows
 _FEWEST_SAMPLED = 60_000
 
 
@@ -64,6 +65,18 @@ class Purse:
             count = float(np.average([answer.value[0] for answer in answers], weights=weights))
             sd = sum(weights) ** -0.5
         return max(count, sd, 1.0)
+
+    def rows_each(self, people: float) -> float:
+        """About how many rows a person has on average. Their numbers are clipped ever higher, until few are cut."""
+        bound = 1.0
+        for _ in range(_MOST_BOUNDS * self.by_person):
+            bound *= _BOUND_STEP
+            share = self.share_for(1.0, people / _COUNT_PRECISION, 0.0002, 0.01)
+            query = Sum("people", "count of the rows that people have", bound, share, Form.NON_NEGATIVE)
+            mean = float(self.ask(_one, (), [query])["people"].vector.value[0]) / people
+            if mean < 0.6 * bound:
+                return max(mean, bound / _BOUND_STEP * 0.6, 1.0)
+        return bound
 
     def rough_rate(self, d: int, people: float) -> float:
         """A sampling rate for a pass that need only be rough, on a table with rows to spare."""

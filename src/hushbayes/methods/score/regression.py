@@ -18,6 +18,7 @@ from hushbayes.methods.score.overview import overview
 from hushbayes.methods.score.posterior import Evidence, normal_draws, normal_posteriors
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.spread import Spread, spread_answers
+from hushbayes.methods.score.tuning import TUNING
 from hushbayes.models.families import Family
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.regression import Regression
@@ -111,26 +112,30 @@ class RegressionEquation:
         correlations = seen.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
         # From the coefficients to independent parts of the linear predictor, each of variance 1.
         self._standardised = power(correlations, 0.5) * sds @ seen.terms.centring
-        residuals, self._curvature = self._typical()
+        residuals, slope, curvature = self._typical()
         whitener = np.linalg.solve(seen.terms.centring, power(correlations, -0.5) / sds[:, None])
-        typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * (not design.trials))
-        clip = _FIRST_CLIP * typical * math.sqrt(len(sds) / self._curvature)
-        self.start = Start(design.baseline * seen.baseline, whitener / math.sqrt(self._curvature), clip, len(sds))
+        typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * slope)
+        clip = _FIRST_CLIP * typical * math.sqrt(len(sds) / curvature)
+        self.start = Start(design.baseline * seen.baseline, whitener / math.sqrt(curvature), clip, len(sds))
         self._follow_groups(self.start.position)
 
-    def _typical(self) -> tuple[Floats, float]:
-        """The residuals that the model gives a typical row, and their mean curvature, as the row function weights them."""
+    def _typical(self) -> tuple[Floats, float, float]:
+        """What the model gives a typical row: residuals, their slope in the outcome, and their mean curvature.
+
+        All three have the row function's weight.
+        """
         eta = self.seen.eta
         if self.model.likelihood.design.follow_up:
             rate = min(math.exp(eta), 1.0)
-            return (np.arange(_TYPICAL_ROWS) < rate * _TYPICAL_ROWS) - rate * (1 - rate / 2), rate
+            return (np.arange(_TYPICAL_ROWS) < rate * _TYPICAL_ROWS) - rate * (1 - rate / 2), 1.0, rate
         third = self.spread.value if self.spread else float(round(self.seen.trials))
         outcomes = self._family.draw(self._rng, np.full(_TYPICAL_ROWS, eta), third)
+        outcomes[0] = outcomes[1:].min() + 1  # with a rare outcome there may be no event among the draws
         residuals, curvatures = map(np.asarray, _each_derivatives(self._family, outcomes, eta, third))
         weight = self.spread.params.variance if self.spread else 1.0
-        # With a rare outcome there may be no event among the draws.
-        residuals = np.append(residuals, _each_derivatives(self._family, outcomes + 1.0, eta, third)[0][:1])
-        return weight * residuals[: None if np.ptp(outcomes) == 0 else -1], weight * float(curvatures.mean())
+        slope = float(residuals[0] - residuals[np.argmin(outcomes)])
+        residuals = residuals if np.ptp(outcomes[1:]) == 0 else residuals[1:]
+        return weight * residuals, weight * slope, weight * float(curvatures.mean())
 
     def _eta_scale(self, whitener: Floats) -> float:
         """How far the linear predictor typically moves for a whitened unit."""
@@ -162,7 +167,12 @@ class RegressionEquation:
 
     def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
         jumps = self._jumps(whitener) / self._eta_scale(whitener)
-        return np.asarray(jumps.T @ jumps / leverage)
+        # A level whose rows were cut seems to have no curvature, and stretching it would cut them further.
+        design, terms = self.model.likelihood.design, self.seen.terms
+        two_valued = (design.ranges == (0, 1)).all(axis=1) & ~design.baseline
+        levels = (terms.centring @ whitener)[two_valued] / self._eta_scale(whitener)
+        expected = levels.T @ terms.covariance[np.ix_(two_valued, two_valued)] @ levels
+        return np.asarray(jumps.T @ jumps / leverage + TUNING.level_floor * expected)
 
     def visible(self, position: Floats, whitener: Floats) -> Floats:
         """Raising all of a group's intercepts and lowering the baseline alike changes no row."""

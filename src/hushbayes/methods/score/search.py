@@ -7,11 +7,13 @@ from itertools import islice, repeat
 import numpy as np
 
 from hushbayes.contract.queries import Floats
+from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.solver import CURVATURE_REACH, FIRST_CAP, ROOM, Solver
 from hushbayes.methods.score.tuning import TUNING
 
 _LEAST_SHARE, _LEAST_LOOK_SHARE = 0.003, 0.0004
-_LOOK_NOISE = 0.015  # wanted in a histogram's count, as a fraction of the people
+_LOOK_NOISES = 0.015, 0.04  # wanted in a histogram's count, and the most of any use, as fractions of the people
+_SMALL_TABLE = 4.0  # how many times its usual share a round may take, where less would be of no use
 _SIZES_PART = 0.5  # of a look's share
 _SPREAD_PART = 0.2  # of a reading's
 _WHITE = 1.8  # the most that a whitener may stretch one direction over another, and count as unchanged
@@ -31,18 +33,22 @@ def _rates(rough: float) -> Iterator[float]:
     yield from repeat(max(rough, min(8 * rough, _LAST_SAMPLE)))
 
 
+def _share(purse: Purse, reach: float, noises: tuple[float, float], least: float, most: float) -> float:
+    """The share that buys the wanted noise; or more than `most`, if that would not even buy a useful one."""
+    wanted, useful = noises
+    return max(purse.share_for(reach, wanted, least, most), purse.share_for(reach, useful, least, _SMALL_TABLE * most))
+
+
 def search(solver: Solver) -> None:
     """Take rounds of a Newton step and a new whitener, until both stop changing or the search has had its share."""
     purse, d = solver.purse, solver.d
     for rate in islice(_rates(purse.rough_rate(d, solver.people)), solver.equation.most_rounds):
         left, people = purse.left, solver.people * rate
-        look = purse.share_for(purse.square_reach, _LOOK_NOISE * people, _LEAST_LOOK_SHARE, TUNING.search_look_share)
-        reach = CURVATURE_REACH * FIRST_CAP * solver.size / ROOM[solver.equation.form] * math.sqrt(2 * d)
-        share = purse.share_for(reach, TUNING.search_blur * people, _LEAST_SHARE, TUNING.search_share)
+        look = _share(purse, purse.square_reach / people, _LOOK_NOISES, _LEAST_LOOK_SHARE, TUNING.search_look_share)
+        reach = CURVATURE_REACH * FIRST_CAP * solver.size / ROOM[solver.equation.form] * math.sqrt(2 * d) / people
+        share = _share(purse, reach, (TUNING.search_blur, TUNING.worst_blur), _LEAST_SHARE, TUNING.search_share)
         solver.look(look, _SIZES_PART * look, rate)
-        if purse.by_person and not solver.readings:
-            solver.scale_to_people()
-        solver.choose_limits(share, rate)
+        solver.choose_limits(share, rate, coherence=TUNING.search_coherence)
         solver.read(share, _SPREAD_PART * share, "search", rate)
         move = solver.step()
         change = solver.whitening()

@@ -20,6 +20,7 @@ CURVATURE_REACH = 2.0  # about the sensitivity of a curvature, under either rela
 FIRST_CAP = 3.0  # in mean sizes
 _PLAIN_COUNT = 15.0  # deviations of noise, from which a histogram is sure to show a group of rows
 _RARE_MARGIN = 1.15  # since those rows' lengths vary
+_MOST_GROWTH = 1.5  # of the curvature since it was whitened; more in a histogram may be a few rows', or noise
 _LIMITS = 1e-60, 1e60  # of a clip or a cap
 
 
@@ -39,7 +40,10 @@ class Solver:
         self.position, self.whitener, self.clip, self.size = equation.start
         self.d = len(self.position)
         self.cap = FIRST_CAP * self.size
-        self._rows_each = 1.0
+        # The start is meant for single rows. Those of one person point partly the same way.
+        self._rows_each = purse.rows_each(people)
+        self.whitener = self.whitener / math.sqrt(self._rows_each)
+        self.clip *= self._rows_each**0.25
         self.readings: list[Reading] = []
         self._histograms: list[Noisy] = []
         self._counts: list[tuple[float, Noisy]] = []  # of the rows near each clip, since those histograms
@@ -53,6 +57,7 @@ class Solver:
         spread = self.equation.spread
         if not again:
             self._unit, self._histograms, self._counts = self.clip, [], []
+            self._first_since_look = len(self.readings)
         sums = [
             Sum("lengths", "lengths of the scores, to choose their clip", HEADROOM, share, Form.LENGTHS),
             Sum("sizes", "sizes of the curvatures, to choose their cap", HEADROOM, sizes_share, Form.LENGTHS),
@@ -62,27 +67,22 @@ class Solver:
         weights = np.array([histogram.noise_sd**-2 for histogram in self._histograms])
         counts = np.average([histogram.value for histogram in self._histograms], axis=0, weights=weights)
         self._histogram = Noisy(counts, weights.sum() ** -0.5)
-        self.tail = Tail.of(self._histogram, HEADROOM * self._unit, self.people, self._rng).given(self._counts)
+        self._seen = Tail.of(self._histogram, HEADROOM * self._unit, self.people, self._rng)
+        self.tail = self._seen.given(self._counts)
+        self._looked_at = self.position
         self._sizes_noise = answers["sizes"].vector.noise_sd
         self._sizes = Tail.of(answers["sizes"].vector, HEADROOM * self.cap, self.people, self._rng)
         if spread:
             spread.see(answers)
 
-    def scale_to_people(self) -> None:
-        """After the first look, make a whitener that was meant for single rows suit people's totals."""
-        self._rows_each = max(float(self._sizes.excess(0.0, 0.5)) / (self.people * self.size), 1.0)
-        self.whiten(np.eye(self.d) / math.sqrt(self._rows_each))
-        self.tail = replace(self.tail, lengths=self.tail.lengths / math.sqrt(self._rows_each))
-        self._sizes = replace(self._sizes, lengths=self._sizes.lengths / self._rows_each)
-
     def _unseen(self, rare: Rare, noise_sd: float) -> float:
         """The least limit that spares rows which matter, such as a rare outcome's events, and are too few to show."""
         return _RARE_MARGIN * rare.length if rare.share * self.people < _PLAIN_COUNT * noise_sd else 0.0
 
-    def choose_limits(self, share: float, rate: float = 1.0, fixed_clip: float | None = None) -> None:
+    def choose_limits(self, share: float, rate: float = 1.0, fixed_clip: float | None = None, *, coherence: float) -> None:
         """Set the clip and the cap that suit readings with this share in all."""
         noise_sd = self.purse.noise_sd(self.purse.vector_reach, share) / rate
-        clip = self.tail.best_clip(self.d, noise_sd, TUNING.coherence)
+        clip = self.tail.best_clip(self.d, noise_sd, coherence)
         clip = max(clip, self._unseen(self.equation.rare_scores(self.whitener), self._histogram.noise_sd))
         if fixed_clip is not None:
             clip = fixed_clip * math.sqrt(self.tail.squares_cut(0.0, 0.5) / self.people)
@@ -92,8 +92,8 @@ class Solver:
         total = max(float(self._sizes.excess(0.0, 0.5)), caps[0])
         capped = np.minimum(self._sizes.excess(caps, 0.5) / total, 0.99)
         noises = self.purse.noise_sd(CURVATURE_REACH, share) / rate * caps / ROOM[self.equation.form]
-        blurs = noises * math.sqrt(2 * self.d) / (total * (1 - capped) / self.size)
-        errors = (1 + TUNING.blur_cost * blurs**2) / (1 - capped) ** 2
+        blurs = noises * math.sqrt(2 * self.d) / (min(total / self.size, _MOST_GROWTH * self.people) * (1 - capped))
+        errors = ((1 + TUNING.blur_cost * blurs**2) / (1 - capped)) ** 2
         errors[caps < min(self._unseen(self.equation.rare_curvatures, self._sizes_noise), caps[-1])] = np.inf
         best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 10))[-1]
         self.cap, self._capped = float(np.clip(caps[best], *_LIMITS)), float(capped[best])
@@ -113,17 +113,29 @@ class Solver:
             return Noisy(factor * (noisy.value + noisy.value.T) / 2, factor * noisy.noise_sd)
 
         answer = answers["score"]
-        self._counts.append((self.clip, answer.count))
+        if stage == 'measure':
+            self._counts.append((self.clip, answer.count))
         cut = min(max(float(self.tail.rows_cut(self.clip)), answer.count.value / 2 - answer.count.noise_sd), self.people)
         score, variance = scaled(answer.vector, self.clip), scaled(answer.square, self.clip**2)
         lost = self._capped + cut / self.people
-        reading = Reading(self.position, self.clip, score, variance, scaled(answer.curvature, unit), answer.count, lost, rate)
+        reading = Reading(self.position, self.clip, score, variance, scaled(answer.curvature, unit), answer.count, lost, rate, 0.0)
         self.readings.append(reading)
         return reading
 
+    def _with_excess(self, number: int) -> Reading:
+        """A reading, with what the newest histograms say that its clip cut off."""
+        reading = self.readings[number]
+        if number >= self._first_since_look:
+            return replace(reading, excess=float(self.tail.excess(reading.clip)))
+        # Scores are longer away from the root, by up to the distance times a row's curvature.
+        distance = float(np.linalg.norm(np.linalg.solve(self.whitener, reading.position - self._looked_at)))
+        excess = float(self.tail.excess(reading.clip + self.cap * distance / math.sqrt(self.d)))
+        return replace(reading, excess=max(reading.excess, excess))
+
     def measurement(self) -> Measurement:
-        self.tail = self.tail.given(self._counts)
-        return pool(self.readings, self.tail, self.equation, self.whitener, self.position)
+        self.tail = self._seen.given(self._counts)
+        self.readings = list(map(self._with_excess, range(len(self.readings))))
+        return pool(self.readings, self.people, self.equation, self.whitener, self.position)
 
     def step(self) -> Move:
         """Move to the root that the readings so far point to."""

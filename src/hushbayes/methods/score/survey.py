@@ -18,6 +18,8 @@ _LEAST_SHARE, _WHOLE_SHARE = 0.001, 0.1  # for a round, and for all of them
 _FEWEST_SAMPLED = 20_000
 # In deviations of the noise: a count that is surely real, and one that is likely so.
 _CLEAR, _LIKELY = 4.0, 3.0
+_SMOOTHING = 0.35, 0.87, 0.35  # over neighbouring knots, which leaves the noise as it was
+_SURELY_COUNTED = 0.85  # of the noisy number of people
 _CROWDED = 0.85  # the share of the people at two neighbouring knots that calls for a closer look
 _SMALLEST_MAGNITUDE = 1e-9  # of a window, that a look at magnitudes reaches
 _FEWEST_INVENTED = 4  # rows of each level
@@ -75,62 +77,82 @@ def _magnitudes(low: float, high: float) -> Floats:
     return np.concatenate([low * steps[::-1], high * steps])
 
 
+def _with_zero(knots: Floats) -> Floats:
+    """Move the inner knot nearest to 0 onto it, so that values which are tiny beside the bounds vote for one knot."""
+    if knots[0] < 0 < knots[-1]:
+        knots[1 + np.argmin(np.abs(knots[1:-1]))] = 0.0
+    return knots
+
+
+def _sight(knots: Floats, counts: Noisy, people: float) -> Marginal:
+    """What one histogram shows."""
+    # A small count beside a likely one is likely real; far from any, it is likely noise.
+    likely = np.convolve(counts.value, _SMOOTHING, "same") > _LIKELY * counts.noise_sd
+    near = np.convolve(likely, [1, 1, 1], "same") > 0
+    kept = np.where(near, np.maximum(counts.value - counts.noise_sd / 2, 0), 0)
+    # What the noise hides is taken to lie toward the middle.
+    hidden = max(_SURELY_COUNTED * people - kept.sum() - counts.noise_sd, 0) + 1e-9
+    kept += hidden * np.hanning(_KNOTS) / np.hanning(_KNOTS).sum()
+    gaps = np.diff(knots)
+    blur = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 2
+    return Marginal(knots, kept / kept.sum(), blur, people > 2 * _LIKELY * counts.noise_sd)
+
+
 class _Column:
     """One number's histograms, each over a narrower window than the last."""
 
     def __init__(self, bounds: Floats) -> None:
-        self.bounds = bounds
-        self.knots = np.linspace(*bounds, _KNOTS)
+        self.knots = _with_zero(np.linspace(*bounds, _KNOTS))
         self.open = True
-        self._looks = 0
+        self._by_magnitude = False
+        self._earlier: list[tuple[Floats, Noisy]] = []
 
-    def _sight(self, counts: Noisy, people: float) -> Marginal:
-        # A small count beside a likely one is likely real; far from any, it is likely noise.
-        likely = np.convolve(counts.value, [0.35, 0.87, 0.35], "same") > _LIKELY * counts.noise_sd
-        near = np.convolve(likely, [1, 1, 1], "same") > 0
-        kept = np.where(near, np.maximum(counts.value - counts.noise_sd / 2, 0), 0)
-        # What the noise hides is taken to lie near the middle.
-        kept += max(people / 2 - kept.sum(), 0) * np.hanning(_KNOTS) / np.hanning(_KNOTS).sum()
-        gaps = np.diff(self.knots)
-        blur = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 2
-        return Marginal(self.knots, kept / kept.sum(), blur, people > 2 * _LIKELY * counts.noise_sd)
-
-    def _with_outliers(self, seen: Marginal) -> Marginal:
-        """Add what earlier histograms saw beyond this one's window. Here it piles up at the ends."""
-        before, weights = self.marginal, seen.weights.copy()
-        outliers = np.zeros(len(before.knots))
-        for end, beyond in ((0, before.knots < self.knots[0]), (-1, before.knots > self.knots[-1])):
-            if (total := before.weights @ beyond) > 0:
-                moved = min(weights[end], total)
-                outliers += before.weights * beyond * moved / total
+    def _with_outliers(self, seen: Marginal, counts: Noisy) -> Marginal:
+        """What piles up at an end of the window lies beyond it, where the first histogram had counts."""
+        knots, first = self._earlier[0]
+        weights, outliers = seen.weights.copy(), np.zeros(_KNOTS)
+        for end, inner, beyond in ((0, 1, knots < seen.knots[0]), (-1, -2, knots > seen.knots[-1])):
+            if beyond.any() and counts.value[end] - max(counts.value[inner], 0) > _LIKELY * counts.noise_sd:
+                hints = (np.maximum(first.value, 0) ** 4 + 1e-9) * beyond
+                moved = max(weights[end] - weights[inner], 0)
+                outliers += moved * hints / hints.sum()
                 weights[end] -= moved
-        knots, blur = np.append(seen.knots, before.knots), np.append(seen.blur, before.blur)
-        return Marginal(knots, np.append(weights, outliers), blur, seen.resolved)
+        blur = np.append(seen.blur, np.zeros(_KNOTS))
+        return Marginal(np.append(seen.knots, knots), np.append(weights, outliers), blur, seen.resolved)
+
+    def _first_sight(self, seen: Marginal, counts: Noisy, people: float) -> Marginal:
+        """A crowd with no visible spread may have a rare other value, as a 0/1 column has, at the further bound."""
+        end = int(np.argmax(np.abs(seen.knots - seen.mean)))
+        weights = seen.weights.copy()
+        weights[end] = min(max(counts.value[end], counts.noise_sd / 2) / people + 1 / (people + 2), 0.5)
+        return replace(seen, weights=weights / weights.sum(), resolved=False)
 
     def see(self, counts: Noisy, people: float) -> None:
-        knots, is_first = self.knots, self._looks == 0
-        self._looks += 1
-        seen = self._sight(counts, people)
+        knots, is_first = self.knots, not self._earlier
+        self._earlier.append((knots, counts))
+        seen = _sight(knots, counts, people)
         clear = counts.value > max(_CLEAR * counts.noise_sd, people / 1_000)
-        if is_first and clear[0] and clear[-1] and not clear[1:-1].any():  # it has two values, which are its bounds
-            self.marginal, self.open = replace(seen, blur=seen.blur / 100), False
-            return
-        pairs = np.convolve(seen.weights, [1, 1], "valid")
-        crowded = bool(pairs.max() > _CROWDED and clear.any())
-        uneven = np.ptp(np.diff(knots)) > np.diff(knots).min()
-        if is_first or clear.sum() > 1:
-            seen_whole = seen if is_first else self._with_outliers(seen)
-            self.marginal = replace(seen_whole, resolved=seen.resolved and (uneven or not crowded))
-        self.open = bool(clear.any() and (crowded or uneven))
+        crowded = bool(clear.any() and np.convolve(seen.weights, [1, 1], "valid").max() > _CROWDED)
+        at_ends = np.all(counts.value[[0, -1]] > _LIKELY * counts.noise_sd) and not clear[1:-1].any()
+        if is_first and at_ends and clear.any():  # its two values are its bounds
+            ends = np.isin(np.arange(_KNOTS), [0, _KNOTS - 1]) * counts.value
+            self.marginal = Marginal(knots, ends / ends.sum(), np.zeros(_KNOTS), True)
+        elif is_first:
+            self.marginal = self._first_sight(seen, counts, people) if crowded else seen
+        # A closer look that shows one value, and a pile of others beyond its window, tells no more than the last.
+        elif clear[1:-1].sum() > 1 or (clear[1:-1].any() and (self._by_magnitude or not crowded)):
+            self.marginal = self._with_outliers(seen, counts)
+
+        crowd = np.flatnonzero(clear & (seen.weights > (1 - _CROWDED) / 2))
+        at_zero = self._by_magnitude and np.argmin(np.abs(knots)) in crowd
+        self.open = bool(len(crowd) and (crowded or self._by_magnitude) and not at_zero and not at_ends)
         if not self.open:
             return
-        crowd = np.flatnonzero(seen.weights > 1 - _CROWDED)
-        crowd = crowd if len(crowd) else np.flatnonzero(clear)
         low, high = knots[max(crowd[0] - 1, 0)], knots[min(crowd[-1] + 1, _KNOTS - 1)]
-        if len(crowd) == 2 and not uneven:  # the crowd lies between the two
+        if len(crowd) > 1:  # most of the crowd lies between its outer knots
             low, high = (low + knots[crowd[0]]) / 2, (high + knots[crowd[-1]]) / 2
-        near_zero = max(low, -high) < (high - low) / _KNOTS
-        self.knots = _magnitudes(low, high) if is_first and near_zero else np.linspace(low, high, _KNOTS)
+        self._by_magnitude = is_first and max(low, -high) < (high - low) / _KNOTS and seen.weights.max() > _CROWDED
+        self.knots = _magnitudes(low, high) if self._by_magnitude else np.linspace(low, high, _KNOTS)
         self.open = bool(high - low > 1e-12 * max(abs(low), abs(high)))
 
 

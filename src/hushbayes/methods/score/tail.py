@@ -25,8 +25,8 @@ _STEP = 0.45  # between the logs of the counts that a bin may have
 _LEVELS = np.append(0.0, 0.2 * np.exp(_STEP * np.arange(52)))
 _LEVEL_ERROR = 0.15  # relative, from that spacing
 _SLOPES = -3.0, 0.3  # the range of slopes that the next bin is expected to follow
-_IRREGULAR, _IRREGULAR_SD = 0.04, 2.0  # the chance of a slope that ignores the last, and its deviation
-_RESTART = 0.004  # the chance that a bin has any count at all, whatever came before
+_IRREGULAR, _IRREGULAR_SD = 0.08, 1.5  # the chance of a slope that ignores the last, and its deviation
+_RESTART, _RESTART_BINS = 0.02, 4.0  # the chance that a bin has any count at all, and how slowly that falls further out
 _FULLEST_BIN, _FULLEST_SD = 0.2, 1.0  # the share of the people in the fullest bin, and the deviation of its log
 _CLIP_OVER_MODE = 2.5  # what is expected, if the histogram shows nothing
 _DISTRUST = 3.0  # deviations of noise, by which a peak elsewhere must beat one there
@@ -54,7 +54,7 @@ def _transitions(levels: int, memory: float, drift: float, sd: float, end: float
     chances[1:] += _IRREGULAR * normal(logs[:, None] - drift, _IRREGULAR_SD)
     chances[1:, :, 0] += end
     chances[0, :, 0] = 1.0
-    return (1 - _RESTART) * chances + _RESTART / levels
+    return chances
 
 
 def _choose(weights: Floats, rng: np.random.Generator) -> Any:
@@ -81,15 +81,17 @@ def _draw_counts(histogram: Noisy, people: float, rng: np.random.Generator) -> F
 
     start = np.exp(-((np.log((levels + 0.1) / (_FULLEST_BIN * people)) / _FULLEST_SD) ** 2) / 2) + 1e-100
     beliefs = [np.diag(start * likelihoods[0])]  # by a bin's level, and the level before it
-    for likelihood in likelihoods[1:]:
-        belief = (beliefs[-1][:, None, :] @ chances)[:, 0].T * likelihood[:, None]
+    restarts = _RESTART / (1 + np.arange(len(likelihoods)) / _RESTART_BINS) ** 2 / len(levels)
+    for likelihood, restart in zip(likelihoods[1:], restarts[1:], strict=True):
+        onward = (beliefs[-1][:, None, :] @ chances)[:, 0].T + restart * beliefs[-1].sum(axis=1)
+        belief = onward * likelihood[:, None]
         beliefs.append(belief / belief.sum())
 
     last = np.repeat(beliefs[-1].sum(axis=1)[None], _DRAWS, axis=0)
     path = [_choose(last, rng)]
     path.append(_choose(beliefs[-1][path[0]], rng))
-    for belief in beliefs[-2:0:-1]:
-        path.append(_choose(belief[path[-1]] * chances[path[-1], :, path[-2]], rng))
+    for belief, restart in zip(beliefs[-2:0:-1], restarts[:1:-1], strict=True):
+        path.append(_choose(belief[path[-1]] * (chances[path[-1], :, path[-2]] + restart), rng))
     counts = np.zeros((_DRAWS, len(histogram.value)))
     counts[:, first:] = levels[np.array(path[: len(beliefs)][::-1]).T]
     return counts
@@ -97,18 +99,17 @@ def _draw_counts(histogram: Noisy, people: float, rng: np.random.Generator) -> F
 
 @dataclass(frozen=True)
 class Tail:
-    """Weighted draws of how many people's contributions have each length."""
+    """Posterior draws of how many people's contributions have each length."""
 
     lengths: Floats  # by bin and place in it
     counts: Floats  # by draw and bin
-    weights: Floats
     people: float
     unexplained: tuple[float, float] = (0.0, 0.0)  # a clip, and the rows beyond it that no draw explains
 
     @classmethod
     def of(cls, histogram: Noisy, bound: float, people: float, rng: np.random.Generator) -> "Tail":
         """From the answer to a sum of `Form.LENGTHS` with this bound."""
-        return cls(bound * _LENGTHS, _draw_counts(histogram, people, rng), np.full(_DRAWS, 1 / _DRAWS), people)
+        return cls(bound * _LENGTHS, _draw_counts(histogram, people, rng), people)
 
     def at_least(self, expected: Floats, histogram: Noisy) -> "Tail":
         """The tail, made as long as that of a sample of `expected` lengths wherever the histogram allows it."""
@@ -123,10 +124,7 @@ class Tail:
 
     def quantile(self, values: Floats, level: float) -> Floats:
         """A posterior quantile of the sum over people of `values`."""
-        totals = self._totals(values)
-        order = np.argsort(totals, axis=-1)
-        place = np.sum(np.cumsum(self.weights[order], axis=-1) < level, axis=-1, keepdims=True)
-        return np.take_along_axis(totals, np.take_along_axis(order, place, -1), -1)[..., 0]
+        return np.sort(self._totals(values), axis=-1)[..., int(level * _DRAWS)]
 
     def _near(self, clip: float) -> Floats:
         """Each length's weight in the count that comes with a score."""
@@ -139,15 +137,15 @@ class Tail:
 
     def given(self, counts: Sequence[tuple[float, Noisy]]) -> "Tail":
         """The tail after hearing the counts of rows near some clips."""
+        if not counts:
+            return self
         logs = np.zeros(_DRAWS)
         for clip, count in counts:
             foreseen = self._totals(self._near(clip))
             sds = np.hypot(count.noise_sd, _COUNT_ERROR * foreseen + 1)
             logs -= ((count.value - foreseen) / sds) ** 2 / 2 + np.log(sds)
-        weights = np.exp(logs - logs.max())
-        tail = replace(self, weights=weights / weights.sum())
-        if not counts:
-            return tail
+        totals = np.cumsum(np.exp(logs - logs.max()))
+        tail = replace(self, counts=self.counts[np.searchsorted(totals, totals[-1] * (np.arange(_DRAWS) + 0.5) / _DRAWS)])
         extra, sd = tail.surprise(*counts[-1])
         return replace(tail, unexplained=(counts[-1][0], max(extra - _UNEXPLAINED_SDS * sd, 0.0)))
 

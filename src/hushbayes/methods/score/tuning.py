@@ -17,7 +17,10 @@ class Tuning:
     search_share: float = 0.04  # the most for one round's score
     search_look_share: float = 0.006  # the most for one round's histogram of lengths
     search_blur: float = 0.2  # the noise wanted in a round's Jacobian, as a fraction of its eigenvalues
+    worst_blur: float = 0.7  # the most that is of any use
     search_reserve: float = 0.68  # the search ends before less than this is left
+    lost_curvature: float = 3.0  # a step takes every direction to have this times the share that was cut
+    level_floor: float = 0.15  # whitening takes a level to have at least this much of the curvature that its share implies
     whitened_rows: float = 25.0  # a direction that rests on fewer rows than this, over μ, is not fully whitened
 
     # The last stage.
@@ -26,17 +29,18 @@ class Tuning:
     early_portion: float = 0.22  # of what is left, for a pass that is not the last
     spread_portion: float = 0.04  # of each pass, for sigma or the dispersion
     free_noise: float = 0.02  # the clip is at least so wide that noise adds this fraction to the variance
-    blur_cost: float = 1.5  # the variance grows by this many times the square of the Jacobian's relative noise
+    blur_cost: float = 1.0  # an interval grows by this many times the square of the Jacobian's relative noise
     jacobian_shrinkage: float = 0.5  # the most of the Jacobian's noise that shrinking its eigenvalues may remove
 
     # The tail of the lengths. A slope is the log of the ratio of neighbouring bins' counts.
-    slope_memory: float = 0.8  # how much of a slope the next one keeps
+    slope_memory: float = 0.6  # how much of a slope the next one keeps
     slope_drift: float = 0.5  # how much steeper it then gets
-    slope_sd: float = 0.45
+    slope_sd: float = 0.5
     tail_end: float = 0.05  # the chance that a bin is the last
-    tail_quantile: float = 0.7  # of the length that a clip cuts off, which stands for it
+    tail_quantile: float = 0.6  # of the length that a clip cuts off, which stands for it
 
     # The bias that clipping gives the summed score, over the length that it cuts off.
+    search_coherence: float = 1.0  # when a search round's clip is chosen
     coherence: float = 0.5  # when the clip is chosen
     allowance: float = 0.45  # in the posterior
 
