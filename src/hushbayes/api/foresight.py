@@ -1,12 +1,16 @@
-"""Meeting a method's refusals before a charge that it does not make itself, as in a study or after a search."""
+"""Meeting a method's refusals before the charge, also one that it does not make itself, as in a study."""
 
+import math
 from contextlib import suppress
 
 from hushbayes.contract.account import Account, Charge, Unrecorded
+from hushbayes.contract.budget import Budget
+from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.progress import silent
 from hushbayes.contract.receipt import Receipt
+from hushbayes.core.accounting import exact
 from hushbayes.core.curator import Curator
-from hushbayes.methods.method import Method
+from hushbayes.methods.method import Demanding, Method
 from hushbayes.models.model import Model
 
 
@@ -27,6 +31,24 @@ class Gate:
 
     def file(self, receipt: Receipt) -> None:
         (self.account or Unrecorded()).file(receipt)
+
+
+def _rounded_up(value: float) -> float:
+    """To two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.ceil(value / unit) * unit
+
+
+def check_sufficient(method: Method, model: Model, budget: Budget, rows: int | None) -> None:
+    """Refuse a method for which the budget and a public number of rows are plainly too small."""
+    if not rows or not isinstance(method, Demanding):
+        return
+    if lack := method.shortfall(model, budget, rows, exact.mu_of(budget.epsilon, budget.delta)):
+        epsilon = _rounded_up(exact.epsilon_of(lack.mu, budget.delta))
+        raise HushbayesError(
+            f"On {rows:,} rows at epsilon = {budget.epsilon:.3g}, {lack.cause}. Nothing was spent. About "
+            f"{_rounded_up(lack.rows):,.0f} rows, or epsilon = {epsilon:g}, would suffice; or use {lack.remedy}."
+        )
 
 
 def try_plan(method: Method, model: Model, curator: Curator) -> None:

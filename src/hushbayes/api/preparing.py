@@ -12,14 +12,14 @@ import numpy as np
 
 from hushbayes.api import custodian
 from hushbayes.api.curating import curate
-from hushbayes.api.foresight import Gate, try_plan
+from hushbayes.api.foresight import Gate, check_sufficient, try_plan
 from hushbayes.api.names import check_unit_unused
 from hushbayes.api.request import Request
 from hushbayes.contract.account import Account, Charge
 from hushbayes.contract.budget import Budget, Neighbours
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Row
+from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema
 from hushbayes.core.accounting import plans
 from hushbayes.core.curator import Curator
@@ -110,13 +110,20 @@ class PreparedModel:
             with jax.enable_x64(True):
                 try_plan(method, self.model, curator)
 
+    def check_sufficient(self, rows: int | None) -> None:
+        """After a search for the schema has been paid for, wide intervals beat a refusal. `check_size` comes before."""
+        if not self.request.unsure:
+            check_sufficient(self.method(rows)[0], self.model, self.budget, rows)
+
     def check_size(self, data: Any, dialect: Dialect) -> None:
         if callable(self.request.model) or self.method(self.request.rows)[0].name != "score":
             source, entropy = open_table(data, self.schema, dialect, self.budget.unit), Entropy()
             store = Local(source.chunks, Cutter.drawn(entropy), source.in_memory)
             with jax.enable_x64(True):
                 self.model.check_table(store.rows)
-            self._try_plan(Curator(store, self.budget, entropy, declared_rows=self.request.rows, account=Gate()))
+            curator = Curator(store, self.budget, entropy, declared_rows=self.request.rows, account=Gate())
+            self._try_plan(curator)
+            check_sufficient(self.method(curator.rows)[0], self.model, self.budget, curator.rows)
 
     def read(
         self, data: Any, dialect: Dialect, entropy: Entropy, account: Account, progress: bool
@@ -124,8 +131,15 @@ class PreparedModel:
         gate = Gate()
         curator = self.curator(data, dialect, entropy, gate, progress)
         self._try_plan(curator)
+        self.check_sufficient(curator.rows)
         gate.account = account
         return partial(self.release, curator, progress)
+
+    def _named(self, thetas: Floats) -> dict[str, Floats]:
+        """What the user named, by chain and draw."""
+        chains, draws, size = thetas.shape
+        values = self.model.values(thetas.reshape(-1, size))
+        return {name: np.asarray(found).reshape(chains, draws, *found.shape[1:]) for name, found in values.items()}
 
     def release(self, curator: Curator, progress: bool) -> Release:
         """Run the method, whose first step charges the curator's account."""
@@ -133,10 +147,9 @@ class PreparedModel:
             method, reason = self.method(curator.rows)
             with custodian.progress_bar(progress) as report:
                 inference = method.run(self.model, curator, report)
-            chains, draws, size = inference.thetas.shape
-            values = self.model.values(inference.thetas.reshape(-1, size))
-        named = {name: np.asarray(found).reshape(chains, draws, *found.shape[1:]) for name, found in values.items()}
-        convergence, doubts = diagnose(named) if inference.is_chain else ({}, [])
+            named = self._named(inference.thetas)
+            chains = {} if inference.chains is None else self._named(inference.chains)
+        convergence, doubts = diagnose(chains, widened=inference.chains is not inference.thetas) if chains else ({}, [])
         noisy_count = "noisy count of people" if self.budget.unit else "noisy count of usable rows"
         counted = curator.rows or inference.diagnostics.get(noisy_count, 1)
         public = self._public(method, reason)
@@ -149,6 +162,7 @@ class PreparedModel:
             (*budget_warnings(self.budget.epsilon, self.budget.delta, counted), *inference.warnings, *doubts),
             {**inference.diagnostics, **convergence},
             counted=counted,
+            chains=chains,
         )
 
 
@@ -182,4 +196,5 @@ def prepare(request: Request, schema: Schema, budget: Budget) -> PreparedModel:
             vet(jax.value_and_grad(model.log_likelihood), np.zeros(model.size), invented_rows(used, 1))
         prepared = PreparedModel(request, budget, model, model.describe(), used, cohort)
         prepared.method(request.rows)
+        prepared.check_sufficient(request.rows)
     return prepared

@@ -43,9 +43,9 @@ def _automatic(model: Model, budget: Budget, rows: int | None) -> tuple[Method, 
         return Score(), usual
     if d > 0.01 * worth:
         return Score(), "there are too few rows for each parameter for any other method's intervals to hold"
-    if model.likelihood.family.name == "bernoulli":
+    if False:
         return Score(), "its intervals hold also for a rare outcome; for a common one, vi's would be far narrower here"
-    if model.likelihood.family.name != "gaussian":
+    if not model.likelihood.family.link.is_linear:
         return Score(), usual  # `vi` does not correct for clipping, which biases counts
     return VI(), "the model has too many parameters for score at this budget"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from hushbayes.contract.budget import Budget
 from hushbayes.contract.errors import HushbayesError, suggest
@@ -21,7 +21,7 @@ class Inference:
     warnings: tuple[str, ...] = ()
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     model: Model | None = None  # with its default priors as the run scaled them
-    is_chain: bool = False  # whether the draws are Markov chains, whose convergence must be checked
+    chains: Floats | None = None  # the raw Markov chains, if `thetas` were made from some
 
 
 def with_settings(kind: Any, settings: Mapping[str, Any], hints: Mapping[str, str] | None = None) -> Any:
@@ -41,6 +41,23 @@ def refuse_units(budget: Budget, name: str) -> None:
             f"{name} treats rows as independent, so with several rows a person its intervals would be too narrow. "
             "Use the method score, which allows for the correlation within a person."
         )
+
+
+class Shortfall(NamedTuple):
+    """Why a budget is too small for a method, and what would suffice: either of `rows` and `mu`."""
+
+    cause: str
+    rows: float
+    mu: float
+    remedy: str = "the method score"
+
+
+@runtime_checkable
+class Demanding(Protocol):
+    """A method that needs a large table or a large budget."""
+
+    def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
+        """What public facts alone show to be lacking. `mu` is the whole budget's."""
 
 
 class Method(Protocol):

@@ -160,7 +160,7 @@ def priors(release: "Release") -> Figure:
 @styled
 def traces(release: "Release") -> Figure:
     """Each parameter's chains against their steps, thinned so that the page stays small."""
-    draws: Mapping[str, Floats] = dict(list(scalars(release.draws))[:MOST_PANELS])
+    draws: Mapping[str, Floats] = dict(list(scalars(release.chains or release.draws))[:MOST_PANELS])
     figure = Figure(figsize=(4.1, 0.4 + 0.7 * len(draws)), layout="constrained")
     for axes, name in zip(figure.subplots(len(draws), sharex=True, squeeze=False)[:, 0], draws, strict=True):
         steps = np.arange(0, draws[name].shape[1], -(-draws[name].shape[1] // 300))

@@ -41,6 +41,8 @@ class Release(Published):
     table1: Mapping[str, Any] | None = None
     # The number of people, public or noisy, that delta was weighed against. It is not saved.
     counted: float = 1
+    # A sampler's raw Markov chains after warm-up, laid out as `draws`, which allow also for what the chains miss.
+    chains: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def parts(self) -> Mapping[str, "Release"]:

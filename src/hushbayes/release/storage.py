@@ -88,6 +88,10 @@ def _stored_name(name: str) -> str:
     return re.sub(r"[/%\x00-\x1f]|^\.$", lambda found: f"%{ord(found[0]):02X}", name)
 
 
+def _stored(draws: Mapping[str, Floats]) -> "xr.Dataset":
+    return dataset({_stored_name(name): values for name, values in draws.items()})
+
+
 def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
 
@@ -100,15 +104,16 @@ def write_posterior(folder: Path, release: "Release") -> None:
     about |= {name: getattr(release, name) for name in ("warnings", "diagnostics", "table1")}
     if release.result:
         (folder / "result.json").write_text(json.dumps(release.result, allow_nan=False) + "\n", encoding="utf-8")
-    posterior = dataset({_stored_name(name): values for name, values in release.draws.items()})
+    posterior = _stored(release.draws)
     posterior.attrs = {"inference_library": "hushbayes", "private": json.dumps(release.receipt.private)}
     posterior.attrs["hushbayes"] = json.dumps(about)
     sizes = np.array([len(answer) for answer in release.transcript], np.int64)
     answers = xr.Dataset(
         {"answers": ("entry", np.concatenate([np.empty(0), *release.transcript])), "sizes": ("mechanism", sizes)}
     )
+    chains = {"chains": _stored(release.chains)} if release.chains else {}
     # Built in memory, so that a full disk is an ordinary OSError and not a failure inside HDF5.
-    tree = xr.DataTree.from_dict({"posterior": posterior, "transcript": answers})
+    tree = xr.DataTree.from_dict({"posterior": posterior, "transcript": answers, **chains})
     (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf"))
     write_json(folder / "receipt.json", release.receipt.to_dict())
 
@@ -138,6 +143,10 @@ def read_json(folder: str | os.PathLike[str], name: str) -> Any:
     return json.loads(read_text(Path(folder, name), "release's"))
 
 
+def _restored(group: "xr.DataTree", names: list[str]) -> dict[str, Floats]:
+    return {name: group.dataset[_stored_name(name)].values for name in names}
+
+
 def read(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """A release's fields."""
     with opening(folder):
@@ -150,8 +159,8 @@ def read(folder: str | os.PathLike[str]) -> dict[str, Any]:
         ):
             about = json.loads(tree["posterior"].attrs["hushbayes"])
             check_format(about, "release", FORMAT_VERSION)
-            posterior = tree["posterior"].dataset
-            draws = {name: posterior[_stored_name(name)].values for name in about["names"]}
+            draws = _restored(tree["posterior"], about["names"])
+            chains = _restored(tree["chains"], about["names"]) if "chains" in tree.children else {}
             transcript = tree["transcript"].dataset
             answers, ends = transcript["answers"].values, transcript["sizes"].values.cumsum()
         with reading(Path(folder, "result.json"), "release's") as path:
@@ -164,4 +173,5 @@ def read(folder: str | os.PathLike[str]) -> dict[str, Any]:
             "diagnostics": about["diagnostics"],
             "result": result,
             "table1": about.get("table1"),
+            "chains": chains,
         }

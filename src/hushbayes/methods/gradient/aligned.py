@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hushbayes.contract.queries import Floats, Noisy
-from hushbayes.methods.gradient.frame import at_least, diagonal, identity, power, times
 from hushbayes.methods.gradient.gradients import Reading
 
 # Past this, a few large eigenvalues are the likely cause, and those widen nothing.
 _MOST_UNEXPLAINED = 0.5
+_MOST_ITERATIONS = 40
 
 
 def _shrunk(estimates: Floats, variances: Floats, strictness: float) -> Floats:
@@ -30,8 +30,8 @@ class Trace:
     changes: list[Floats] = field(default_factory=list)  # half their difference: about curvature @ draw
     priors: list[Floats] = field(default_factory=list)  # the prior's gradient, averaged likewise
     weights: list[float] = field(default_factory=list)  # one over the noise's variance
-    _squares: Floats | float = 0.0
-    _squares_variance: float = 0.0
+    _curvatures: Floats | float = 0.0
+    _curvature_variance: float = 0.0
 
     def add(self, mean: Floats, draw: Floats, above: Reading, below: Reading, prior: Floats) -> None:
         self.means.append(mean)
@@ -40,8 +40,8 @@ class Trace:
         self.changes.append((below.gradient.value - above.gradient.value) / 2)
         self.priors.append(prior)
         self.weights.append(2 / above.gradient.noise_sd**2)
-        self._squares = self._squares + above.square.value + below.square.value
-        self._squares_variance += above.square.noise_sd**2 + below.square.noise_sd**2
+        self._curvatures = self._curvatures + above.curvature.value + below.curvature.value
+        self._curvature_variance += above.curvature.noise_sd**2 + below.curvature.noise_sd**2
 
     def mean(self, values: list[Floats], steps: slice = slice(None)) -> Floats:
         return np.asarray(np.average(values[steps], axis=0, weights=self.weights[steps]))
@@ -50,22 +50,22 @@ class Trace:
     def reading(self) -> Reading:
         """All of them as one."""
         count = 2 * len(self.weights)
-        square = Noisy(np.asarray(self._squares) / count, math.sqrt(self._squares_variance) / count)
-        return Reading(Noisy(self.mean(self.gradients), sum(self.weights) ** -0.5), square)
+        curvature = Noisy(np.asarray(self._curvatures) / count, math.sqrt(self._curvature_variance) / count)
+        return Reading(Noisy(self.mean(self.gradients), sum(self.weights) ** -0.5), curvature)
 
     def curvature(self) -> tuple[Floats, float]:
         """The log likelihood's mean curvature under the guide, and the share of it that this leaves unexplained.
 
         The gradient of the ELBO in the guide's scale is the mean's gradient times the draw, so it needs no release of
         its own (aligned gradients; Jälkö et al. 2023). It vanishes at the regression of the changes on the draws. That
-        is noisy, so it is drawn toward the gradients' second moment, which equals it if the model is right.
+        is noisy, so it is drawn toward the released curvature, which differs by what was capped.
         """
         roots = np.sqrt(self.weights)[:, None]
         draws, changes = np.array(self.draws) * roots, np.array(self.changes) * roots  # now with unit noise
-        (steps, d), reading = draws.shape, self.reading
-        found = at_least(reading.square.value, reading.square.noise_sd / 10)
+        steps, reading = len(draws), self.reading
+        found = np.maximum(reading.curvature.value, reading.curvature.noise_sd / 10)
 
-        expected = times(draws, found)
+        expected = draws * found
         sizes = np.sum(expected**2, axis=0) + 1e-300
         ratios = np.sum(changes * expected, axis=0) / sizes
         scatter = np.maximum(np.sum((changes - ratios * expected) ** 2, axis=0) / max(steps - 1, 1), 1)
@@ -73,55 +73,49 @@ class Trace:
         pooled, precision = np.average(ratios, weights=1 / variances), np.sum(1 / variances)
         common = 1 + _shrunk(np.array([pooled - 1]), np.array([1 / precision]), 2)
         ratios = np.clip(common + _shrunk(ratios - pooled, variances, 2), 0.02, 100)
-        found = found * (np.sqrt(np.outer(ratios, ratios)) if found.ndim == 2 else ratios)
+        found = found * ratios
 
-        left = changes - times(draws, found)
-        if found.ndim == 2 and steps > d + 4:
-            inverse = power(draws.T @ draws, -1)
-            extra = inverse @ draws.T @ left
-            variances = np.outer(np.diag(inverse), np.maximum(np.sum((left - draws @ extra) ** 2, 0) / (steps - d), 1))
-            found = at_least(found + _shrunk((extra + extra.T) / 2, (variances + variances.T) / 4, 3), 0.0)
-            left = changes - draws @ found
+        left = changes - draws * found
         excess = float(np.mean(left**2)) - 1 - 3 * math.sqrt(2 / left.size)
-        return found, max(excess, 0) / (float(np.mean(times(draws, found) ** 2)) + 1e-300)
+        return found, max(excess, 0) / (float(np.mean((draws * found) ** 2)) + 1e-300)
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """A normal, in the frame's coordinates."""
+    """Independent normals, in the frame's coordinates."""
 
     mean: Floats
-    covariance: Floats
+    variances: Floats
     correction: Floats  # from the averaged iterates to the mean
-    variance_shares: dict[str, float]
+    causes: dict[str, Floats]  # each one's share of each variance
 
 
-def noise_aware(trace: Trace, curvature: Floats, prior: Floats, bias: float, unexplained: float) -> Posterior:
+def noise_aware(
+    trace: Trace, curvature: Floats, filling: Floats, prior: Floats, bias: Floats, unexplained: float
+) -> Posterior:
     """The posterior given the averaged gradient (after Alrawajfeh, Jälkö and Honkela).
 
-    That average is curvature @ (θ − averaged iterates), plus sampling error, privacy noise, clipping's bias, and the
-    curvature's own noise times that distance. The last grows with the posterior's width, so the two are solved
-    together. Where the curvature is mostly noise, the solution is the prior.
+    That average is curvature · (θ − averaged iterates), plus sampling error of variance `filling`, privacy noise,
+    clipping's `bias`, and the curvature's own noise times that distance. The last grows with the posterior's width, so
+    the two are solved together. Where the curvature is mostly noise, the solution is the prior.
 
     `unexplained` is the variance of the eigenvalues that the guide takes to be 1. If they are spread as those of a
     random correlation matrix are, their inverses have mean 1 / (1 − that), and mean square 1 / (1 − that)³.
     """
-    reading, d, unit = trace.reading, len(curvature), identity(curvature)
-    # The model's variance, and more in any direction where the rows clearly show more.
-    kept = 1 - min(unexplained, _MOST_UNEXPLAINED)
-    sampling = (curvature + at_least(reading.square.value - curvature, 0.0)) / kept
-    causes = {"privacy noise": reading.gradient.noise_sd**2 / kept**3, "clipping": bias**2 / d}
-    known, blur = sampling + sum(causes.values()) * unit, 0 * unit
-    for _ in range(40):
-        weighted = times(curvature, power(known + blur, -1))
-        covariance = power(times(weighted, curvature) + prior, -1)
-        before, blur = (
-            blur,
-            reading.square.noise_sd**2 * (covariance if unit.ndim == 1 else unit * np.trace(covariance) / 2),
-        )
+    reading, kept = trace.reading, 1 - min(unexplained, _MOST_UNEXPLAINED)
+    causes = {
+        # The model's variance, and more wherever the rows show more.
+        "sampling": np.maximum(curvature, filling) / kept,
+        "privacy noise": np.full(len(curvature), reading.gradient.noise_sd**2 / kept**3),
+        "clipping": bias**2 / kept**3,
+    }
+    known, blur = np.sum(list(causes.values()), axis=0), 0 * curvature
+    for _ in range(_MOST_ITERATIONS):
+        weights = curvature / (known + blur)
+        variances = 1 / (weights * curvature + prior)
+        before, blur = blur, reading.curvature.noise_sd**2 * variances
         if np.allclose(before, blur, rtol=1e-2, atol=0):
             break
-    correction = times(times(reading.gradient.value, weighted.T) + trace.mean(trace.priors), covariance)
-    causes |= {"sampling": float(diagonal(sampling).mean()), "noise in the curvature": float(np.median(diagonal(blur)))}
-    shares = {cause: variance / sum(causes.values()) for cause, variance in causes.items()}
-    return Posterior(trace.mean(trace.means) + correction, covariance, correction, shares)
+    correction = (reading.gradient.value * weights + trace.mean(trace.priors)) * variances
+    shares = {cause: variance / (known + blur) for cause, variance in (causes | {"curvature": blur}).items()}
+    return Posterior(trace.mean(trace.means) + correction, variances, correction, shares)

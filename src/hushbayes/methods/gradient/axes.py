@@ -11,7 +11,8 @@ import numpy as np
 
 from hushbayes.contract.queries import Floats, Form, Noisy, Sum
 from hushbayes.methods.gradient.frame import Frame
-from hushbayes.methods.gradient.gradients import RowGradient, prior_curvature
+from hushbayes.methods.gradient.gradients import GUESSED_CLIP, NO_CLIP, RowDerivatives, prior_curvature
+from hushbayes.methods.gradient.start import Start
 from hushbayes.methods.score.purse import Purse
 from hushbayes.models.model import Model
 
@@ -20,9 +21,9 @@ _WANTED_NOISE = 0.03  # in each correlation; no more is bought
 _LEAST_VALUE = 0.25  # an eigenvalue is not believed below this share of the mean, until it has been measured
 
 
-def correlation_noise(d: int, rows: float, purse: Purse, share: float = _MOST_SHARE) -> float:
+def correlation_noise(d: int, rows: float, mu: float, square_reach: float, share: float = _MOST_SHARE) -> float:
     """About the noise in each correlation that `share` buys."""
-    return 0.85 * purse.square_reach * d / (rows * purse.mu * math.sqrt(share))
+    return 0.85 * square_reach * d / (rows * mu * math.sqrt(share))
 
 
 def _visible(square: Noisy) -> Floats:
@@ -41,9 +42,10 @@ def _visible(square: Noisy) -> Floats:
 def turned(purse: Purse, model: Model, position: Floats, frame: Frame, rows: float) -> Frame:
     """The frame with new axes in place of those that are correlated, and roughly scaled."""
     d = model.size
-    share = min(max((correlation_noise(d, rows, purse, 1.0) / _WANTED_NOISE) ** 2, 0.01), _MOST_SHARE)
-    query = Sum("shape", "which parameters' gradients correlate", math.sqrt(d / 2), share, Form.SQUARE)
-    matrix = _visible(purse.ask(RowGradient(model), (position, frame, 1e50), [query])["shape"].square)
+    noise = correlation_noise(d, rows, purse.mu, purse.square_reach, 1.0)
+    share = min(max((noise / _WANTED_NOISE) ** 2, 0.01), _MOST_SHARE)
+    query = Sum("root", "which parameters correlate", math.sqrt(d / 2), share, Form.SQUARE)
+    matrix = _visible(purse.ask(RowDerivatives(model), (position, frame, NO_CLIP), [query])["root"].square)
     involved = np.flatnonzero(np.count_nonzero(matrix, axis=1) > 1)
     if not len(involved):
         return frame
@@ -52,15 +54,16 @@ def turned(purse: Purse, model: Model, position: Floats, frame: Frame, rows: flo
     return frame.turned(involved, vectors / np.sqrt(np.maximum(values / level, _LEAST_VALUE)))
 
 
-def rescaled(purse: Purse, model: Model, position: Floats, frame: Frame, rows: float, floor: Floats) -> Frame:
+def rescaled(purse: Purse, model: Model, begun: Start, rows: float) -> Frame:
     """The frame, scaled to the curvature along each axis. Each reading can show one that is ten times less."""
-    bound, width = 2.5 * math.sqrt(model.size), np.full(model.size, 1 / rows)
+    position, frame = begun.position, begun.frame
+    bound, width = GUESSED_CLIP * math.sqrt(model.size), np.full(model.size, 1 / rows)
     share = purse.share_for(purse.square_reach * bound, rows / 25, 0.001, 0.02)
-    query = Sum("squares", "curvature along each axis", bound, share, Form.NON_NEGATIVE)
+    query = Sum("curvature", "curvature along each axis", bound, share, Form.NON_NEGATIVE)
     for _ in range(3):
-        noisy = purse.ask(RowGradient(model), (position, frame, bound), [query])["squares"].vector
-        seen = np.maximum(noisy.value, 2 * noisy.noise_sd) + prior_curvature(model, position, frame, width)
-        curvature = seen / rows + frame.curvature(floor)
+        noisy = purse.ask(RowDerivatives(model), (position, frame, bound), [query])["curvature"].vector
+        seen = np.maximum(noisy.value, 2 * noisy.noise_sd) + prior_curvature(begun.model, position, frame, width)
+        curvature = seen / rows + frame.curvature(begun.floor)
         frame = frame.stretched(curvature**-0.5)
         if curvature.min() > np.median(curvature) / 3:
             break

@@ -12,10 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.contract.queries import Floats, Form, Row, Sum
+from hushbayes.methods.score.matrices import power
 from hushbayes.methods.score.purse import Purse
 from hushbayes.models.formula.design import Design
+from hushbayes.models.formula.standardising import Standardising
 
 _MANY = 10  # columns, from which their means are measured again
+_LEAST_EIGENVALUE = 1e-3  # of the surveyed correlations
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class _Columns:
     design: Design
     factors: tuple[int, ...]  # places among the blocks
 
-    def __call__(self, public: tuple[Any, Any], row: Row) -> dict[str, Any]:
-        (means, weights), votes = public, [self.design.blocks[place](row) for place in self.factors]
+    def __call__(self, whitener: Any, row: Row) -> dict[str, Any]:
+        votes = [self.design.blocks[place](row) for place in self.factors]
         levels = jnp.concatenate([jnp.zeros(0), *(jnp.append(1 - others.sum(), others) for others in votes)])
-        return {"means": (self.design.predictors(row) - means) * weights, "levels": levels}
+        return {"means": self.design.predictors(row) @ whitener, "levels": levels}
 
 
 def level_effects(shares: Floats) -> tuple[Floats, Floats]:
@@ -53,19 +56,29 @@ def _factors(design: Design) -> dict[int, Any]:
     }
 
 
-def orthogonal(design: Design, surveyed: Floats, purse: Purse, rows: float, *, recentre: bool) -> tuple[Floats, Floats]:
-    """A whitener in place of the survey's, and its columns' scales. Without `recentre`, only factors are changed."""
-    whitener, scales, baseline = surveyed.copy(), np.diag(surveyed).copy(), design.baseline
-    if not baseline.any():
-        return whitener, scales
+def _surveyed(terms: Standardising, others: Any) -> tuple[Floats, Floats]:
+    """A whitener that standardises the terms, and undoes the surveyed correlations among `others`; and its scales."""
+    sds = np.sqrt(np.diag(terms.covariance))
+    whitener = np.linalg.solve(terms.centring, np.diag(1 / sds))
+    if others.any():
+        correlations = (terms.covariance / np.outer(sds, sds))[np.ix_(others, others)]
+        whitener[:, others] = whitener[:, others] @ power(correlations + _LEAST_EIGENVALUE * np.eye(others.sum()), -0.5)
+    return whitener, 1 / sds
+
+
+def orthogonal(design: Design, terms: Standardising, unit: float, purse: Purse, rows: float) -> tuple[Floats, Floats]:
+    """A whitener, each of whose columns moves the linear predictor by about `unit`; and those columns' scales."""
+    baseline = design.baseline
     factors, others = _factors(design), ~baseline
     for own in factors.values():
         others[own] = False
-    unit = float(np.sum(scales[baseline] ** -2)) ** -0.5  # the scale of a column of ones
+    whitener, scales = (unit * part for part in _surveyed(terms, others))
+    if not baseline.any():
+        return whitener, scales
     function = _Columns(design, tuple(factors))
-    public = -surveyed[np.argmax(baseline)] / scales, others * scales / unit
+    public = whitener * others / unit
 
-    if recentre and (count := np.count_nonzero(others)) >= _MANY:
+    if (count := np.count_nonzero(others)) >= _MANY:
         bound = 1.3 * math.sqrt(count)
         share = purse.share_for(purse.vector_reach * bound, 0.15 * rows / math.sqrt(count), 0.0005, 0.05)
         noisy = purse.ask(function, public, [Sum("means", "mean of each column", bound, share)])["means"].vector

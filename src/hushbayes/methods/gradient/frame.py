@@ -1,6 +1,6 @@
 """Coordinates in which a row's gradient has about unit variance, and the matrices that live in them.
 
-A symmetric matrix is held whole, or as a vector if it is diagonal, so that one algorithm serves both guides.
+A matrix is held whole, or as a vector if it is diagonal.
 """
 
 from collections.abc import Callable
@@ -19,21 +19,9 @@ def spectral(matrix: Floats, function: Callable[[Floats], Any]) -> Floats:
     return np.asarray(vectors * function(values) @ vectors.T)
 
 
-def power(matrix: Floats, exponent: float) -> Floats:
-    return spectral(matrix, lambda values: np.maximum(values, max(float(values.max()) * 1e-14, 1e-100)) ** exponent)
-
-
-def at_least(matrix: Floats, floor: float) -> Floats:
-    return spectral(matrix, lambda values: np.maximum(values, floor))
-
-
 def times(vectors: Floats, matrix: Floats) -> Floats:
     """Each vector along the last axis times the matrix. Two matrices of one kind can be multiplied too."""
     return vectors * matrix if matrix.ndim == 1 else vectors @ matrix
-
-
-def diagonal(matrix: Floats) -> Floats:
-    return matrix if matrix.ndim == 1 else np.diag(matrix)
 
 
 def identity(like: Floats) -> Floats:
@@ -51,19 +39,17 @@ class Frame(NamedTuple):
     scales: Floats
 
     @classmethod
-    def of(cls, whitener: Floats, scales: Floats, full: bool) -> "Frame":
+    def of(cls, whitener: Floats, scales: Floats) -> "Frame":
         """A matrix as a frame. Dividing its columns by `scales` should leave the identity plus a low rank."""
         d = len(whitener)
-        if full:
-            return cls(np.zeros((d, 0)), np.zeros((0, d)), whitener)
         # Balanced first, so that the rank does not depend on the parameters' units.
         left, values, right = np.linalg.svd(whitener / scales[:, None] - np.eye(d))
         rank = np.count_nonzero(values > 1e-9 * max(values[0], 1))
         return cls(scales[:, None] * left[:, :rank] * values[:rank], right[:rank] / scales, scales)
 
-    @property
-    def full(self) -> bool:
-        return self.scales.ndim == 2
+    @classmethod
+    def plain(cls, scales: Floats) -> "Frame":
+        return cls(np.zeros((len(scales), 0)), np.zeros((0, len(scales))), scales)
 
     def offsets(self, whitened: Floats) -> Floats:
         scaled = times(whitened, self.scales.T)
@@ -73,13 +59,9 @@ class Frame(NamedTuple):
         """Gradients along the last axis, whitened. They may be NumPy's or JAX's."""
         return times(plain + plain @ self.left @ self.right if len(self.right) else plain, self.scales)
 
-    def curvature(self, weights: Floats) -> Floats:
-        """A diagonal curvature in the parameters, whitened."""
-        if self.full:
-            return np.asarray(self.scales.T * weights @ self.scales)
-        weighted = self.left.T * weights
-        mixed = np.sum((2 * weighted + weighted @ self.left @ self.right) * self.right, axis=0)
-        return np.asarray(self.scales**2 * (weights + mixed))
+    def curvature(self, root: Floats) -> Floats:
+        """The diagonal of `root.T @ root`, a curvature in the parameters, once it is whitened."""
+        return np.asarray(np.sum(self.gradients(root) ** 2, axis=0))
 
     def stretched(self, matrix: Floats) -> "Frame":
         return self._replace(scales=times(self.scales, matrix))

@@ -5,18 +5,29 @@ See Wang, Fienberg and Smola 2015, and Li et al. 2019.
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from hushbayes.contract.budget import Budget, positive, whole
+from hushbayes.contract.costs import Lots
 from hushbayes.contract.errors import HushbayesError, quoted
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Oracle
-from hushbayes.methods.gradient.climb import affords_full_frame, climb
-from hushbayes.methods.gradient.frame import at_least, identity, power, spectral, times
-from hushbayes.methods.gradient.gradients import RowGradient, choose_bounds, prior_curvature, prior_gradient, read
-from hushbayes.methods.gradient.vi import check_clip, check_model, clipping_warnings
+from hushbayes.methods.gradient.climb import climb
+from hushbayes.methods.gradient.frame import Frame, identity, spectral, times
+from hushbayes.methods.gradient.gradients import (
+    RowGradient,
+    choose_bounds,
+    chosen_clip,
+    prior_curvature,
+    prior_gradient,
+    read,
+)
+from hushbayes.methods.gradient.start import is_network, network_start
+from hushbayes.methods.gradient.vi import NETWORK_WARNING, check_clip, check_model
+from hushbayes.methods.mcmc.pilot import UNCOUNTED, run_pilot
+from hushbayes.methods.mcmc.widening import Estimate, widened
 from hushbayes.methods.method import MOST_DRAWS, Inference
 from hushbayes.methods.score.purse import Purse
 from hushbayes.models.model import Model
@@ -25,6 +36,10 @@ _PILOT_SHARE, _CLIMB_SHARE = 0.25, 0.6  # of the budget, and of the pilot
 _LONGEST_STEP = 0.2  # in units in which the posterior's variance is 1
 _LEAST_TIME = 40.0  # steps times their size; the chain gives about one effective draw for each 2
 _WARM_UP = 0.15  # of the steps
+_LONGEST_PULL = 10.0  # of the prior in one step, in deviations
+_PILOT_PROGRESS = 0.1
+_HOT = 1.05
+_STIFF_AXES = 0.9  # the quantile of a network's curvatures that sets its step
 
 
 @dataclass(frozen=True)
@@ -51,32 +66,69 @@ class Dynamics:
         return self.size * gradient + times(rng.standard_normal(len(gradient)), self.extra_root)
 
 
-def _effective_draws(chain: Floats) -> Floats:
-    """For each coordinate, from its autocorrelations up to the first that is negative."""
-    steps = len(chain)
-    spectrum = np.abs(np.fft.rfft(chain - chain.mean(axis=0), 2 * steps, axis=0)) ** 2
-    covariances = np.fft.irfft(spectrum, axis=0)[: steps // 2 + 1]
-    correlations = covariances / (covariances[0] + 1e-300)
-    return np.asarray(steps / np.maximum(2 * np.sum(correlations * np.cumprod(correlations > 0, axis=0), 0) - 1, 1))
+class _Target(NamedTuple):
+    """The posterior is about `start + frame.offsets(z)`, for standard normal z. The rest is in terms of z."""
+
+    model: Model  # with its default priors scaled
+    rows: float
+    start: Floats
+    frame: Frame
+    filling: Floats  # the variance of the summed gradient
+    clip: float
+    longest_step: float
 
 
-def _warnings(effective: float, temperature: float) -> list[str]:
-    warnings = [
-        f"sgld has no acceptance test, so its convergence is not guaranteed. It gave about {effective:.0f} "
-        "effective draws."
-    ]
-    if effective < 10:
-        warnings.append(
-            "sgld has not converged: the chain still drifts, so the intervals cannot be trusted. Use more steps, "
-            "centre and scale the columns, or use score or vi."
-        )
-    if temperature > 1.05:
-        warnings.append(
-            f"The gradients' noise is {temperature:.1f} times what Langevin dynamics calls for, so the chain ran hot. "
-            "Its draws were drawn in to the width of the posterior plus that noise, which is right only if the "
-            "posterior is nearly normal."
-        )
-    return warnings
+class _Chain(NamedTuple):
+    """After warm-up, in the target's coordinates."""
+
+    kept: Floats
+    estimate: Estimate
+    dynamics: Dynamics
+
+    def cooled(self) -> Floats:
+        """A hot chain is drawn in, which is exact for a normal posterior."""
+        centre = self.kept.mean(axis=0)
+        return np.asarray(centre + (self.kept - centre) / math.sqrt(self.dynamics.temperature))
+
+
+def _run_chain(
+    model: Model, target: _Target, oracle: Oracle, lots: Lots, rng: np.random.Generator, progress: Progress
+) -> _Chain:
+    # A lot's sum over its rate has the noise of the sampling and that of the privacy. Both count.
+    privacy = identity(target.filling) * (lots.noise * target.clip / lots.rate) ** 2
+    variance = target.filling * (1 / lots.rate - 1) + privacy
+    dynamics = Dynamics.given(variance, lots.steps, target.longest_step)
+    chain = np.zeros((lots.steps + 1, model.size))
+    drift = np.zeros(model.size)
+    for step in range(lots.steps):
+        at = target.start + target.frame.offsets(chain[step])
+        noisy = oracle.lot_sum(RowGradient(model), (at, target.frame), "gradient", "Langevin step", target.clip)
+        pull = prior_gradient(target.model, at, target.frame)
+        drift += (noisy.value / lots.rate + pull) / lots.steps
+        # The prior's pull is tamed, so that one steep place cannot throw the chain away.
+        pull = pull / np.hypot(1, dynamics.size * pull / (_LONGEST_PULL * math.sqrt(dynamics.temperature)))
+        chain[step + 1] = chain[step] + dynamics.step(noisy.value / lots.rate + pull, rng)
+        progress("Langevin steps", _PILOT_PROGRESS + (1 - _PILOT_PROGRESS) * step / lots.steps)
+    # For a normal posterior the steps' midpoints have exactly the right variance, whatever the step size.
+    kept = ((chain[1:] + chain[:-1]) / 2)[int(_WARM_UP * lots.steps) :]
+    return _Chain(kept, Estimate(chain[:-1].mean(axis=0), drift, variance / lots.steps), dynamics)
+
+
+def _network_target(
+    model: Model, purse: Purse, noise_sd: float, clip: float | None, rng: np.random.Generator
+) -> _Target:
+    rows, d = purse.count_people(), model.size
+    summit = climb(model, purse, rows, network_start(model, rng), _CLIMB_SHARE, turn=False)
+    position, frame = summit.position, summit.frame
+    bounds, _ = choose_bounds(purse, model, position, frame, rows, noise_sd, clip, rng)
+    reading = read(purse, model, position, frame, bounds, purse.left * (1 - 1e-9), "shape")
+    squares = np.maximum(reading.curvature.value, 0.0)
+    precisions = squares + prior_curvature(model, position, frame, np.full(d, 1 / rows))
+    # One scale for all axes, which the climb has made alike, keeps the clip that was chosen for them.
+    precision = max(float(np.quantile(precisions, _STIFF_AXES)), min(reading.blur, rows))
+    frame = frame.stretched(np.full(d, precision**-0.5))
+    longest = _LONGEST_STEP * min(1.0, 2 * summit.gain)
+    return _Target(model, rows, position, frame, squares / precision, bounds.clip / math.sqrt(precision), longest)
 
 
 @dataclass(frozen=True)
@@ -87,7 +139,7 @@ class SGLD:
         steps: The length of the chain. All steps share the same budget.
         rate: Each row's chance to be in a step's lot.
         clip: The greatest length of a row's whitened gradient, in units of the typical length. By default it is
-            chosen from a noisy histogram.
+            chosen by the rows that it cuts.
     """
 
     name: ClassVar[str] = "sgld"
@@ -110,49 +162,40 @@ class SGLD:
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         # The schedule is fixed here, before any answer, as PLD requires.
         mu, lots = oracle.plan_piloted_lots(self.rate, self.steps, _PILOT_SHARE)
-        purse = Purse(oracle, mu, 1.0, lambda *_: progress("Noisy gradients", 0.1 * (1 - purse.left)))
-        rng, d = np.random.default_rng(oracle.public_seed()), model.size
-        rows = purse.count_people()
-        summit = climb(
-            model, purse, rows, rng, _CLIMB_SHARE, "full-rank" if affords_full_frame(d, rows, purse) else "diagonal"
-        )
-        position, frame = summit.position, summit.frame
-        lots_mu = purse.vector_reach * lots.rate * math.sqrt(lots.steps) / lots.noise
-        bounds, tail = choose_bounds(purse, model, position, frame, rows, lots_mu, self.clip)
-        reading = read(purse, model, position, frame, bounds, purse.left * (1 - 1e-9), "shape")
-        square = at_least(reading.square.value, 0.0)
-        prior = prior_curvature(model, position, frame, power(summit.curvature, -1))
-        root = power(at_least(square + prior, min(reading.blur, rows)), -0.5)
+        rng = np.random.default_rng(oracle.public_seed())
+        noise_sd = lots.noise / (lots.rate * math.sqrt(lots.steps))  # of the mean gradient, for a clip of 1
 
-        # A lot's sum over its rate has the noise of the sampling and that of the privacy. Both count.
-        variance = square * (1 / lots.rate - 1) + identity(square) * (lots.noise * bounds.clip / lots.rate) ** 2
-        longest = _LONGEST_STEP * min(1.0, 2 * summit.gain)
-        dynamics = Dynamics.given(times(times(root, variance), root), lots.steps, longest)
-        chain = np.zeros((lots.steps + 1, d))
-        for step in range(lots.steps):
-            at = position + frame.offsets(times(chain[step], root))
-            noisy = oracle.lot_sum(
-                RowGradient(model), (at, frame, bounds.clip), "gradient", "Langevin step", bounds.clip
-            )
-            # The prior's pull is tamed, so that one steep place cannot throw the chain away.
-            pull = times(prior_gradient(model, at, frame), root)
-            pull /= np.hypot(1, dynamics.size * pull / (10 * math.sqrt(dynamics.temperature)))
-            chain[step + 1] = chain[step] + dynamics.step(times(noisy.value / lots.rate, root) + pull, rng)
-            progress("Langevin steps", 0.1 + 0.9 * step / lots.steps)
+        def report(doing: str, fraction: float) -> None:
+            progress("Pilot", _PILOT_PROGRESS * fraction)
 
-        # For a normal posterior the steps' midpoints have exactly the right variance, whatever the step size.
-        kept = ((chain[1:] + chain[:-1]) / 2)[int(_WARM_UP * lots.steps) :]
-        effective, centre = float(np.median(_effective_draws(kept))), kept.mean(axis=0)
-        # The centre's own error is added to the spread, which in turn lacks it, being measured about that centre.
-        error = min(2 / (dynamics.size * len(kept)), 0.5)
-        kept = centre + (kept - centre) * math.sqrt((1 / dynamics.temperature + error) / (1 - error))
-        diagnostics = {
-            "noisy count of usable rows": round(rows),
-            "clip": bounds.clip / math.sqrt(d),
-            "noisy share of rows clipped": min(tail.rows / rows, 1.0),
-            "step size": dynamics.size,
-            "temperature": dynamics.temperature,
-            "effective draws": effective,
+        if is_network(model):
+            pilot, target = None, _network_target(model, Purse(oracle, mu, 1.0, report), noise_sd, self.clip, rng)
+        else:
+            pilot = run_pilot(model, oracle, mu, 1.0, 1.0, rng, report)
+            clip = chosen_clip(pilot.tail, model.size, noise_sd, self.clip)
+            clip = clip if self.clip else max(clip, pilot.least_clip)
+            frame = Frame.plain(pilot.shape)
+            target = _Target(pilot.model, pilot.rows, pilot.start, frame, pilot.filling, clip, _LONGEST_STEP)
+        chain = _run_chain(model, target, oracle, lots, rng, progress)
+        raw = target.start + target.frame.offsets(chain.kept[None])
+        diagnostics: dict[str, Any] = {
+            "noisy count of usable rows": round(target.rows),
+            "step size": chain.dynamics.size,
+            "temperature": chain.dynamics.temperature,
         }
-        warnings = _warnings(effective, dynamics.temperature) + clipping_warnings(model, summit.start, tail, rows)
-        return Inference((position + frame.offsets(times(kept, root)))[None], tuple(warnings), diagnostics)
+        if pilot is None:
+            # The centre's own error is added to the spread.
+            errors = rng.normal(0, np.sqrt(chain.estimate.covariance), chain.kept.shape)
+            thetas = target.start + target.frame.offsets((chain.cooled() + errors)[None])
+            return Inference(thetas, (NETWORK_WARNING,), diagnostics, model, raw)
+
+        excess = UNCOUNTED * float(pilot.tail.excess(target.clip))
+        found = widened(pilot, chain.cooled()[None], chain.estimate, excess, rng)
+        diagnostics["noisy share of rows clipped"] = min(float(pilot.tail.rows_cut(target.clip)) / pilot.rows, 1.0)
+        diagnostics["shares of the variance"] = found.shares
+        if (temperature := chain.dynamics.temperature) > _HOT:
+            found.warnings.append(
+                f"The gradients' noise is {temperature:.1f} times what Langevin dynamics calls for, so the chain ran "
+                "hot. The intervals allow for the noise, but their shape is a normal approximation."
+            )
+        return Inference(found.thetas, tuple(found.warnings), diagnostics, pilot.model, raw)

@@ -1,8 +1,11 @@
-"""Where the climb starts: the model in which no predictor matters, from noisy histograms of the columns."""
+"""Where the climb starts: a formula's model in which no predictor matters, or a network's small random weights."""
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import jax
 import numpy as np
 
 from hushbayes.contract.queries import Floats
@@ -10,62 +13,80 @@ from hushbayes.methods.gradient.centring import orthogonal
 from hushbayes.methods.gradient.frame import Frame
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.regression import RegressionEquation
+from hushbayes.methods.solving import likelihood_weight
+from hushbayes.models.invented import invented_rows
+from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 
-# Past this many parameters, a NumPyro model's fit to invented rows would take too much memory and time.
-_MOST_FITTED = 300
+_MOST_LEVERAGE = 4.0  # of a rare row, for each parameter
+_MARGIN = 0.1  # inside a prior's support, in whitened units
+_BOUNDED_PRIOR_SD = 2.5  # on the unconstrained scale
+_JITTER = 0.3  # of a network's first weights, in the prior's deviations or in units, whichever is less
+_NETWORK_FLOOR = 0.1
+_PROBED_ROWS = 64
+_DORMANT = 0.3  # the share of the parameters from which a model is taken for a network
 
 
 @dataclass(frozen=True)
 class Start:
+    """The last two are square roots of matrices, in the parameters' own coordinates."""
+
+    model: Model  # with its default priors scaled
     position: Floats
     frame: Frame
-    floor: Floats  # under one row's information, by parameter, so that whitening does not blow up rare rows
-    prior_sds: Floats  # rough ones
-    curved: bool = False  # whether the posterior lies along curved ridges, as a network's does
+    floor: Floats  # under one row's information, so that whitening does not blow up rare rows
+    prior_root: Floats  # of a rough precision
 
 
-def _regression(model: Regression, purse: Purse, rows: float, rng: np.random.Generator, full: bool) -> Start:
-    equation, slopes = RegressionEquation(model, rng), model.slopes
-    values, whitener = equation.start(purse, rows)
-    floor, margins = equation.least_diagonal(4 * model.size), np.linalg.norm(whitener, axis=1) / 10
-    whitener, scales = orthogonal(model.likelihood.design, whitener, purse, rows, recentre=not full)
-    if model.size > slopes:
-        spread = max(float(equation.own(3.0)[0]), 1e-100)
-        values, margins = np.append(values, spread), np.append(margins, spread / 10)
-        whitener, scales, floor = np.pad(whitener, (0, 1)), np.append(scales, spread), np.append(floor, 0)
-        whitener[-1, -1] = spread
-    # From the named values to the unconstrained ones.
-    position = np.array([prior.free(np, *at) for prior, *at in zip(model.priors, values, margins, strict=True)])
-    slope = np.ones(model.size)
-    for i, prior in enumerate(model.priors):
-        if np.isfinite(prior.support[0]):
-            slope[i] = (prior.constrain(np, position[i] + 1e-4)[0] - prior.constrain(np, position[i])[0]) / 1e-4
-    sds = np.append(np.linalg.norm(np.linalg.inv(equation.prior.root), axis=1), [2.5] * (model.size - slopes))
-    sds = np.where([np.isfinite(prior.support[0]) for prior in model.priors], 2.5, sds)
-    return Start(position, Frame.of(whitener / slope[:, None], scales / slope, full), floor * slope**2, sds)
+def _jittered(model: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A position near the prior's centre, and each parameter's scale."""
+    prior = model.rough_prior()
+    scales = np.minimum(1 / np.diag(prior.root), 1.0)
+    return prior.mean + _JITTER * scales * rng.standard_normal(model.size), scales
 
 
-def _general(model: Any, purse: Purse, rows: float, rng: np.random.Generator, full: bool, adapt: bool) -> Start:
-    from hushbayes.methods.score.general import GeneralEquation  # only it needs NumPyro, which is slow to import
+@lru_cache(16)
+def is_network(model: Any) -> bool:
+    """Whether the prior's centre is a saddle, at which many parameters have no effect until others move.
 
-    d, prior = model.size, model.rough_prior()
-    sds = 1 / np.diag(prior.root)
-    scales = np.minimum(sds, 1.0)
-    if d <= _MOST_FITTED:
-        position, whitener = GeneralEquation(model, rng).start(purse, rows)
-        # Where the likelihood is flat, the start is a saddle, as for a network whose weights are all zero.
-        if np.mean(np.linalg.norm(whitener, axis=1) > 0.3 * np.sqrt(rows) * sds) < 0.3:
-            return Start(position, Frame.of(whitener, np.linalg.norm(whitener, axis=1), full), np.zeros(d), sds)
-        # Such a posterior lies along curved ridges, and a full-rank normal would follow their tangents far off them.
-        full = full and not adapt
-    position = prior.mean + 0.3 * scales * rng.standard_normal(d)
-    frame = Frame(np.zeros((d, 0)), np.zeros((0, d)), np.diag(scales) if full else scales)
-    return Start(position, frame, 0.01 / scales**2, sds, curved=True)
-
-
-def start(model: Any, purse: Purse, rows: float, rng: np.random.Generator, full: bool, adapt: bool) -> Start:
-    """With `adapt`, the frame may be diagonal although a `full` one was asked for."""
+    Such parameters, like a neural network's weights, can trade places, so there is no one fit to cover.
+    """
     if isinstance(model, Regression):
-        return _regression(model, purse, rows, rng, full)
-    return _general(model, purse, rows, rng, full, adapt)
+        return False
+    positions = np.array([model.rough_prior().mean, _jittered(model, np.random.default_rng(0))[0]])
+    each_row = jax.vmap(jax.grad(model.log_likelihood), (None, 0))
+    with jax.enable_x64(True):
+        gradients = jax.jit(jax.vmap(each_row, (0, None)))(positions, invented_rows(model.schema, _PROBED_ROWS))
+    at_centre, beside = np.any(np.nan_to_num(np.asarray(gradients)) != 0, axis=1)
+    return bool(np.mean(beside & ~at_centre) > _DORMANT)
+
+
+def network_start(model: Any, rng: np.random.Generator) -> Start:
+    position, scales = _jittered(model, rng)
+    return Start(model, position, Frame.plain(scales), np.diag(_NETWORK_FLOOR / scales), model.rough_prior().root)
+
+
+def regression_start(equation: RegressionEquation, purse: Purse, rows: float) -> Start:
+    model, terms = equation.model, equation.seen.terms
+    spreads = model.size - model.slopes
+    # How far the linear predictor moves for a whitened unit.
+    first_term = math.sqrt(terms.covariance[0, 0]) * terms.centring[0] @ equation.start.whitener
+    unit = float(np.linalg.norm(first_term)) * math.sqrt(likelihood_weight(equation))
+    whitener, scales = orthogonal(model.likelihood.design, terms, unit, purse, rows)
+    values = equation.start.position
+    if equation.spread:
+        values = np.append(values, equation.spread.value)
+        scales = np.append(scales, equation.spread.value)
+        whitener = np.pad(whitener, (0, 1))
+        whitener[-1, -1] = equation.spread.value
+
+    # From the named values to the unconstrained ones.
+    position = np.array(
+        [prior.free(np, *at) for prior, *at in zip(model.priors, values, _MARGIN * scales, strict=True)]
+    )
+    slopes = np.exp([prior.log_slope(np, free) for prior, free in zip(model.priors, position, strict=True)])
+    floor = terms.gaps[:, None] * terms.centring / (unit * math.sqrt(_MOST_LEVERAGE * model.size))
+    bounded = np.isfinite([prior.support[0] for prior in model.priors])
+    prior_root = np.where(bounded, np.eye(model.size) / _BOUNDED_PRIOR_SD, np.pad(equation.prior.root, (0, spreads)))
+    frame = Frame.of(whitener / slopes[:, None], scales / slopes)
+    return Start(model, position, frame, np.pad(floor, (0, spreads)) * slopes, prior_root)

@@ -18,12 +18,12 @@ from hushbayes.contract.queries import Oracle, Row
 from hushbayes.methods.mcmc import chains
 from hushbayes.methods.mcmc.chains import ChainSettings, State, Walk
 from hushbayes.methods.mcmc.pilot import Pilot, run_pilot
-from hushbayes.methods.method import Inference, refuse_units
+from hushbayes.methods.method import Inference, Shortfall, refuse_units
 from hushbayes.models.model import Model
 
 _MOST_STEPS = 100_000  # in all, unless the user asks for more
 _LONGEST_STEP = 2.4
-_USUAL_BOUND = 4.0  # on a row's log ratio, in its own deviations
+_ACCEPTANCE = 0.45  # of short steps
 _TRAVEL_WANTED = 100  # the sum of squared step lengths, for each parameter, at which the default tempering aims
 
 
@@ -44,7 +44,7 @@ class BatchStage:
         return walk.power / walk.bound * chains.log_ratio(self.model, state, row)
 
     def offset(self, walk: Walk, state: State) -> Any:
-        return chains.prior_ratio(self.model, state)
+        return chains.prior_ratio(walk.model, state)
 
     def tell(self, walk: Walk, key: Any, state: State, answer: Any) -> State:
         return chains.moved(state, answer)
@@ -61,6 +61,11 @@ class FullStage(BatchStage):
         missing = jnp.maximum(correction.NORMAL_VARIANCE - (walk.bound * noise_sd) ** 2, 0)
         rest = place + jnp.sqrt(missing + correction.COMPONENT_SD**2) * jr.normal(keys[1])
         return chains.moved(state, walk.bound * total[0] + self.offset(walk, state) + rest > 0)
+
+
+def _full_travel(mu: float, bound: Any) -> Any:
+    """The sum of the steps' squared lengths. A step's μ is 2 · clip / √2, since the noise's variance is fixed at 2."""
+    return mu**2 / (2 * bound**2)
 
 
 @dataclass(frozen=True)
@@ -99,19 +104,30 @@ class Barker(ChainSettings):
         if self.pilot or self.proposal_sd is None:
             super().check(model, budget)
 
+    def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
+        """A tempered chain has the room to mix that its tempering gives it."""
+        if not self.full_data or self.tempered_rows is not None:
+            return None
+
+        def draws_at(bound: float) -> float:
+            travel = (1 - self.pilot) * _full_travel(mu, bound / math.sqrt(rows))
+            return float(chains.effective_draws(travel, model.size, _ACCEPTANCE))
+
+        return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
+
     def _batch(self, rows: int, budget: Budget) -> int:
         """Small batches buy more steps, but the theorem's orders end at batch / 5, and a small ε needs high ones."""
         needed = 15 * math.log(1 / budget.delta) / budget.epsilon
         return self.batch or int(min(max(needed, min(1e-8 * (rows * budget.epsilon) ** 2, 1_000), 50), rows, MAX_BATCH))
 
-    def _walk(self, model: Model, pilot: Pilot | None, clip: float) -> tuple[State, Any, float]:
+    def _walk(self, model: Model, pilot: Pilot | None, longest: float) -> tuple[State, Any, float]:
         """The first state, the proposal's shape, and about how many posterior deviations it moves."""
         state = chains.first_state(pilot.start if pilot else model.prior_centre())
         if self.proposal_sd is not None:
             shape = self.proposal_sd * np.eye(model.size)
             return state, shape, float(np.linalg.norm(np.linalg.solve(pilot.shape, shape))) if pilot else 1.0
         assert pilot is not None
-        length = min(clip / pilot.ratio_bound(), _LONGEST_STEP)
+        length = min(longest, _LONGEST_STEP)
         return state, length * pilot.shape, length
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
@@ -126,25 +142,35 @@ class Barker(ChainSettings):
                 self._batch(rows, oracle.budget), self.pilot, count * (self.steps or 10), wanted
             )
             steps, portion = tests.steps // count, 1.0
-            affordable = tests.steps * tests.batch / (_USUAL_BOUND**2 * _TRAVEL_WANTED * model.size)
+            affordable = tests.steps * tests.batch / (chains.USUAL_BOUND**2 * _TRAVEL_WANTED * model.size)
             tempered = self.tempered_rows or max(round(affordable), 10 * model.size)
         power, rng = min(tempered / rows, 1.0), np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, mu, portion, power, rng, progress) if self.pilot else None
 
+        share = oracle.unspent
+
+        def travel_at(bound: Any) -> Any:
+            if self.full_data:
+                return share * _full_travel(mu, bound)
+            return tests.steps * tests.batch * (rows * bound) ** -2
+
+        ratio_bound = math.inf
+        if pilot:
+            ratio_bound = pilot.ratio_bound(lambda at: chains.effective_draws(travel_at(at), model.size, _ACCEPTANCE))
         if self.full_data:
-            # A step's μ is 2 · clip / √2, since the noise's variance is fixed at 2.
-            share = oracle.unspent
-            travel = share * mu**2 / (2 * pilot.ratio_bound() ** 2) if pilot else 0
+            travel = travel_at(ratio_bound)
             count, steps = self.schedule(2 * travel / model.size, travel, 600, 20_000)
             clip = bound = 0.9999 * mu * math.sqrt(share / (2 * count * steps))
             run = partial(oracle.sum_loop, [FullStage(model, normal)], [share])
         else:
             clip, bound = math.sqrt(tests.batch) / rows, 1.0
             run = partial(oracle.barker_loop, BatchStage(model, normal))
-        state, shape, length = self._walk(model, pilot, clip)
-        found = chains.run_chains(self, run, Walk(shape, bound, power), state, (count, steps), progress)
+        state, shape, length = self._walk(model, pilot, clip / ratio_bound)
+        walk = Walk(pilot.model if pilot else model, shape, bound, power)
+        found = chains.run_chains(run, walk, state, (count, steps), progress)
         warning = (
             f"This posterior is TEMPERED: it counts the {rows:,} rows as {tempered:,.0f}, so its intervals are up to "
             f"{power**-0.5:.3g} times as wide as the real posterior's. The other methods are not tempered."
         )
-        return chains.inference(found, pilot, clip / length, *[warning] * (power < 1), **{"tempering power": power})
+        warnings = [warning] * (power < 1)
+        return chains.inference(self, found, pilot, clip / length, rng, *warnings, **{"tempering power": power})

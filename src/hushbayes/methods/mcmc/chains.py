@@ -1,5 +1,6 @@
 """What the three samplers share: their settings, the random-walk proposal, and running the chains."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -13,11 +14,34 @@ from hushbayes.contract.errors import HushbayesError, quoted
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Loop, Row
 from hushbayes.methods.mcmc.pilot import Pilot
-from hushbayes.methods.method import MOST_DRAWS, Inference, refuse_units
+from hushbayes.methods.mcmc.widening import estimate_from, widened
+from hushbayes.methods.method import MOST_DRAWS, Inference, Shortfall, refuse_units
 from hushbayes.models.model import Model
 
 MOST_CHAINS = 64
 State = dict[str, Any]
+
+ACCEPTANCE = 0.23  # of proposals, at the best noise in the test
+_FEWEST_DRAWS, _WANTED_DRAWS = 4, 10  # effective ones: under which a run is refused, and for which the refusal asks
+USUAL_BOUND = 4.0  # on a row's log ratio, in its own deviations; none can be under 1
+_LEAST_ACCEPTANCE = 0.05
+_TRAVEL_FOR_FOUR_CHAINS = 160  # each needs about 40 to forget the common start
+
+
+def effective_draws(travel: Any, size: int, acceptance: float = ACCEPTANCE) -> Any:
+    """From the sum of the proposals' squared lengths. Accepted squared jumps of 4 in each parameter make one draw."""
+    return acceptance * travel / (4 * size)
+
+
+def mixing_shortfall(
+    name: str, model: Model, rows: int, mu: float, draws_at: Callable[[float], float]
+) -> Shortfall | None:
+    """`draws_at(bound)` is the effective draws, if no row's log ratio passes that many of its deviations."""
+    if (at_best := draws_at(1.0)) >= _FEWEST_DRAWS:
+        return None
+    lacking = _WANTED_DRAWS / draws_at(USUAL_BOUND)  # the draws grow as rows · μ²
+    cause = f"{name} cannot mix: for {model.size} parameters, this budget buys at best {at_best:.2g} effective draws"
+    return Shortfall(cause, lacking * rows, math.sqrt(lacking) * mu)
 
 
 @dataclass(frozen=True)
@@ -56,15 +80,16 @@ class ChainSettings:
         """The chains and the steps of each.
 
         `travel` is the sum of squared step lengths that the budget buys for each parameter, and `worthwhile` the
-        steps in all that make the most of it. Each chain needs about 40 of `travel` to forget the common start.
+        steps in all that make the most of it.
         """
-        count = self.chains or (4 if travel > 160 else 2)
+        count = self.chains or (4 if travel > _TRAVEL_FOR_FOUR_CHAINS else 2)
         return count, self.steps or max(10, int(np.clip(worthwhile, least, most)) // count)
 
 
 class Walk(NamedTuple):
     """Public values of a random walk. A step is `shape @ z`, and a row's log ratio is divided by `bound`."""
 
+    model: Model  # with its default priors scaled; a stage's own model, which can be hashed, gives the likelihood
     shape: Floats
     bound: float
     power: float = 1.0
@@ -93,14 +118,13 @@ def first_state(start: Floats, **more: Any) -> State:
 
 
 def run_chains(
-    settings: ChainSettings,
     run: Callable[[Loop], dict[str, Floats]],
     public: Any,
     state: State,
     schedule: tuple[int, int],
     progress: Progress,
 ) -> tuple[Floats, float]:
-    """The positions after warm-up, by chain and step, and the acceptance rate."""
+    """The positions, by chain and step, and the acceptance rate."""
     done, (count, steps) = 0, schedule
 
     def advance(more: int) -> None:
@@ -109,21 +133,28 @@ def run_chains(
         progress("Sampling", done / (count * steps))
 
     kept = run(Loop(public, [state] * count, steps, ("position", "accepted"), advance))
-    return kept["position"][:, round(settings.warmup * steps) :], float(kept["accepted"].mean())
+    return kept["position"], float(kept["accepted"].mean())
 
 
 def inference(
-    chains: tuple[Floats, float], pilot: Pilot | None, bound: float, *warnings: str, **diagnostics: Any
+    settings: ChainSettings,
+    chains: tuple[Floats, float],
+    pilot: Pilot | None,
+    bound: float,
+    rng: np.random.Generator,
+    *warnings: str,
+    **diagnostics: Any,
 ) -> Inference:
-    """`bound` is on a row's log ratio, for a unit step."""
+    """`bound` is on a row's log ratio, for a unit step. Without a pilot, the chains are released as they are."""
     thetas, acceptance = chains
-    found, diagnostics = list(warnings), {"acceptance rate": acceptance, **diagnostics}
-    if pilot is not None:
-        diagnostics["expected share of ratios clipped"] = clipped = float(pilot.ratios_clipped(bound)) / pilot.rows
-        diagnostics["noisy count of usable rows"] = round(pilot.rows)
-        found += pilot.warnings
-        if clipped > 0.003:
-            found.append(f"About {min(clipped, 1):.1%} of the rows' ratios were clipped, which can bias the posterior.")
-    if acceptance < 0.05:
-        found.append(f"Only {acceptance:.1%} of the proposals were accepted.")
-    return Inference(thetas, tuple(found), diagnostics, is_chain=True)
+    warmup = round(settings.warmup * thetas.shape[1])
+    raw = thetas[:, warmup:]
+    diagnostics = {"acceptance rate": acceptance, **diagnostics}
+    if acceptance < _LEAST_ACCEPTANCE:
+        warnings += (f"Only {acceptance:.1%} of the proposals were accepted.",)
+    if pilot is None:
+        return Inference(raw, warnings, diagnostics, chains=raw)
+    paths = pilot.offsets(thetas)
+    found = widened(pilot, paths[:, warmup:], estimate_from(paths), float(pilot.ratio_excess(bound)), rng)
+    diagnostics |= {"noisy count of usable rows": round(pilot.rows), "shares of the variance": found.shares}
+    return Inference(found.thetas, (*warnings, *found.warnings), diagnostics, pilot.model, raw)

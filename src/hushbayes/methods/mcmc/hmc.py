@@ -14,21 +14,23 @@ import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 
-from hushbayes.contract.budget import whole
+from hushbayes.contract.budget import Budget, whole
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Oracle, Row, Stage
 from hushbayes.methods.mcmc import chains
 from hushbayes.methods.mcmc.chains import ChainSettings, State
-from hushbayes.methods.mcmc.penalty import BEST_NOISE, PenaltyStage
+from hushbayes.methods.mcmc.penalty import PenaltyStage, travel_for
 from hushbayes.methods.mcmc.pilot import run_pilot
-from hushbayes.methods.method import Inference
-from hushbayes.methods.score.purse import vector_reach
+from hushbayes.methods.method import Inference, Shortfall
 from hushbayes.models.model import Model
 
 _LONGEST_PATH = 1.4  # about a quarter of a period, after which a normal posterior's draw is independent
+_LONGEST_LEAPFROG = 0.7  # with one parameter; it falls as their number's fourth root
+_STEPS = 200, 4_000  # the fewest and the most, in all chains
 
 
 class Dynamics(NamedTuple):
+    model: Model  # with its default priors scaled
     shape: Floats
     step_size: float
     gradient_bound: float
@@ -61,7 +63,8 @@ class LeapfrogStage:
         return jax.grad(self.model.log_likelihood)(state["proposal"], row) @ (dynamics.shape / dynamics.gradient_bound)
 
     def tell(self, dynamics: Dynamics, key: Any, state: State, answer: Any) -> State:
-        force = dynamics.gradient_bound * answer[0] + jax.grad(self.model.log_prior)(state["proposal"]) @ dynamics.shape
+        pull = jax.grad(dynamics.model.log_prior)(state["proposal"]) @ dynamics.shape
+        force = dynamics.gradient_bound * answer[0] + pull
         return self._drift(dynamics, {**state, "momentum": state["momentum"] + state["step_size"] * force})
 
 
@@ -72,8 +75,8 @@ class AcceptStage(PenaltyStage):
     def ask(self, walk: Dynamics, key: Any, state: State) -> State:
         return {**state, "length": jnp.linalg.norm(state["path"]), "resting": True}
 
-    def offset(self, state: State) -> Any:
-        return super().offset(state) + state["energy"] - state["momentum"] @ state["momentum"] / 2
+    def offset(self, walk: Dynamics, state: State) -> Any:
+        return super().offset(walk, state) + state["energy"] - state["momentum"] @ state["momentum"] / 2
 
 
 def resting_state(start: Floats) -> State:
@@ -98,18 +101,31 @@ class HMC(ChainSettings):
         if self.leapfrogs is not None:
             whole("leapfrogs", self.leapfrogs, most=1_000)
 
+    def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
+        def draws_at(bound: float) -> float:
+            # A gradient's length varies less than one of its entries does.
+            both = bound + math.sqrt(bound * model.size)
+            travel = (1 - self.pilot) * travel_for(budget, mu, both / math.sqrt(rows))
+            return float(chains.effective_draws(travel, model.size))
+
+        return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
+
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         mu, rng = oracle.plan_sums(looped=True), np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, mu, self.pilot, 1.0, rng, progress)
-        bounds, share, d = np.array([pilot.gradient_bound(), pilot.ratio_bound()]), oracle.unspent, model.size
+        share, d = oracle.unspent, model.size
         # Gradient noise disturbs the energy as the test's noise does. Shares in proportion to the bounds make the
         # sum of the two variances least; the budget then fixes the sum of the paths' squared lengths.
-        travel = share * (BEST_NOISE * mu / (vector_reach(oracle.budget) * bounds.sum())) ** 2
-        count, steps = self.schedule(travel / d, travel / d, 200, 4_000)
+        travel_at = partial(travel_for, oracle.budget, mu * math.sqrt(share))
+        gradient_bound = pilot.gradient_bound()
+        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(gradient_bound + bounds), d))
+        both = gradient_bound + bound
+        travel = travel_at(both)
+        count, steps = self.schedule(travel / d, travel / d, *_STEPS)
         duration = min(math.sqrt(travel / (count * steps * d)), _LONGEST_PATH)
-        leapfrogs = self.leapfrogs or math.ceil(duration * d**0.25 / 0.7)
+        leapfrogs = self.leapfrogs or math.ceil(duration * d**0.25 / _LONGEST_LEAPFROG)
         stages: list[Stage] = [LeapfrogStage(model, leapfrogs), AcceptStage(model)]
-        run = partial(oracle.sum_loop, stages, (share * bounds / bounds.sum()).tolist())
-        dynamics = Dynamics(pilot.shape, duration / leapfrogs, *bounds)
-        found = chains.run_chains(self, run, dynamics, resting_state(pilot.start), (count, steps), progress)
-        return chains.inference(found, pilot, bounds[1], leapfrogs=leapfrogs)
+        run = partial(oracle.sum_loop, stages, [share * gradient_bound / both, share * bound / both])
+        dynamics = Dynamics(pilot.model, pilot.shape, duration / leapfrogs, gradient_bound, bound)
+        found = chains.run_chains(run, dynamics, resting_state(pilot.start), (count, steps), progress)
+        return chains.inference(self, found, pilot, bound, rng, leapfrogs=leapfrogs)

@@ -9,17 +9,25 @@ import jax.numpy as jnp
 import jax.random as jr
 import numpy as np
 
+from hushbayes.contract.budget import Budget
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Oracle, Row
 from hushbayes.methods.mcmc import chains
 from hushbayes.methods.mcmc.chains import ChainSettings, State, Walk
 from hushbayes.methods.mcmc.pilot import run_pilot
-from hushbayes.methods.method import Inference
+from hushbayes.methods.method import Inference, Shortfall
 from hushbayes.methods.score.purse import vector_reach
 from hushbayes.models.model import Model
 
 # The noise in the log ratio at which a budget moves a chain furthest. About 23% of proposals are then accepted.
 BEST_NOISE = 2.3
+_LONGEST_STEP = 2.0  # in posterior deviations
+_STEPS = 600, 20_000  # the fewest and the most, in all chains
+
+
+def travel_for(budget: Budget, mu: float, bound: Any) -> Any:
+    """The sum of the steps' squared lengths, in posterior deviations, that `mu` buys, however it is divided."""
+    return (BEST_NOISE * mu / (vector_reach(budget) * bound)) ** 2
 
 
 def passes_test(key: Any, log_odds: Any, noise_sd: Any) -> Any:
@@ -40,13 +48,13 @@ class PenaltyStage:
     def row(self, walk: Any, state: State, row: Row) -> Any:
         return chains.log_ratio(self.model, state, row) / (walk.bound * state["length"])
 
-    def offset(self, state: State) -> Any:
+    def offset(self, walk: Any, state: State) -> Any:
         """The public part of the log acceptance ratio."""
-        return chains.prior_ratio(self.model, state)
+        return chains.prior_ratio(walk.model, state)
 
     def tell(self, walk: Any, key: Any, state: State, answer: Any) -> State:
         (total, noise_sd), unit = answer, walk.bound * state["length"]
-        return chains.moved(state, passes_test(key, unit * total[0] + self.offset(state), unit * noise_sd))
+        return chains.moved(state, passes_test(key, unit * total[0] + self.offset(walk, state), unit * noise_sd))
 
 
 @dataclass(frozen=True)
@@ -55,14 +63,23 @@ class Penalty(ChainSettings):
 
     name: ClassVar[str] = "penalty"
 
+    def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
+        def draws_at(bound: float) -> float:
+            travel = (1 - self.pilot) * travel_for(budget, mu, bound / math.sqrt(rows))
+            return float(chains.effective_draws(travel, model.size))
+
+        return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
+
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         mu, rng = oracle.plan_sums(looped=True), np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, mu, self.pilot, 1.0, rng, progress)
-        bound, share = pilot.ratio_bound(), oracle.unspent
-        # The budget fixes the sum of the steps' squared lengths, in posterior deviations, however it is divided.
-        travel = share * (BEST_NOISE * mu / (vector_reach(oracle.budget) * bound)) ** 2
-        count, steps = self.schedule(travel / model.size, travel, 600, 20_000)
-        length = min(math.sqrt(travel / (count * steps)), 2.0)
+        share = oracle.unspent
+        travel_at = partial(travel_for, oracle.budget, mu * math.sqrt(share))
+        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(bounds), model.size))
+        travel = travel_at(bound)
+        count, steps = self.schedule(travel / model.size, travel, *_STEPS)
+        length = min(math.sqrt(travel / (count * steps)), _LONGEST_STEP)
         run = partial(oracle.sum_loop, [PenaltyStage(model)], [share])
-        walk, state = Walk(length * pilot.shape, length * bound), chains.first_state(pilot.start)
-        return chains.inference(chains.run_chains(self, run, walk, state, (count, steps), progress), pilot, bound)
+        walk = Walk(pilot.model, length * pilot.shape, length * bound)
+        found = chains.run_chains(run, walk, chains.first_state(pilot.start), (count, steps), progress)
+        return chains.inference(self, found, pilot, bound, rng)

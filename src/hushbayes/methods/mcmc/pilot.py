@@ -1,110 +1,205 @@
 """The charged pilot: where the chains start, the shape of their proposals, and how far rows are clipped."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.special import betaincc
 
 from hushbayes.contract.progress import Progress
-from hushbayes.contract.queries import Floats, Form, Noisy, Oracle, Row, Sum
-from hushbayes.methods.score.matrices import noise_radius, with_eigenvalues
-from hushbayes.methods.score.method import run_score
+from hushbayes.contract.queries import Floats, Form, Oracle, Row, Sum
+from hushbayes.methods.score.equation import Equation
+from hushbayes.methods.score.matrices import at_least, noise_radius, power
+from hushbayes.methods.score.method import Scored, equation_of
 from hushbayes.methods.score.purse import Purse
+from hushbayes.methods.score.regression import RegressionEquation
+from hushbayes.methods.score.tail import HEADROOM, Tail, coherence_in
+from hushbayes.methods.score.tuning import TUNING
+from hushbayes.methods.solving import likelihood_weight, solve
+from hushbayes.models.families import Family
 from hushbayes.models.model import Model
+from hushbayes.models.regression import Regression
 
-_SCORE_PART = 0.7  # of the pilot's budget
+_SCORE_PART = 0.82  # of the pilot's budget; the rest is for the histogram of lengths
+_FEWEST_DRAWS, _DRAWS_A_PARAMETER = 2_000, 20
+_TYPICAL_ROWS = 4_096  # outcomes drawn, to find the spread's information
+_LEAST_PRECISION = 0.05  # of the target, over that of the pilot's own posterior
+_RESOLUTION = 1e-13  # the least deviation of a parameter, over its size
+_GUESSED_CLIP = 2.5  # in typical lengths
+# A chain's sums come without the count of cut rows that checks the tail for `score`, so its excess is taken as larger.
+UNCOUNTED = 2.0
+_LEAST_BOUND = 1.5  # on a row's log ratio, in its own deviations
+_GRADIENTS_CUT = 0.01  # of the rows; cutting them only lowers acceptance
 
 
 @dataclass(frozen=True)
-class _Scores:
+class _Lengths:
     model: Model
 
     def __call__(self, public: Any, row: Row) -> dict[str, Any]:
-        start, whitener = public
-        score = jax.grad(self.model.log_likelihood)(start, row) @ whitener
-        return {"score": score, "lengths": length_vote(jnp.linalg.norm(score), len(score))}
+        start, shape = public
+        return {"lengths": jax.grad(self.model.log_likelihood)(start, row) @ shape}
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """`shape @ z`, for standard normal z, is about as wide as the target posterior.
+    """The target posterior is about `start + shape @ z`, for standard normal z. All the rest is in terms of z."""
 
-    `lengths` and `counts` describe the rows' scores in those coordinates, times the tempering power.
-    """
-
+    model: Model  # with its default priors scaled
+    rows: float
     start: Floats
     shape: Floats
-    lengths: Floats
-    counts: Floats
-    rows: float
-    warnings: tuple[str, ...] = ()
+    covariance: Floats  # of the pilot's own posterior, which holds the sampling error and the noise
+    sandwich: Floats  # the sampling error alone
+    filling: Floats  # the variance of the summed gradient
+    flattest: Floats  # the least curvature that the noise leaves plausible; the likeliest is the identity
+    spread_axis: Floats  # a unit vector along a regression's spread, or zero
+    tail: Tail  # of the lengths of the rows' gradients, which are tempered as the target is
+    least_clip: float  # the pilot's own, which spares rows that are too rare for a histogram
 
-    def _tolerated(self) -> float:
-        """How many rows may be clipped: 0.2%, or fewer where their bias would outgrow a standard error."""
-        return min(0.002 * self.rows, 1.2 * math.sqrt(self.rows))
+    def offsets(self, thetas: Floats) -> Floats:
+        return np.asarray((thetas - self.start) @ np.linalg.inv(self.shape).T)
 
-    def ratios_clipped(self, bound: Any) -> Any:
-        """How many rows' log ratios pass `bound` on a unit step in a uniformly random direction."""
-        cosines = np.minimum(np.asarray(bound)[..., None] / self.lengths, 1.0)
+    def ratio_excess(self, bounds: Any) -> Floats:
+        """The total length that the gradients lose, if the log ratio of a unit step is clipped at each bound.
+
+        In a uniformly random direction, a gradient loses the chance that the bound is passed in d + 2 dimensions.
+        """
+        lengths = self.tail.lengths
+        cosines = np.minimum(np.asarray(bounds)[..., None, None] / lengths, 1.0)
+        lost = betaincc(0.5, (len(self.start) + 1) / 2, cosines**2)
+        return UNCOUNTED * self.tail.quantile(lengths * lost, TUNING.tail_quantile)
+
+    def ratio_bound(self, effective_draws: Callable[[Floats], Floats]) -> float:
+        """The bound on a unit step's log ratio with the least error: Monte Carlo's, and clipping's bias."""
         d = len(self.start)
-        return (betaincc(0.5, (d - 1) / 2, cosines**2) if d > 1 else cosines < 1) @ self.counts
-
-    def ratio_bound(self) -> float:
-        """The least bound on a row's log ratio, for a unit step, that clips few enough rows."""
-        bounds = self.lengths[0] / math.sqrt(len(self.start)) * 2 ** np.arange(2, 16, 1 / 16)
-        return float(bounds[np.argmax(self.ratios_clipped(bounds) <= self._tolerated())])
+        typical = math.sqrt(np.trace(self.filling) / (d * self.rows))
+        least = max(_LEAST_BOUND * typical, self.least_clip / math.sqrt(d))
+        bounds = least * 2 ** np.arange(0, 10, 1 / 8)
+        errors = d / effective_draws(bounds) + (coherence_in(d, TUNING.coherence) * self.ratio_excess(bounds)) ** 2
+        return float(bounds[np.argmin(errors)])
 
     def gradient_bound(self) -> float:
-        longer = self.counts[::-1].cumsum()[::-1]
-        return float(self.lengths[np.argmax(longer <= max(2 * self._tolerated(), longer[-1]))])
+        clips = self.tail.clips
+        return max(float(clips[np.argmax(self.tail.rows_cut(clips) <= _GRADIENTS_CUT * self.rows)]), self.least_clip)
 
 
-@partial(jax.jit, static_argnums=0)
+class _Sums(NamedTuple):
+    """Sums over the rows, for the log likelihood."""
+
+    curvature: Floats
+    flattest: Floats  # the least curvature that the noise leaves plausible
+    filling: Floats
+    spread_axis: Floats  # the gradient of the spread
+
+
+@jax.jit
 def _prior_curvature(model: Model, theta: Any) -> Any:
     return -jax.hessian(model.log_prior)(theta)
 
 
-def _positive_part(matrix: Floats, least: float) -> tuple[Floats, Floats]:
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    return np.maximum(values, least), vectors
+@partial(jax.jit, static_argnums=0)
+def _spread_scores(family: Family, outcomes: Any, eta: Any, spread: Any) -> Any:
+    return jax.vmap(jax.grad(family.log_likelihood, 2), (0, None, None))(outcomes, eta, spread)
+
+
+def _spread_information(equation: RegressionEquation, start: Floats, rng: np.random.Generator) -> float:
+    """What the model expects a typical row to tell of the spread."""
+    family, eta = equation.model.likelihood.family, equation.seen.eta
+    spread = float(equation.model.constrain(np, start)[0][-1])
+    outcomes = family.draw(rng, np.full(_TYPICAL_ROWS, eta), spread)
+    return float(np.nan_to_num(np.mean(np.square(_spread_scores(family, outcomes, eta, spread)))))
+
+
+def _sums(equation: Equation, scored: Scored, start: Floats, root: Floats, rng: np.random.Generator) -> _Sums:
+    """What the pilot released of them, in the coordinates z for which the parameters are `start + root @ z`."""
+    found, model = scored.evidence, scored.model
+    if isinstance(model, Regression):
+        slopes = np.exp([prior.log_slope(np, free) for prior, free in zip(model.priors, start, strict=True)])
+        root = slopes[:, None] * root
+    whitened = np.linalg.solve(found.whitener, root[: len(found.position)])
+    weight = likelihood_weight(equation)
+    lowered = found.jacobian.value - noise_radius(found.jacobian) * np.eye(len(whitened))
+    spread_axis = np.zeros(len(start))
+    if isinstance(equation, RegressionEquation) and equation.spread:
+        spread_axis = root[-1] * math.sqrt(scored.people * _spread_information(equation, start, rng))
+    spread = np.outer(spread_axis, spread_axis)
+    return _Sums(
+        whitened.T @ at_least(found.jacobian.value, 0.0) @ whitened / weight + spread,
+        whitened.T @ at_least(lowered, 0.0) @ whitened / weight + spread,
+        whitened.T @ found.sampling @ whitened / weight**2 + spread,
+        spread_axis,
+    )
+
+
+def _covariance_root(thetas: Floats, start: Floats) -> Floats:
+    """By QR, since terms such as a year and its square have a covariance that rounding would ruin."""
+    least = np.diag(_RESOLUTION * np.abs(start) + 1e-150)
+    return np.linalg.qr(np.vstack([(thetas - start) / math.sqrt(len(thetas)), least]))[1].T
+
+
+def _tail(model: Model, purse: Purse, public: Any, guess: float, rows: float, rng: np.random.Generator) -> Tail:
+    """Spend the purse on the lengths of the rows' gradients. `guess` is at their clip."""
+    query = Sum(
+        "lengths", "pilot: lengths of the scores, to choose their clip", HEADROOM * guess, 1 - 1e-9, Form.LENGTHS
+    )
+    return Tail.of(purse.ask(_Lengths(model), public, [query])["lengths"].vector, query.bound, rows, rng)
 
 
 def run_pilot(
-    model: Model, oracle: Oracle, mu: float, portion: float, power: float, rng: np.random.Generator, progress: Progress
+    model: Model,
+    oracle: Oracle,
+    mu: float,
+    portion: float,
+    tempering: float,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Pilot:
-    """Spend `portion` of the plan's Gaussians, whose total is `mu`. The target's likelihood is raised to `power`."""
+    """Spend `portion` of the plan's Gaussians, whose total is `mu`. The likelihood has the power `tempering`."""
 
     def report(doing: str, fraction: float) -> None:
         progress("Pilot", fraction)
 
-    scored = run_score(model, Purse(oracle, mu, _SCORE_PART * portion, report), rng, max(1_000, 10 * model.size))
-    purse = Purse(oracle, mu, (1 - _SCORE_PART) * portion / (1 - _SCORE_PART * portion), report)
-    start, rows, d = np.median(scored.thetas, axis=0), scored.rows, model.size
-    values, vectors = np.linalg.eigh(np.atleast_2d(np.corrcoef(scored.thetas.T)))
-    wide = scored.thetas.std(axis=0)[:, None] * with_eigenvalues(np.sqrt(np.maximum(values, 1e-14)), vectors)
+    purse = Purse(oracle, mu, _SCORE_PART * portion, report)
+    rows, d = purse.count_people(), model.size
+    equation = equation_of(model, purse, rows, rng)
+    scored = solve(equation, purse, rows, rng, max(_FEWEST_DRAWS, _DRAWS_A_PARAMETER * d))
+    start = np.median(scored.thetas, axis=0)
+    root = _covariance_root(scored.thetas, start)
 
-    def lengths_under(whitener: Floats, share: float) -> tuple[Floats, Floats]:
-        query = Sum("lengths", "pilot: lengths of the scores", 1.0, share, Form.NON_NEGATIVE)
-        return spread_out(purse.ask(_Scores(model), (start, whitener), [query])["lengths"].vector, d)
+    sums = _sums(equation, scored, start, root, rng)
+    prior = at_least(root.T @ np.nan_to_num(_prior_curvature(scored.model, start)) @ root, 0.0)
+    precision = at_least(tempering * sums.curvature + prior, tempering * _LEAST_PRECISION)
+    narrowing, widening = power(precision, -0.5), power(precision, 0.5)
+    shape = root @ narrowing
+    filling = tempering**2 * narrowing @ sums.filling @ narrowing
+    spread_axis = narrowing @ sums.spread_axis
 
-    # The pilot's posterior is wider than the real one by its noise, unevenly. The rows' information shows how much.
-    lengths, counts = lengths_under(wide * math.sqrt(rows), 0.15)
-    bound = lengths[np.argmax(counts.cumsum() >= counts.sum() - 0.02 * rows)]
-    query = Sum("score", "pilot: information, to shape the proposals", max(bound, math.sqrt(d)), 0.45, Form.SQUARE)
-    square = purse.ask(_Scores(model), (start, wide * math.sqrt(rows)), [query])["score"].square
-    information = Noisy(square.value / rows, square.noise_sd / rows)
-    seen = with_eigenvalues(*_positive_part(information.value, noise_radius(information) / 2))
-    prior = with_eigenvalues(*_positive_part(wide.T @ np.nan_to_num(_prior_curvature(model, start)) @ wide, 0.0))
-    precisions, axes = _positive_part(power * seen + prior, power)
-    shape = wide @ with_eigenvalues(precisions**-0.5, axes)
+    typical = max(math.sqrt(np.trace(filling) / rows), 1e-50)
+    # `score` may stop early. What it leaves goes to the histogram.
+    spent = _SCORE_PART * portion * (1 - purse.left)
+    purse = Purse(oracle, mu, (portion - spent) / (1 - spent), report)
+    tail = _tail(model, purse, (start, tempering * shape), _GUESSED_CLIP * typical, rows, rng)
+    least_clip = typical * scored.measured.clip / math.sqrt(np.trace(scored.evidence.sampling) / rows)
 
-    lengths, counts = lengths_under(shape * math.sqrt(rows * power), 0.4 * (1 - 1e-9))
-    warnings: tuple[str, ...] = ()
-    if scored.evidence.flatness > 0.7:
-        warnings = ("Noise swamped the pilot, so the chains may have started far from the posterior.",)
-    return Pilot(start, shape, lengths * math.sqrt(power / rows), counts, rows, warnings)
+    # The chains' wider clip lets in rows that the pilot cut, and with them their sampling error.
+    filling += tail.squares_cut(least_clip, 0.5) / d * np.eye(d)
+    untempered = widening @ power(at_least(sums.curvature + prior, _LEAST_PRECISION), -1) @ widening
+    sandwich = untempered @ (filling / tempering**2 + narrowing @ prior @ narrowing) @ untempered
+    return Pilot(
+        scored.model,
+        rows,
+        start,
+        shape,
+        covariance=precision,
+        sandwich=sandwich,
+        filling=filling,
+        flattest=narrowing @ (tempering * sums.flattest + prior) @ narrowing,
+        spread_axis=spread_axis / (np.linalg.norm(spread_axis) or 1.0),
+        tail=tail,
+        least_clip=least_clip,
+    )
