@@ -11,6 +11,7 @@ import pandas as pd
 import statsmodels.api as sm
 
 NO_YES, SEXES = ["no", "yes"], ["female", "male"]
+_PLAIN = {"gaussian": sm.OLS, "bernoulli": sm.Logit, "poisson": sm.Poisson, "negativebinomial": sm.NegativeBinomial}
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,16 @@ class Case:
             columns=lambda c: c.replace("[T.", "[")
         )
 
-    def reference(self, table):
-        """The non-private estimates and standard errors."""
-        model = {"gaussian": sm.OLS, "bernoulli": sm.Logit, "negativebinomial": sm.NegativeBinomial}[self.family]
+    def reference(self, table, **covariance):
+        """The non-private estimates and standard errors. `covariance` has statsmodels' options for robust ones."""
+        outcome, predictors = self.matrices(table)
+        units = predictors.abs().max()
+        model = _PLAIN[self.family](outcome, predictors / units)
         options = {} if self.family == "gaussian" else {"disp": 0, "method": "newton"}
-        found = model(*self.matrices(table)).fit(**options)
-        return pd.DataFrame({"mean": found.params, "sd": found.bse}).drop("alpha", errors="ignore")
+        if self.family == "negativebinomial":  # from afar, Newton's steps can take the dispersion below 0
+            options["start_params"] = model.fit(disp=0, maxiter=500, warn_convergence=False).params
+        found = model.fit(**options, **covariance)
+        return pd.DataFrame({"mean": found.params, "sd": found.bse}).loc[units.index].div(units, axis=0)
 
 
 CASES = {

@@ -4,7 +4,6 @@ import argparse
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
 from common import Case, accuracy
 from scipy import stats
 
@@ -58,8 +57,7 @@ def main():
     parser.add_argument("--people", type=int, default=4_000)
     options = parser.parse_args()
     table = RWM.table()
-    robust = sm.Logit(*RWM.matrices(table)).fit(disp=0, cov_type="cluster", cov_kwds={"groups": table["id"]})
-    reference = pd.DataFrame({"mean": robust.params, "sd": robust.bse})
+    reference = RWM.reference(table, cov_type="cluster", cov_kwds={"groups": table["id"]})
     for epsilon in (8, 1):
         settings = {"family": RWM.family, "schema": RWM.schema, "unit": "id", "epsilon": epsilon, "progress": False}
         releases = [hb.fit(RWM.formula, table, insecure_seed=seed, **settings) for seed in range(20)]

@@ -57,7 +57,7 @@ def diagnose(measured: Measurement, found: Evidence, tail: Tail, prior: Normal) 
         "sampling": found.sampling,
         "privacy noise": measured.score.noise_sd**2 * unit,
         "clipping": measured.bias * unit,
-        "curvature": measured.slip * unit,
+        "curvature": measured.slip,
     }
     total = sum(causes.values(), 0 * unit)
     standardise = power(total, -0.5)

@@ -17,6 +17,8 @@ _LARGEST_LOOK = 0.2  # of what is left
 _STALE_CLIPS = 0.2  # a step that moves a typical score by this much of the clip outdates the histograms
 _STALE_BEND = 0.3
 _NEGLIGIBLE = 0.03  # of the sampling variance: with less error than this, another pass is not worth its time
+_SCEPTICAL = 0.15  # a quantile of the tail
+_LATER_LOOK = 0.7  # of the first one's share
 _SAMPLED_LOOK = 8.0  # times the people that a search round reads
 
 
@@ -27,8 +29,17 @@ def _is_far(solver: Solver, move: Move) -> bool:
 
 
 def _is_enough(measured: Measurement) -> bool:
-    error = measured.score.noise_sd**2 + measured.bias + measured.slip
+    error = measured.score.noise_sd**2 + measured.bias + np.diag(measured.slip).mean()
     return bool(error < _NEGLIGIBLE * np.trace(measured.variance.value) / len(measured.position))
+
+
+def _clip(solver: Solver, share: float, is_trial: bool, fixed_clip: float | None) -> float:
+    if fixed_clip is not None:
+        return fixed_clip * solver.tail.typical_length
+    if is_trial:
+        # Its count should be of the rows that a clip would cut if the histogram's faint far bins were noise.
+        return TUNING.early_widening * solver.best_clip(share, TUNING.coherence, level=_SCEPTICAL)
+    return solver.best_clip(share, TUNING.coherence)
 
 
 def measure(solver: Solver, fixed_clip: float | None) -> Measurement:
@@ -36,30 +47,32 @@ def measure(solver: Solver, fixed_clip: float | None) -> Measurement:
     purse, spread = solver.purse, solver.equation.spread
     rate = purse.rough_rate(solver.d, solver.people / _SAMPLED_LOOK)
     solver.look(TUNING.look_share, TUNING.sizes_share, rate)
-    ready = False
+    whole = purse.left  # the share of the readings that will be pooled
+    is_trial, ready = True, False
     for number in range(_MOST_PASSES):
         is_last = ready or number == _MOST_PASSES - 1 or purse.left * (1 - TUNING.early_portion) < _LEAST_LEFT
         share = purse.left * (1 - 1e-9 if is_last else TUNING.early_portion)
         spread_share = TUNING.spread_portion * share if spread else 0.0
-        solver.choose_limits(purse.left if number != 1 else purse.left / (1 - TUNING.early_portion), 1.0, fixed_clip, coherence=TUNING.coherence)
+        solver.set_limits(_clip(solver, whole, is_trial and not is_last, fixed_clip), whole)
         reading = solver.read(share - spread_share, spread_share, "measure")
         unforeseen, sd = solver.tail.surprise(reading.clip, reading.count)
         move = solver.step()
-        if is_last:
-            break
         surprised = unforeseen > _SURPRISE * sd and fixed_clip is None
         spread_moved = bool(spread and spread.moved)
-        if not (surprised or spread_moved) and _is_enough(solver.measurement()):
+        if is_last or (not (surprised or spread_moved) and _is_enough(solver.measurement())):
             break
-        change = solver.whitening()
-        ready = not _is_far(solver, move) and not surprised
+        change, far = solver.whitening(), _is_far(solver, move)
+        is_trial = False
+        ready = not (far or surprised or move.bend > _STALE_BEND)
         if surprised:
             wanted_sd, most = unforeseen / _SURPRISE_PRECISION, _LARGEST_LOOK * purse.left
             share = purse.share_for(purse.square_reach, wanted_sd, TUNING.look_share / 4, most)
-            solver.look(share, TUNING.sizes_share / 4, again=not _is_far(solver, move))
-        elif not ready or not is_white(change):
+            solver.look(share, TUNING.sizes_share / 4, again=not far)
+            whole = purse.left
+        elif far or not is_white(change, TUNING.whiteness):
             solver.whiten(change)
-            solver.look(TUNING.look_share * 2 / 3, TUNING.sizes_share * 2 / 3, rate)
+            solver.look(_LATER_LOOK * TUNING.look_share, _LATER_LOOK * TUNING.sizes_share, rate)
+            is_trial, whole = True, purse.left
         elif spread_moved:
             solver.look(TUNING.look_share / 10, TUNING.sizes_share, rate, again=True)
     return solver.measurement()

@@ -1,6 +1,5 @@
 """`score` from start to end."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -50,9 +49,10 @@ def equation_of(model: Any, purse: Purse, people: float, rng: np.random.Generato
     return GeneralEquation(model, purse, people, rng)
 
 
-def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, clip: float | None = None) -> Scored:
-    people = purse.count_people()
-    equation = equation_of(model, purse, people, rng)
+def solve(
+    equation: Equation, purse: Purse, people: float, rng: np.random.Generator, draws: int, clip: float | None = None
+) -> Scored:
+    """Spend what is left of the purse on finding the equation's root, and draw from the posterior."""
     solver = Solver(purse, equation, people, rng)
     search(solver)
     measured = measure(solver, clip)
@@ -61,8 +61,13 @@ def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, 
     diagnosis = diagnose(measured, found, solver.tail, equation.prior)
     gaps = equation.prior.root @ (solver.position - equation.prior.mean)
     cut = float(solver.tail.rows_cut(measured.clip))
-    warnings = warnings_of(diagnosis, model.names[: solver.d], cut, people, gaps) + warnings
+    warnings = warnings_of(diagnosis, equation.model.names[: solver.d], cut, people, gaps) + warnings
     return Scored(thetas, equation.model, people, measured, found, solver.tail, diagnosis, warnings)
+
+
+def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, clip: float | None = None) -> Scored:
+    people = purse.count_people()
+    return solve(equation_of(model, purse, people, rng), purse, people, rng, draws, clip)
 
 
 def _plain_sds(model: Regression, scored: Scored) -> dict[str, float]:
@@ -106,7 +111,7 @@ class Score:
         tail, clip = scored.tail, scored.measured.clip
         diagnostics: dict[str, Any] = {
             "noisy count of people" if purse.by_person else "noisy count of usable rows": round(scored.people),
-            "clip": clip / math.sqrt(max(tail.squares_cut(0.0, 0.5), 1e-300) / scored.people),
+            "clip": clip / tail.typical_length,
             "noisy share of rows clipped": min(float(tail.rows_cut(clip)) / scored.people, 1.0),
             "shares of the variance": {cause: float(np.mean(own)) for cause, own in scored.diagnosis.shares.items()},
         }

@@ -12,9 +12,11 @@ import numpy as np
 from hushbayes.contract.queries import Floats, Noisy
 from hushbayes.methods.score.equation import Equation, Reading
 from hushbayes.methods.score.matrices import at_least, denoised, noise_radius, with_eigenvalues
+from hushbayes.methods.score.tail import coherence_in
 from hushbayes.methods.score.tuning import TUNING
 
 _LEAST_JACOBIAN_ERROR = 0.02  # relative, since a real score is never quite linear
+_ALONG = 0.6
 _MOST_LOST = 0.8
 _SAFE_BEND = 0.8  # a step is damped as if the log of the curvature seldom needed to change by more
 _CLIPS_A_STEP = 0.4  # and as if each coordinate of a typical score seldom needed to move by more of its clip
@@ -23,7 +25,7 @@ _SANDWICH_FLOOR = 0.25  # of the scores' relative variance, under the curvature 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Whitened sums at `position`. The score's errors other than sampling are variances for each coordinate."""
+    """Whitened sums at `position`. The score's errors other than sampling are variances."""
 
     position: Floats
     whitener: Floats
@@ -33,8 +35,8 @@ class Measurement:
     jacobian: Noisy
     clip: float
     lost: float  # about what share of the curvature was cut or capped
-    bias: float  # from clipping
-    slip: float  # from taking the score as linear between the readings and the estimate
+    bias: float  # from clipping, in each coordinate
+    slip: Floats  # from taking the score as linear between the readings and the estimate
 
 
 def _mean(parts: Sequence[Noisy], weights: Floats, visible: Floats) -> Noisy:
@@ -67,20 +69,25 @@ def pool(
     unsampled = np.array([1 / reading.rate - 1 for reading in readings])
     visible = equation.visible(readings[-1].position, whitener)
 
-    # A Jacobian counts for less, the more it was cut and the further away it was read.
+    # A Jacobian counts for less, the more it was cut or the further away it was read, or it differs from the last.
     blurs = np.array([noise_radius(reading.jacobian) for reading in readings]) / people
-    weights = 1 / (blurs**2 + bends**2 + lost**2 + unsampled * d**2 / people + 1e-20)
+    gaps = np.array([np.linalg.norm(one.jacobian.value - readings[-1].jacobian.value, 2) for one in readings]) / people
+    drifts = np.maximum(gaps**2 - blurs**2 - blurs[-1] ** 2, bends**2 + lost**2)
+    weights = 1 / (blurs**2 + drifts + unsampled * d**2 / people + 1e-20)
     jacobian = _mean([reading.jacobian for reading in readings], weights, visible)
     mean_lost = min(float(weights @ lost / weights.sum()), _MOST_LOST)
     jacobian_error = math.hypot(_LEAST_JACOBIAN_ERROR, mean_lost / 2)
 
     distances = people * np.linalg.norm(offsets, axis=1) / math.sqrt(d)
     slips = distances * np.hypot(bends / 2, jacobian_error)
-    biases = TUNING.allowance * np.array([reading.excess for reading in readings]) / math.sqrt(d)
+    biases = coherence_in(d, TUNING.allowance) * np.array([reading.excess for reading in readings]) / math.sqrt(d)
     sampling = max(np.trace(readings[-1].variance.value), 0) / d * unsampled
     noises = np.array([reading.score.noise_sd for reading in readings])
     blurred = distances * noise_radius(jacobian) / people / 2
     weights = _best_weights(noises**2 + sampling + slips**2 + blurred**2, biases)
+    # A linear score errs mostly in the direction in which it is carried.
+    headings = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300) * (weights * slips)[:, None]
+    slip = _ALONG * d * headings.T @ headings + (1 - _ALONG) * weights**2 @ slips**2 * np.eye(d)
     return Measurement(
         np.average([reading.position for reading in readings], axis=0, weights=weights),
         whitener,
@@ -91,7 +98,7 @@ def pool(
         float(weights @ [reading.clip for reading in readings]),
         mean_lost,
         float(weights @ biases) ** 2,
-        float(weights**2 @ (slips**2 + sampling)),
+        slip + weights**2 @ sampling * np.eye(d),
     )
 
 

@@ -227,7 +227,10 @@ class RegressionEquation:
         thetas, warnings = (self._with_groups if self.model.groups else self._coefficients)(evidence, count)
         if not self.spread:
             return thetas, warnings
-        middle = np.median(self.model.constrain(np, thetas)[0], axis=0)[: self.model.slopes]
+        coefficients = self.model.constrain(np, thetas)[0][:, : self.model.slopes]
+        # Each coefficient's own median would be far off the ridge on which collinear terms' draws lie.
+        offsets = np.linalg.solve(evidence.whitener, (coefficients - evidence.position).T)
+        middle = evidence.position + evidence.whitener @ np.median(offsets, axis=1)
         curvature = evidence.jacobian.value / self._people * self._eta_scale(evidence.whitener) ** 2
 
         def misfit(position: Floats) -> float:

@@ -11,7 +11,8 @@ from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.solver import CURVATURE_REACH, FIRST_CAP, ROOM, Solver
 from hushbayes.methods.score.tuning import TUNING
 
-_LEAST_SHARE, _LEAST_LOOK_SHARE = 0.003, 0.0004
+_GROWTH = 1.5
+_LOOK_PART = 0.15  # of the least share for a score
 _LOOK_NOISES = 0.015, 0.04  # wanted in a histogram's count, and the most of any use, as fractions of the people
 _SMALL_TABLE = 4.0  # how many times its usual share a round may take, where less would be of no use
 _SIZES_PART = 0.5  # of a look's share
@@ -22,9 +23,9 @@ _NEAR_CLIPS = 0.25  # and so has one that moves a typical score by less of the c
 _LAST_SAMPLE = 0.2  # the estimate from a fifth of the rows lies two standard errors from the whole table's
 
 
-def is_white(change: Floats) -> bool:
+def is_white(change: Floats, most: float = _WHITE) -> bool:
     stretches = np.linalg.svd(change, compute_uv=False)
-    return bool(stretches[0] < _WHITE * stretches[-1])
+    return bool(stretches[0] < most * stretches[-1])
 
 
 def _rates(rough: float) -> Iterator[float]:
@@ -42,13 +43,14 @@ def _share(purse: Purse, reach: float, noises: tuple[float, float], least: float
 def search(solver: Solver) -> None:
     """Take rounds of a Newton step and a new whitener, until both stop changing or the search has had its share."""
     purse, d = solver.purse, solver.d
-    for rate in islice(_rates(purse.rough_rate(d, solver.people)), solver.equation.most_rounds):
+    for number, rate in enumerate(islice(_rates(purse.rough_rate(d, solver.people)), solver.equation.most_rounds)):
         left, people = purse.left, solver.people * rate
-        look = _share(purse, purse.square_reach / people, _LOOK_NOISES, _LEAST_LOOK_SHARE, TUNING.search_look_share)
+        least = min(TUNING.first_search_share * _GROWTH**number, TUNING.search_share)
+        look = _share(purse, purse.square_reach / people, _LOOK_NOISES, _LOOK_PART * least, TUNING.search_look_share)
         reach = CURVATURE_REACH * FIRST_CAP * solver.size / ROOM[solver.equation.form] * math.sqrt(2 * d) / people
-        share = _share(purse, reach, (TUNING.search_blur, TUNING.worst_blur), _LEAST_SHARE, TUNING.search_share)
+        share = _share(purse, reach, (TUNING.search_blur, TUNING.worst_blur), least, TUNING.search_share)
         solver.look(look, _SIZES_PART * look, rate)
-        solver.choose_limits(share, rate, coherence=TUNING.search_coherence)
+        solver.set_limits(solver.best_clip(share, TUNING.search_coherence, rate), share, rate)
         solver.read(share, _SPREAD_PART * share, "search", rate)
         move = solver.step()
         change = solver.whitening()

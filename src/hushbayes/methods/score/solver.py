@@ -44,6 +44,7 @@ class Solver:
         self._rows_each = purse.rows_each(people)
         self.whitener = self.whitener / math.sqrt(self._rows_each)
         self.clip *= self._rows_each**0.25
+        self._last_step = np.zeros(self.d)
         self.readings: list[Reading] = []
         self._histograms: list[Noisy] = []
         self._counts: list[tuple[float, Noisy]] = []  # of the rows near each clip, since those histograms
@@ -79,15 +80,15 @@ class Solver:
         """The least limit that spares rows which matter, such as a rare outcome's events, and are too few to show."""
         return _RARE_MARGIN * rare.length if rare.share * self.people < _PLAIN_COUNT * noise_sd else 0.0
 
-    def choose_limits(self, share: float, rate: float = 1.0, fixed_clip: float | None = None, *, coherence: float) -> None:
-        """Set the clip and the cap that suit readings with this share in all."""
+    def best_clip(self, share: float, coherence: float, rate: float = 1.0, level: float | None = None) -> float:
+        """The clip that suits readings with this share in all."""
         noise_sd = self.purse.noise_sd(self.purse.vector_reach, share) / rate
-        clip = self.tail.best_clip(self.d, noise_sd, coherence)
-        clip = max(clip, self._unseen(self.equation.rare_scores(self.whitener), self._histogram.noise_sd))
-        if fixed_clip is not None:
-            clip = fixed_clip * math.sqrt(self.tail.squares_cut(0.0, 0.5) / self.people)
-        self.clip = float(np.clip(clip, *_LIMITS))
+        clip = self.tail.best_clip(self.d, noise_sd, coherence, level)
+        return max(clip, self._unseen(self.equation.rare_scores(self.whitener), self._histogram.noise_sd))
 
+    def set_limits(self, clip: float, share: float, rate: float = 1.0) -> None:
+        """Take this clip, and the cap that suits readings with this share in all."""
+        self.clip = float(np.clip(clip, *_LIMITS))
         caps = self._sizes.clips
         total = max(float(self._sizes.excess(0.0, 0.5)), caps[0])
         capped = np.minimum(self._sizes.excess(caps, 0.5) / total, 0.99)
@@ -95,7 +96,7 @@ class Solver:
         blurs = noises * math.sqrt(2 * self.d) / (min(total / self.size, _MOST_GROWTH * self.people) * (1 - capped))
         errors = ((1 + TUNING.blur_cost * blurs**2) / (1 - capped)) ** 2
         errors[caps < min(self._unseen(self.equation.rare_curvatures, self._sizes_noise), caps[-1])] = np.inf
-        best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 10))[-1]
+        best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 100))[-1]
         self.cap, self._capped = float(np.clip(caps[best], *_LIMITS)), float(capped[best])
 
     def read(self, share: float, spread_share: float, stage: str, rate: float = 1.0) -> Reading:
@@ -117,7 +118,9 @@ class Solver:
             self._counts.append((self.clip, answer.count))
         cut = min(max(float(self.tail.rows_cut(self.clip)), answer.count.value / 2 - answer.count.noise_sd), self.people)
         score, variance = scaled(answer.vector, self.clip), scaled(answer.square, self.clip**2)
-        lost = self._capped + cut / self.people
+        # The rows that are cut have more than their share of the curvature, and at most that of the largest.
+        most_lost = self._sizes.longest_total(cut) / max(float(self._sizes.excess(0.0, 0.5)), 1e-300)
+        lost = self._capped + math.sqrt(cut / self.people * most_lost)
         reading = Reading(self.position, self.clip, score, variance, scaled(answer.curvature, unit), answer.count, lost, rate, 0.0)
         self.readings.append(reading)
         return reading
@@ -141,6 +144,11 @@ class Solver:
         """Move to the root that the readings so far point to."""
         self._measured = self.measurement()
         step, noise = newton_step(self._measured, self.position, self.equation, self.people)
+        # A step that turns back shows that the last one overshot, as this one then would by the same factor.
+        last = np.linalg.solve(self.whitener, self._last_step)
+        if np.linalg.norm(step) > 2 * noise and (back := -(step @ last) / max(last @ last, 1e-300)) > 0:
+            step /= 1 + back * abs(step @ last) / float(np.linalg.norm(step) * np.linalg.norm(last))
+        self._last_step = self.whitener @ step
         bend, _ = self.equation.bend(self.position, self.whitener, step)
         self._carried = self.equation.carry(self.position, self.whitener, step)
         self.position = self.position + self.whitener @ step

@@ -36,6 +36,7 @@ _WITHIN_BIN = np.array([0.34, 0.27, 0.22, 0.17])
 _COUNT_ERROR = 0.25  # relative, in a count foreseen from a histogram at a nearby position
 _UNEXPLAINED_SDS, _UNEXPLAINED_CUT = 2.0, 3.0  # rows that no draw explains are taken to lose this many clips each
 _CLIPS = LENGTH_BINS[0] * 2 ** np.arange(0, 18.6, 0.125)
+_TUNED_DIMENSION = 6
 _CURVATURE_OF_CUT = 1.5  # a cut row's part in the Jacobian, over a typical row's
 
 
@@ -55,6 +56,11 @@ def _transitions(levels: int, memory: float, drift: float, sd: float, end: float
     chances[1:, :, 0] += end
     chances[0, :, 0] = 1.0
     return chances
+
+
+def coherence_in(d: int, coherence: float) -> float:
+    """The share of the length cut off that adds up to a bias. In fewer dimensions, less of it cancels."""
+    return float(coherence * (_TUNED_DIMENSION / max(d, 2)) ** TUNING.coherence_decay)
 
 
 def _choose(weights: Floats, rng: np.random.Generator) -> Any:
@@ -166,17 +172,31 @@ class Tail:
         return float(self.quantile(np.maximum(self.lengths**2 - clip**2, 0), level))
 
     @property
+    def typical_length(self) -> float:
+        """The root of the mean squared length."""
+        return math.sqrt(max(self.squares_cut(0.0, 0.5), 1e-300) / self.people)
+
+    def longest_total(self, rows: float) -> float:
+        """The total length of so many of the longest contributions."""
+        return float(np.min(self.excess(self.clips, 0.5) + rows * self.clips))
+
+    @property
     def clips(self) -> Floats:
         """The clips worth considering."""
         return np.asarray(self.lengths[-1, -1] / _LENGTHS[-1, -1] * _CLIPS)
 
-    def best_clip(self, d: int, noise_sd: float, coherence: float) -> float:
-        """The clip with the least squared error, if each coordinate gets `noise_sd` times the clip."""
+    def best_clip(self, d: int, noise_sd: float, coherence: float, level: float | None = None) -> float:
+        """The clip with the least squared error, if each coordinate gets `noise_sd` times the clip.
+
+        The tail is taken at the quantile `level` of its posterior.
+        """
         clips = self.clips
         kept = np.maximum(1 - _CURVATURE_OF_CUT * self.rows_cut(clips) / self.people, 0.01)
-        errors = (d * (noise_sd * clips) ** 2 + (coherence * self.excess(clips)) ** 2) / kept**2
+        errors = (d * (noise_sd * clips) ** 2 + (coherence_in(d, coherence) * self.excess(clips, level or TUNING.clip_quantile)) ** 2) / kept**2
         best = float(clips[np.argmin(errors)])
         # A wider clip guards against rows that no histogram showed, and is taken as far as its noise is negligible.
         squares = float(self.quantile(np.minimum(self.lengths, best) ** 2, 0.5))
-        free = math.sqrt(TUNING.free_noise * squares / d) / noise_sd
+        negligible = TUNING.free_noise * squares / d
+        # The noise in the score's variance is noise_sd · clip, squared; that in its square is 2 · noise_sd · clip².
+        free = math.sqrt(negligible / max(noise_sd**2, 2 * noise_sd))
         return max(best, min(free, math.sqrt(squares), clips[-1]))

@@ -15,6 +15,7 @@ class Tuning:
 
     # The search.
     search_share: float = 0.04  # the most for one round's score
+    first_search_share: float = 0.012  # the least for the first round's; each later one gets half as much again
     search_look_share: float = 0.006  # the most for one round's histogram of lengths
     search_blur: float = 0.2  # the noise wanted in a round's Jacobian, as a fraction of its eigenvalues
     worst_blur: float = 0.7  # the most that is of any use
@@ -27,6 +28,8 @@ class Tuning:
     look_share: float = 0.03  # for the histogram of the scores' lengths
     sizes_share: float = 0.008  # for the histogram of the curvatures' sizes
     early_portion: float = 0.22  # of what is left, for a pass that is not the last
+    early_widening: float = 1.4  # of such a pass's clip, so that its count is of the rows that the last will cut
+    whiteness: float = 1.4  # the most that a new whitener may stretch one direction over another, and be done without
     spread_portion: float = 0.04  # of each pass, for sigma or the dispersion
     free_noise: float = 0.02  # the clip is at least so wide that noise adds this fraction to the variance
     blur_cost: float = 1.0  # an interval grows by this many times the square of the Jacobian's relative noise
@@ -37,12 +40,14 @@ class Tuning:
     slope_drift: float = 0.5  # how much steeper it then gets
     slope_sd: float = 0.5
     tail_end: float = 0.05  # the chance that a bin is the last
-    tail_quantile: float = 0.6  # of the length that a clip cuts off, which stands for it
+    clip_quantile: float = 0.55  # of the length that a clip cuts off, which stands for it when the clip is chosen
+    tail_quantile: float = 0.65  # and in the posterior
 
     # The bias that clipping gives the summed score, over the length that it cuts off.
     search_coherence: float = 1.0  # when a search round's clip is chosen
-    coherence: float = 0.5  # when the clip is chosen
-    allowance: float = 0.45  # in the posterior
+    coherence: float = 0.85  # when the clip is chosen
+    coherence_decay: float = 0.3  # the power of the dimension by which it falls
+    allowance: float = 0.5  # in the posterior
 
 
 TUNING = Tuning()
