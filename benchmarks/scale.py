@@ -19,8 +19,8 @@ from hushbayes.contract.account import Unrecorded
 from hushbayes.contract.budget import Budget
 from hushbayes.contract.queries import Form, Sum
 from hushbayes.core.entropy import Entropy
-from hushbayes.methods.score.equation import Probe
-from hushbayes.methods.score.regression import RegressionEquation
+from hushbayes.methods.score.equation import QueryParams
+from hushbayes.methods.score.regression import RowScore
 from hushbayes.models.regression import Regression
 
 
@@ -54,15 +54,12 @@ def one_pass(problem, frame, outcome, matrix):
     position = np.append(0, problem.slopes)
     with jax.enable_x64(True):
         model = Regression.compile(problem.formula, "bernoulli", problem.schema, {})
-        function = RegressionEquation(model, np.random.default_rng(0)).function
+        function = RowScore(model.likelihood)
         curator = curate(frame, problem.schema, hb.Dialect(), Budget(1.0), Entropy(), Unrecorded())
     curator.plan_sums()
-    probe = Probe(position, 2 * np.eye(len(position)), 10.0, 100.0, 1.0, (0.0, ()))
+    query = QueryParams(position, 2 * np.eye(len(position)), 10.0, 100.0, ())
     gradient = [Sum("score", "gradient", 10.0, 0.01)]
-    matrices = [
-        Sum("score", "gradient", 10.0, 0.01, Form.VECTOR_AND_SQUARE),
-        Sum("jacobian", "Jacobian", 10.0, 0.01, Form.SQUARE),
-    ]
+    whole = [Sum("score", "score", 1.0, 0.01, Form.SCORE_AND_ROOTS)]
 
     def plain():
         return matrix.T @ (outcome - 1 / (1 + np.exp(-(matrix @ position))))
@@ -72,8 +69,7 @@ def one_pass(problem, frame, outcome, matrix):
 
     passes = {
         "the clipped, noised gradient": partial(curator.sums, row_gradient, position, gradient),
-        "score's whitened gradient": partial(curator.sums, function, probe, gradient),
-        "score's fullest pass, with a Jacobian and a variance": partial(curator.sums, function, probe, matrices),
+        "score's, with a Jacobian and a variance": partial(curator.sums, function, query, whole),
     }
     *ours, theirs = best_of(6, *passes.values(), plain)
     for name, seconds in zip(passes, ours, strict=True):

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 BUGS = [
     ("a dropped factor of 2", "clipping", "radius * (2 if replace else 1)", "radius", "core/test_clipping"),
     ("no clip", "clipping", "SCALE / jnp.maximum(norms, bound)", "SCALE / bound + 0 * norms", "core/test_clipping"),
-    ("a NaN row is summed", "clipping", "jnp.isfinite(norms) & keep", "keep", "core/test_clipping"),
+    ("a NaN row is summed", "clipping", "keep &= jnp.isfinite(norms)", "pass", "core/test_clipping"),
     ("a skipped charge", "curator", "self._unspent -= cost", "pass", "core/test_curator"),
     ("shares of μ, not μ²", "curator", "mu * math.sqrt(share) * (1 - 1e-14)", "mu * share**0.4", "core/test_curator"),
     ("a public exact count", "curator", "if budget.neighbours is Neighbours.REPLACE:", "if True:", "core/test_curator"),
@@ -27,8 +27,8 @@ BUGS = [
     (
         "a noiseless count",
         "curator",
-        "self._charge_sum(query, 1.0, 1,",
-        "self._charge_sum(query, 1e-9, 1,",
+        '"count of usable rows", 1.0, share',
+        '"count of usable rows", 1e-9, share',
         "core/test_curator",
     ),
     (
@@ -49,17 +49,13 @@ BUGS = [
     (
         "a person clipped in each block",
         "people",
-        "np.arange(_BLOCK) < ending",
-        "np.arange(_BLOCK) <= ending",
+        "np.arange(length) < ending",
+        "np.arange(length) <= ending",
         "core/test_people",
     ),
-    (
-        "a person's square unweighted",
-        "people",
-        "form, jnp.sqrt(weights))",
-        "form, jnp.sign(weights))",
-        "core/test_people",
-    ),
+    ("a curvature with too much room", "scores", "2 * (1 - clipped**2)", "2.3 * (1 - clipped**2)", "core/test_scores"),
+    ("a signed curvature's room not halved", "scores", "else squared_room / 2", "else squared_room", "core/test_scores"),
+    ("a heavier square", "scores", "_SQUARE_WEIGHT = 0.5", "_SQUARE_WEIGHT = 0.9", "core/test_scores"),
     (
         "a person in two buckets",
         "pieces",

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.queries import Form
-from hushbayes.core.clipping import BLOCK, ExactTotal, sensitivity
+from hushbayes.contract.queries import LENGTH_BINS, Form
+from hushbayes.core.clipping import BLOCK, ExactTotal, flat_total, sensitivity
 from hushbayes.core.summation import Rows
 
 WILD = [np.nan, np.inf, -np.inf, 1e38, -1e38, 1e308, 5e-324, 0.0]
@@ -19,14 +19,17 @@ def vectors(public, row):
     return {"v": vector, "one": row["a"], "two": jnp.stack([vector, vector[::-1] / 2])}
 
 
-PARTS = (*(("v", form) for form in Form if form is not Form.LENGTHS), ("one", Form.NON_NEGATIVE), ("two", Form.SQUARE))
-LENGTHS = (3, 3, 3, 3, 1, 6)
+FORMS = (Form.VECTOR, Form.NON_NEGATIVE, Form.SQUARE, Form.VECTOR_AND_SQUARE)
+PARTS = (*(("v", form) for form in FORMS), ("one", Form.NON_NEGATIVE), ("two", Form.SQUARE), ("v", Form.LENGTHS))
+LENGTHS = (3, 3, 3, 3, 1, 6, 3)
 
 
 def totals(rows, bound=1.0, keep=None):
     columns = dict(zip("abc", np.array(rows, float).reshape(-1, 3).T, strict=True))
     keep = np.ones(len(rows), bool) if keep is None else np.array(keep)
-    return Rows(columns, keep).totals(vectors, PARTS, (), [bound] * len(PARTS))
+    found = Rows(columns, keep).integers(vectors, PARTS, (), [bound] * len(PARTS))
+    pairs = zip(found, PARTS, strict=True)
+    return [flat_total(total.value(), form, bound, Neighbours.REPLACE) for total, (_, form) in pairs]
 
 
 def moves(one, other, bound, neighbours):
@@ -60,6 +63,12 @@ def test_rows_inside_the_bound_are_summed_as_they_are():
     for found in (vector, non_negative, both[:3]):
         assert found == pytest.approx(rows.sum(axis=0), rel=1e-6)
     assert square == pytest.approx((rows.T @ rows).ravel(), rel=1e-6)
+
+
+def test_each_row_votes_for_the_bin_that_holds_its_length():
+    rows = np.random.default_rng(0).lognormal(0, 4, (1_000, 3))
+    places = np.searchsorted(5.0 * LENGTH_BINS, np.linalg.norm(rows, axis=1))
+    assert totals(rows, bound=5.0)[-1].tolist() == np.bincount(places, minlength=len(LENGTH_BINS) + 1).tolist()
 
 
 def test_each_row_is_clipped_and_not_their_sum():

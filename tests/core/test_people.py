@@ -12,7 +12,8 @@ from hushbayes.core.curator import Curator
 from hushbayes.core.entropy import Entropy
 from hushbayes.tables.table import Table
 
-SUMS = [Sum(str(form), "a test", 1.5, 0.15, form) for form in Form]
+FORMS = [form for form in Form if not form.is_score]  # for those, see test_scores.py
+SUMS = [Sum(str(form), "a test", 1.5, 0.15, form) for form in FORMS]
 
 
 def vectors(public, row):
@@ -26,11 +27,11 @@ def curator(rows, neighbours="replace", unit="id"):
     return Curator(table, Budget(1.0, 1e-6, neighbours, unit), Entropy(0))
 
 
-def released(rows, neighbours="replace", most_rows=3, sums=SUMS):
+def released(rows, neighbours="replace", averaged=False, sums=SUMS):
     """The noisy answers and their stated sensitivities. One seed gives every table the same noise."""
     asked = curator(rows, neighbours)
     asked.plan_sums()
-    asked.sums(vectors, (), sums, most_rows=most_rows)
+    asked.sums(vectors, (), sums, averaged=averaged)
     return asked.transcript(), [mechanism.parameters["sensitivity"] for mechanism in asked.receipt({}).mechanisms]
 
 
@@ -50,37 +51,38 @@ def others():
     return np.column_stack([rng.integers(1_500, size=6_000) * 2, rng.normal(size=(6_000, 2))])
 
 
+@pytest.mark.parametrize("averaged", [False, True])
 @pytest.mark.parametrize("count", [1, 3, 500, 10_000])
 @pytest.mark.parametrize("cell", [1e9, 0.7, math.nan, math.inf])
-def test_a_person_moves_no_sum_by_more_than_its_sensitivity(others, count, cell):
+def test_a_person_moves_no_sum_by_more_than_its_sensitivity(others, count, cell, averaged):
     places = np.random.default_rng(1).integers(len(others), size=count)
     first, second = (np.insert(others, places, row, axis=0) for row in ([1_001, cell, 0], [77, -cell, 1e3]))
     # Each answer is rounded to a grid, which may add a millionth of the noise.
-    assert (moves(first, second, "replace") <= 1.0001).all()
-    assert (moves(first, others, "add-remove") <= 1.0001).all()
+    assert (moves(first, second, "replace", averaged=averaged) <= 1.0001).all()
+    assert (moves(first, others, "add-remove", averaged=averaged) <= 1.0001).all()
 
 
 def test_a_person_with_500_rows_reaches_that_sensitivity(others):
     assert moves(np.vstack([others, [[1, 9, 0]] * 500]), others, "add-remove") == pytest.approx(1, abs=1e-3)
 
 
-def test_a_persons_total_is_cut_at_its_own_bound():
-    (total,) = exact([[1, 1, 0]] * 3 + [[2, 0, 1], [2, 0, -0.5]], sums=[Sum("vector", "", 1.5, 1.0, person_bound=2.0)])
+def test_a_persons_total_is_cut_and_not_each_row():
+    (total,) = exact([[1, 1, 0]] * 3 + [[2, 0, 5], [2, 0, -4.5]], sums=[Sum("vector", "", 2.0, 1.0)])
     assert total == pytest.approx([2, 0.5], abs=1e-3)
 
 
-def test_totals_are_those_of_weighted_people(others):
+@pytest.mark.parametrize("averaged", [False, True])
+def test_sums_are_of_peoples_totals_or_means(others, averaged):
     rows = np.vstack([others, [[1, 0.3, -0.2]] * 9_000])
-    frame = pl.DataFrame(rows, schema=["id", "a", "b"]).with_columns(weight=(3 / pl.len().over("id")).clip(0, 1))
-    weights, clipped = frame["weight"].to_numpy(), rows[:, 1:] / np.maximum(np.hypot(*rows.T[1:]) / 1.5, 1)[:, None]
-    people = np.zeros((3_000, 2))
-    np.add.at(people, rows[:, 0].astype(int), weights[:, None] * clipped)
-    found = dict(zip(Form, exact(rows), strict=True))
-    assert found[Form.VECTOR] == pytest.approx(people.sum(axis=0), abs=0.02)
-    assert found[Form.SQUARE] == pytest.approx(((weights * clipped.T) @ clipped).ravel(), abs=0.05)
-    assert found[Form.VECTOR_AND_SQUARE][2:] == pytest.approx(0.707 / 4.5 * (people.T @ people).ravel(), abs=0.02)
-    places = np.searchsorted(1.5 * LENGTH_BINS, np.hypot(*people[np.unique(rows[:, 0]).astype(int)].T))
-    assert found[Form.LENGTHS] == pytest.approx(np.bincount(places, minlength=len(LENGTH_BINS) + 1), abs=1.01)
+    grouped = pl.DataFrame(rows, schema=["id", "a", "b"]).group_by("id")
+    people = (grouped.mean() if averaged else grouped.sum()).select("a", "b").to_numpy()
+    lengths = np.linalg.norm(people, axis=1)
+    clipped = people / np.maximum(lengths / 1.5, 1)[:, None]
+    found = dict(zip(FORMS, exact(rows, averaged=averaged), strict=True))
+    assert found[Form.VECTOR] == pytest.approx(clipped.sum(axis=0), abs=0.02)
+    assert found[Form.SQUARE] == pytest.approx((clipped.T @ clipped).ravel(), abs=0.02)
+    places = np.searchsorted(1.5 * LENGTH_BINS, lengths)
+    assert found[Form.LENGTHS] == pytest.approx(np.bincount(places, minlength=len(LENGTH_BINS) + 1), abs=0.01)
 
 
 def test_queries_that_clip_rows_are_refused_with_a_unit():
@@ -92,12 +94,6 @@ def test_queries_that_clip_rows_are_refused_with_a_unit():
     ):
         with pytest.raises(HushbayesError, match="clips each row"):
             ask(curator([[1, 0, 0]]))
-
-
-@pytest.mark.parametrize("most_rows", [0.5, math.nan, math.inf])
-def test_a_bad_weight_is_refused(most_rows):
-    with pytest.raises(HushbayesError):
-        released([[1, 0, 0]], most_rows=most_rows)
 
 
 def test_the_unit_is_in_both_the_table_and_the_budget_or_in_neither():

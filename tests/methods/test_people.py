@@ -38,11 +38,23 @@ def test_with_a_large_budget_the_deviations_are_the_cluster_robust_ones():
     assert (abs(found["mean"].to_numpy() - robust.params) < 0.3 * robust.bse).all()
 
 
-def test_one_person_with_many_rows_is_discounted_and_never_named(tmp_path):
+def test_people_with_many_rows_count_in_full():
+    """Their outcomes are higher, so the mean over rows is well above the mean over people."""
+    rng = np.random.default_rng(0)
+    sizes = np.where(rng.random(8_000) < 0.1, 12, 1)
+    ids = np.repeat(np.arange(8_000), sizes)
+    table = pd.DataFrame({"id": ids, "y": rng.normal(sizes[ids] > 1, 1)})
+    options = {"family": "gaussian", "schema": {"columns": {"y": {"bounds": [-9, 9]}}}, "unit": "id", "progress": False}
+    found = hb.fit("y ~ 1", table, epsilon=1, insecure_seed=0, **options).summary().loc["Intercept"]
+    assert found["mean"] == pytest.approx(table["y"].mean(), abs=3 * found["sd"])
+    assert table["y"].mean() - table.groupby("id")["y"].mean().mean() > 10 * found["sd"]
+
+
+def test_one_person_with_many_rows_is_cut_and_never_named(tmp_path):
     table, truth = panel(1)
     crowd = pd.DataFrame({"y": 20.0, "x": 100.0, "g": "c", "id": [1_234_567] * 5_000})
     release = fit(pd.concat([table, crowd]), unit="id", epsilon=4)
-    assert 4 <= release.diagnostics["most rows that a person counts for"] <= 8
+    assert release.diagnostics["noisy count of people"] == pytest.approx(1_501, rel=0.15)
     assert (abs(release.summary()["mean"] - truth) < 4 * release.summary()["sd"]).all()
     assert (release.receipt.unit, release.receipt.public["facts"][-1]) == ("id", "the number of people")
     release.save(tmp_path)

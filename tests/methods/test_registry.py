@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,11 +12,10 @@ from scipy import stats
 from scipy.special import expit
 
 import hushbayes as hb
-from hushbayes.methods.score.equation import Probe
+from hushbayes.methods.score.equation import QueryParams
 from hushbayes.methods.score.groups import group_draws
 from hushbayes.methods.score.posterior import Evidence
-from hushbayes.methods.score.residuals import Binary, Binomial
-from hushbayes.methods.score.survival import SurvivalRow
+from hushbayes.methods.score.regression import RowScore
 from hushbayes.models.regression import Regression
 
 SCHEMA = hb.Schema(
@@ -49,50 +47,16 @@ def assert_agrees(found, means, sds, within=0.15):
     np.testing.assert_allclose(found["sd"], sds, rtol=0.12)
 
 
-def test_a_cut_binomial_residual_is_bounded_and_has_mean_zero():
-    cases = [
-        (n, p, limit) for n in (1, 2, 7, 60, 3_000) for p in (0.001, 0.03, 0.5, 0.9) for limit in (0.3, 1.2, 3, 50)
-    ]
-    (n, p, limit), y = np.array(cases, float).T, np.arange(3_001.0)
-
-    def bounded(n, p, limit):
-        return Binomial().bounded((), y, Binomial().moments(jnp, jnp.log(p / (1 - p)), n), limit)
-
+@pytest.mark.parametrize("formula", [SURVIVAL, "k | trials(n) ~ x + h"])
+def test_a_rows_score_and_curvature_are_its_likelihoods(formula):
+    model, rng = Regression.compile(formula, None, SCHEMA, {}), np.random.default_rng(0)
+    theta, whitener = rng.normal(0, 0.1, 4), rng.normal(size=(4, 4))
+    row = {"x": 4.0, "h": 1, "y": 1, "k": 2.0, "n": 5.0, "entry": 0.5, "time": 2.0}
     with jax.enable_x64(True):
-        residuals, gains = map(np.asarray, jax.jit(jax.vmap(bounded))(n, p, limit))
-        one = Binary().bounded((), 1.0, Binary().moments(np, np.log(p / (1 - p)), 0), limit)[0]
-    n, p, limit = n[:, None], p[:, None], limit[:, None]
-    mass, pearson = stats.binom.pmf(y, n, p), (y - n * p) / np.sqrt(n * p * (1 - p))
-    assert (np.abs(residuals) <= limit * (1 + 1e-9)).all()
-    np.testing.assert_allclose((mass * residuals).sum(axis=1), 0, atol=1e-5)
-    np.testing.assert_allclose((mass * residuals * pearson).sum(axis=1), gains, atol=1e-5)
-    np.testing.assert_allclose(residuals[:16, 1], one[:16])
-    assert np.abs((mass * np.clip(pearson, -limit, limit)).sum(axis=1)).max() > 0.1  # plain clipping is biased
-
-
-@pytest.mark.parametrize(("clip", "cap"), [(0.5, 100.0), (2.0, 100.0), (4.0, 1.0), (1e3, 1e6)])
-def test_a_survival_rows_score_is_bounded_and_has_mean_zero_and_its_jacobian(clip, cap):
-    """The expectation is a sum over a fine grid of event times, and censoring at time 8."""
-    model, edges = Regression.compile(SURVIVAL, None, SCHEMA, {}), np.linspace(0.5, 8, 7_501)
-    theta, whitener = np.array([-0.5, -2.0, -1.0, 0.01]), np.random.default_rng(0).normal(size=(4, 4))
-    whitener[3] /= 40
-    rows = {"time": np.append((edges[1:] + edges[:-1]) / 2, 8), "y": np.append(np.ones(7_500, int), 0)}
-    rows |= {"entry": np.full(7_501, 0.5), "x": np.full(7_501, 40.0)}
-    with jax.enable_x64(True):
-        each = jax.jit(jax.vmap(SurvivalRow(model.likelihood), (None, 0)))
-        found = jax.tree.map(np.asarray, each(Probe(theta, whitener, clip, cap, 1.0, ()), rows))
-
-    def mass(at):
-        cumulative = model.likelihood.design.follow_up.exposures(0.5, edges, np) @ np.exp(at[:3] + 40 * at[3])
-        return -np.diff(np.exp(-cumulative), append=0)
-
-    assert np.linalg.norm(found["score"], axis=1).max() <= clip * (1 + 1e-9)
-    assert (found["jacobian"] ** 2).sum(axis=(1, 2)).max() <= cap * (1 + 1e-9)
-    np.testing.assert_allclose(mass(theta) @ found["score"], 0, atol=1e-3)
-    slopes = [(mass(theta + 1e-5 * step) - mass(theta)) / 1e-5 @ found["score"] for step in whitener.T]
-    jacobian = np.einsum("n,nki,nkj->ij", mass(theta), found["jacobian"], found["jacobian"])
-    np.testing.assert_allclose(slopes, jacobian, atol=3e-3)
-    assert np.abs(mass(theta + 0.01) @ found["score"]).max() > 0.01
+        score, *roots = np.asarray(RowScore(model.likelihood)(QueryParams(theta, whitener, 1.0, 1.0, ()), row)["score"])
+        gradient, hessian = (np.asarray(d(model.log_likelihood)(theta, row)) for d in (jax.grad, jax.hessian))
+    np.testing.assert_allclose(score, gradient @ whitener)
+    np.testing.assert_allclose(np.transpose(roots) @ roots, -whitener.T @ hessian @ whitener)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +110,7 @@ def test_varying_intercepts_agree_with_the_exact_posterior_at_a_large_epsilon():
     likelihood = stats.binom.pmf(events, sizes[:, None], expit(eta))
     effect = eta - centre[:, None, None]
     totals = [(stats.norm.pdf(effect, 0, sd[:, None]) * effect**power) @ likelihood.T for power in range(3)]
-    mass = totals[0].prod(axis=2) * stats.norm.pdf(centre, 0, 2.5)[:, None] * stats.norm.pdf(sd)
+    mass = totals[0].prod(axis=2) * stats.norm.pdf(centre, 0, 5)[:, None] * stats.norm.pdf(sd)
     mass /= mass.sum()
     first, second = (
         np.r_[
@@ -192,7 +156,7 @@ def test_a_groups_deviation_is_calibrated_under_noise(stated, calibrated):
     slopes = np.vstack([slopes, np.zeros(13)])
     for truth in np.array(list(model.prior_draws(300, rng).values())).T:
         target = (slopes @ truth[:13] + rng.normal(size=13)) / stated
-        found = Evidence(np.zeros(13), np.eye(13), target, slopes[None] / stated, {}, 1.0, 0.0, np.eye(13))
+        found = Evidence(np.zeros(13), np.eye(13), target, slopes[None] / stated, None, None)
         lower, upper = np.quantile(group_draws(model, found, 300, rng), [0.05, 0.95], axis=0)
         held.append((lower < truth) & (truth < upper))
     assert all(0.85 < share < 0.95 for share in (np.mean(held), np.mean(held, axis=0)[-1])) == calibrated

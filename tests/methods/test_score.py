@@ -1,16 +1,14 @@
-import jax
-import jax.numpy as jnp
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from scipy import stats
 from support import FORMULA, OUTCOMES, fit, holds, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.methods.score import method, regression
-from hushbayes.methods.score.equation import Misfit
-from hushbayes.methods.score.residuals import Binary, Continuous, Counts
+from hushbayes.methods.score import measure, method, search, solver
+from hushbayes.methods.score.tuning import TUNING
 
 
 def coverage(family, rows, repeats, epsilon=1.0, **design):
@@ -20,6 +18,13 @@ def coverage(family, rows, repeats, epsilon=1.0, **design):
         for i, (t, truth) in enumerate(tables)
     )
     return np.mean([holds(release, truth) for release, truth in fits])
+
+
+def ordinary_fit(table, family):
+    peers = {"bernoulli": smf.logit, "poisson": smf.poisson, "negativebinomial": smf.negativebinomial}
+    if family == "gaussian":
+        return smf.ols(FORMULA, table).fit(cov_type="HC0")
+    return peers[family](FORMULA, table).fit(disp=0, cov_type="HC0")
 
 
 def warned(release, words):
@@ -35,8 +40,8 @@ def test_intervals_that_ignore_the_noise_do_not(monkeypatch):
     honest = method.evidence
 
     def blind(measured, *rest):
-        vars(measured.reading.score)["noise_sd"] = vars(measured.reading.jacobian)["noise_sd"] = 1e-9
-        return honest(measured, *rest)
+        score, jacobian = (replace(part, noise_sd=1e-9) for part in (measured.score, measured.jacobian))
+        return honest(replace(measured, score=score, jacobian=jacobian, bias=0.0), *rest)
 
     monkeypatch.setattr(method, "evidence", blind)
     assert coverage("bernoulli", 1_500, 40) < 0.8
@@ -58,43 +63,13 @@ def test_intervals_cover_where_noise_dominates_or_effects_are_strong(family, row
 @pytest.mark.parametrize("family", OUTCOMES)
 def test_a_huge_budget_gives_the_non_private_fit(family):
     table, _ = simulate(family, 5_000, 1)
-    peers = {
-        "gaussian": smf.ols,
-        "bernoulli": smf.logit,
-        "poisson": smf.poisson,
-        "negativebinomial": smf.negativebinomial,
-    }
-    peer = peers[family](FORMULA, table).fit(**({} if family == "gaussian" else {"disp": 0}))
+    peer = ordinary_fit(table, family)
     means, sds = (
         v.rename(lambda n: n.replace("T.", "").replace("alpha", "dispersion")) for v in (peer.params, peer.bse)
     )
     found = fit(table, family, epsilon=1e4).summary().loc[means.index]
     assert ((found["mean"] - means) / sds).abs().max() < 0.25
     assert (found["sd"] / sds).between(0.93, 1.12).all()
-
-
-@pytest.mark.parametrize("limit", [0.05, 0.4, 1.5, 6.0])
-@pytest.mark.parametrize(
-    ("residuals", "eta", "spread", "law"),
-    [
-        (Binary(), -3.0, 0.0, stats.bernoulli(1 / (1 + np.exp(3)))),
-        (Continuous(), 1.0, 2.0, stats.norm(1, 2)),
-        (Counts(True), -3.0, 1e-4, stats.poisson(np.exp(-3))),
-        (Counts(False), 0.6, 0.5, stats.nbinom(2, 2 / (2 + np.exp(0.6)))),
-        (Counts(False), 6.0, 2.0, stats.nbinom(0.5, 0.5 / (0.5 + np.exp(6)))),
-    ],
-)
-def test_a_cut_residual_is_bounded_and_keeps_a_mean_of_zero(residuals, eta, spread, law, limit):
-    outcomes = law.ppf((np.arange(100_000) + 0.5) / 100_000)
-    with jax.enable_x64(True):
-        at, tables = residuals.moments(jnp, eta, spread), residuals.tables(eta + 0.1, spread, 3.0)
-        cut, gain = map(np.asarray, residuals.bounded(tables, outcomes, at, limit))
-    plain = (outcomes - law.mean()) / law.std()
-    assert np.abs(cut).max() <= limit * (1 + 1e-12)
-    assert abs(cut.mean()) < 0.004 * cut.std()
-    assert gain == pytest.approx((cut * plain).mean(), rel=0.03)
-    if limit < 1 and not isinstance(residuals, Continuous):  # plain clipping is biased
-        assert abs(plain.clip(-limit, limit).mean()) > 0.05 * plain.clip(-limit, limit).std()
 
 
 def test_unusable_rows_leave_the_estimates_and_sigma_right():
@@ -106,12 +81,11 @@ def test_unusable_rows_leave_the_estimates_and_sigma_right():
     assert release.diagnostics["noisy count of usable rows"] == pytest.approx(15_000, abs=600)
 
 
-def test_overdispersed_counts_widen_the_intervals_and_say_so():
+def test_overdispersed_counts_get_the_sandwich_variance():
     table, _ = simulate("negativebinomial", 30_000, 0, intercept=1.5)
     release, peer = fit(table, "poisson"), smf.poisson(FORMULA, table)
     robust, plain = (peer.fit(disp=0, cov_type=kind).bse["x"] for kind in ("HC0", "nonrobust"))
     assert 1.5 * plain < 0.95 * robust < release.summary().loc["x", "sd"] < 1.4 * robust
-    assert warned(release, "varies at least")
     assert not fit(simulate("poisson", 30_000, 0)[0], "poisson").warnings
 
 
@@ -130,7 +104,8 @@ def test_the_clip_is_loose_enough_for_skewed_residuals(monkeypatch):
         return np.mean(shifts)
 
     assert abs(mean_shift()) < 0.3
-    monkeypatch.setitem(regression._MISFITS, "gaussian", Misfit(0.1, 0.04))
+    monkeypatch.setattr(TUNING, "coherence", 0.05)
+    monkeypatch.setattr(TUNING, "allowance", 0.0)
     assert mean_shift() < -0.8
 
 
@@ -140,7 +115,63 @@ def test_warnings_name_noise_and_delta():
     assert warned(fit(table, "bernoulli", epsilon=0.1), "Privacy noise")
     assert warned(fit(table, "bernoulli", delta=1e-4), "not well below 1/rows")
     assert warned(fit(table, "bernoulli", delta=1e-4, neighbours="add-remove"), "not well below 1/rows")
-    assert warned(fit(table, "bernoulli", method=hb.Score(clip=0.5)), "Clipping matters")
+    skewed = table.assign(y=np.random.default_rng(0).lognormal(-2.5, 1.5, len(table)).clip(0, 20))
+    assert any(warned(fit(skewed[:6_000], insecure_seed=seed), "Clipping matters") for seed in range(3))
+    assert not fit(table, "bernoulli").warnings
+
+
+def test_a_users_clip_can_widen_the_chosen_one_but_never_cut_more():
+    table, _ = simulate("bernoulli", 20_000, 0)
+    chosen, narrow, wide = (fit(table, "bernoulli", method=hb.Score(clip=clip)) for clip in (None, 0.5, 20))
+    assert narrow.summary().equals(chosen.summary())
+    assert wide.diagnostics["clip"] == pytest.approx(20, rel=0.1)
+    assert (wide.summary()["sd"] > 1.3 * chosen.summary()["sd"]).all()
+
+
+def test_a_warning_names_the_rare_level_that_the_noise_swamps_and_no_other():
+    table, _ = simulate("gaussian", 20_000, 0)
+    table["g"] = np.where(table.index < 4, "c", np.where(table["g"] == "c", "a", table["g"]))
+    release = fit(table)
+    (warning,) = (text for text in release.warnings if "toward the prior" in text)
+    assert "the intervals of g[c] have" in warning
+    assert set(release.diagnostics["sd without privacy"]) == {"Intercept", "x", "g[b]"}
+
+
+@pytest.mark.parametrize("family", OUTCOMES)
+def test_the_deviation_without_privacy_is_the_ordinary_fits(family):
+    ratios = []
+    for seed in range(6):
+        table, _ = simulate(family, 10_000, seed)
+        plain = ordinary_fit(table, family).bse.rename(lambda name: name.replace("T.", ""))
+        release = fit(table, family, insecure_seed=seed)
+        ratios += [sd / plain[name] for name, sd in release.diagnostics["sd without privacy"].items()]
+        assert release.summary().loc["x", "sd"] > release.diagnostics["sd without privacy"].get("x", 0)
+    assert len(ratios) >= 18
+    assert 0.75 < min(ratios) < max(ratios) < 1.3
+    assert np.median(ratios) == pytest.approx(1, abs=0.08)
+
+
+@pytest.mark.parametrize("failure", [np.linalg.LinAlgError, OverflowError])
+def test_a_failed_search_gives_the_prior_and_says_so(monkeypatch, failure):
+    def fail(*arguments):
+        raise failure
+
+    monkeypatch.setattr(solver, "newton_step", fail)
+    release = fit(simulate("gaussian", 5_000, 0)[0])
+    assert warned(release, "only the prior")
+    for name, draws in release.prior_draws().items():
+        widths = (np.ptp(np.quantile(values, [0.25, 0.75])) for values in (release.draws[name], draws))
+        assert next(widths) == pytest.approx(next(widths), rel=0.2)
+
+
+@pytest.mark.parametrize("unit", [None, "id"])
+def test_a_run_that_never_settles_keeps_most_of_its_budget_for_the_last_stage(monkeypatch, unit):
+    monkeypatch.setattr(search, "is_white", lambda change: False)
+    monkeypatch.setattr(measure, "_SURPRISE", -np.inf)
+    table = simulate("gaussian", 900, 0)[0].assign(id=lambda rows: rows.index // 3, x=1e-3)
+    shares = [(used.purpose, used.share) for used in fit(table, unit=unit).receipt.mechanisms]
+    assert sum(share for _, share in shares) == pytest.approx(1)
+    assert sum(share for purpose, share in shares if purpose.startswith("measure")) > 0.3
 
 
 def test_bounds_a_thousand_times_too_wide_cost_little():

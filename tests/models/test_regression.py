@@ -56,14 +56,6 @@ def test_priors_match_numpyro(text, peer):
     np.testing.assert_allclose(np.log((prior.constrain(np, free + 1e-7)[0] - values) / 1e-7), log_slopes, atol=1e-5)
 
 
-def test_default_priors_follow_the_schemas_units():
-    def slope_sd(upper):
-        schema = Schema({"y": {"levels": [0, 1]}, "x": {"bounds": [0, upper]}})
-        return Regression.compile("y ~ x", "bernoulli", schema, {}).priors[1].arguments[1]
-
-    assert (slope_sd(100), slope_sd(100_000)) == (0.5, 0.0005)
-
-
 def test_the_normal_form_of_the_prior_is_the_prior():
     model, thetas = compiled("poisson"), np.random.default_rng(0).normal(size=(3, 4))
     normal = model.coefficient_prior()

@@ -4,6 +4,7 @@ Claim: whatever the vectors hold, the totals of neighbouring tables differ by at
 Argument: a vector that is not finite, or whose row is unusable, becomes zero. Any other is shrunk to at most the
     bound, scaled to 2¹⁹ and rounded, which lengthens it by at most √d / 2. Entries and their products then stay below
     2³⁹, so their sums over `BLOCK` = 2¹⁴ rows are exact in float64 in any order. Blocks are added as integers.
+    Several vectors that are clipped as one keep to the same limit, which their squares' trace bounds.
     One more unit of length covers the rounding of the norm and of the total's return to float64, up to `MAX_ROWS`.
 Not covered: running time.
 """
@@ -73,6 +74,17 @@ def _square_weight(form: Form, bound: float) -> float:
     return SQUARE_WEIGHT / bound if form is Form.VECTOR_AND_SQUARE else 1.0
 
 
+def check_shape(shape: tuple[int, ...], form: Form) -> None:
+    """Refuse what one row gives, if the form cannot take it."""
+    if not form.is_score:
+        if form is not Form.SQUARE and len(shape) != 1:
+            raise HushbayesError("A row must give one vector.")
+        return
+    lines, width = shape if len(shape) == 2 else (0, 0)
+    if lines < 2 or not 0 < width**2 <= MAX_LENGTH or (form is Form.SCORE_AND_CURVATURE and lines != width + 1):
+        raise HushbayesError("A row must give a score, and below it the lines of its curvature.")
+
+
 def _plain_sums(vectors: jax.Array, keep: jax.Array, bound: jax.Array, form: Form, width: int) -> jax.Array:
     if form is Form.NON_NEGATIVE:
         vectors = jnp.where(vectors < 0, 0.0, vectors)
@@ -96,11 +108,6 @@ def integer_sums(vectors: jax.Array, keep: jax.Array, bound: jax.Array, form: Fo
     With `formed`, the caller has already added up the squares of a score's roots.
     """
     width = vectors.shape[-1]
-    if form.is_score:
-        scores.check_shape(vectors.shape[1:], form)
-    elif form is not Form.SQUARE and vectors.ndim != 2:
-        raise HushbayesError("A row must give one vector.")
-
     # Rows go along the last axis, which the processor's vector instructions run over.
     vectors = vectors.reshape(len(keep), -1).T
 

@@ -19,7 +19,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushbayes.contract.queries import Form, RowFunction
-from hushbayes.core import scores
 from hushbayes.core.clipping import ExactTotal, added, integer_sums
 from hushbayes.core.isolation import row_arithmetic
 from hushbayes.core.summation import (
@@ -47,7 +46,7 @@ def _rounded(vectors: jax.Array, longest: float, unit: float) -> jax.Array:
     norms = jnp.sqrt(jnp.sum(vectors * vectors, axis=tuple(range(1, vectors.ndim)), keepdims=True))
     integers = jnp.rint(vectors * (unit * longest / jnp.maximum(norms, longest)))
     integers = jnp.clip(integers, -unit * longest, unit * longest)
-    return jnp.where(jnp.isfinite(norms) & jnp.isfinite(integers), integers, 0.0).astype(jnp.int64)
+    return jnp.where(jnp.isfinite(norms) & jnp.isfinite(integers), integers, 0.0)
 
 
 def _row_integers(vectors: jax.Array, weights: jax.Array, form: Form) -> jax.Array:
@@ -55,9 +54,9 @@ def _row_integers(vectors: jax.Array, weights: jax.Array, form: Form) -> jax.Arr
     weights = weights.reshape(-1, *[1] * (vectors.ndim - 1))
     if form is not Form.SCORE_AND_ROOTS:
         return _rounded(vectors * weights, _LONGEST_ROW, _UNIT)
-    scores.check_shape(vectors.shape[1:], form)
     roots = _rounded(vectors[:, 1:] * jnp.sqrt(weights), _LONGEST_ROOT, _ROOT_UNIT)
-    squares = jnp.sum(roots[:, :, :, None] * roots[:, :, None, :], axis=1)
+    # This is exact. As one product of one stored array with itself, it is also positive semi-definite.
+    squares = jnp.einsum("nli,nlj->nij", roots, roots, precision="highest")
     return jnp.concatenate([_rounded(vectors[:, :1] * weights, _LONGEST_ROW, _UNIT), squares], axis=1)
 
 
@@ -73,7 +72,7 @@ def _block_sums(function: RowFunction, parts: Parts, public: Any, bounds: Any, b
     sums, onward = [], []
     found = row_vectors(function, parts, public, columns)
     for vectors, (_, form), bound, before in zip(found, parts, bounds, carried, strict=True):
-        integers = _row_integers(vectors / bound, weights, form)
+        integers = _row_integers(vectors / bound, weights, form).astype(jnp.int64)
         totals = jax.ops.segment_sum(integers, person, length, indices_are_sorted=True).at[0].add(before)
         onward.append(jnp.where(ending == length, 0, totals[jnp.minimum(ending, length - 1)]))
         sums.append(integer_sums(totals * (bound / _UNIT), np.arange(length) < ending, bound, form, formed=True))
@@ -94,10 +93,13 @@ class People:
     def _blank(self) -> dict[str, Any]:
         return {name: np.zeros(1, column.dtype) for name, column in self._columns.items()}
 
+    def _row_shapes(self, function: RowFunction, parts: Parts, public: Any) -> list[tuple[int, ...]]:
+        with row_arithmetic():
+            return checked_shapes(_empties.eval_shape(function, parts, as_arrays(public), self._blank()))
+
     def prepare(self, function: RowFunction, parts: Parts, public: Any) -> list[tuple[int, ...]]:
         """Check a query on no rows, and return the shape of a person's total for each part."""
-        with row_arithmetic():
-            shapes = checked_shapes(_empties.eval_shape(function, parts, as_arrays(public), self._blank()))
+        shapes = self._row_shapes(function, parts, public)
         return [_total_shape(shape, form) for shape, (_, form) in zip(shapes, parts, strict=True)]
 
     def integers(
@@ -105,8 +107,9 @@ class People:
     ) -> list[ExactTotal]:
         """For each part, the exact total of the people's clipped contributions, in the integers of `clipping`."""
         public = as_arrays(public)
-        shapes = self.prepare(function, parts, public)
-        length = rows_at_once(sum(map(math.prod, shapes)), _LONGEST_BLOCK)
+        row_shapes = self._row_shapes(function, parts, public)
+        shapes = [_total_shape(shape, form) for shape, (_, form) in zip(row_shapes, parts, strict=True)]
+        length = rows_at_once(sum(map(math.prod, [*row_shapes, *shapes])), _LONGEST_BLOCK)
 
         def run_sums(people: tuple[int, int]) -> list[ExactTotal]:
             edges = self._edges[people[0] : people[1] + 1]

@@ -23,8 +23,9 @@ Claim: under `add-remove`, where all parts but the first get the weight w = 0.6,
 Argument: without the weight it is 1.51 − a² + a⁴ / 4 + 1.4 c(a). That is at most 1.51 up to a = 0.7, and then rises
     to 1.74 at a = 1. With the weight it is (1 − w²) a² plus w² times that.
 
-A row that is unusable, or not finite, is one with v = 0 and H = 0. Rounding to integers moves each of the four parts by
-under 2.3 e, and all together by under 3 e, where e = (√entries / 2 + 1) / 2¹⁹; `sensitivity` adds that for each row.
+With a unit, read a person's total for a row. One that is unusable, or not finite, has v = 0 and H = 0.
+Rounding to integers moves each of the four parts by under 2.3 e, and all together by under 3 e, where
+e = (√entries / 2 + 1) / 2¹⁹. `sensitivity` adds that for each row.
 """
 
 import math
@@ -34,7 +35,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import COUNTED_FROM, Answer, Floats, Form, Noisy
 
 SCALE = 2.0**19  # the integer that a vector at its bound is scaled to
@@ -51,11 +51,6 @@ def sensitivity(entries: int, neighbours: Neighbours) -> float:
     if neighbours is Neighbours.REPLACE:
         return 2 * (1 + rounding)
     return math.sqrt(1 + _SIDE_WEIGHTS[neighbours] ** 2 * (_SQUARE_WEIGHT**2 + _COUNT_WEIGHT**2)) + rounding
-
-
-def check_shape(shape: tuple[int, ...], form: Form) -> None:
-    if len(shape) != 2 or shape[0] < 2 or (form is Form.SCORE_AND_CURVATURE and shape[0] != shape[1] + 1):
-        raise HushbayesError("A row must give a score, and below it the lines of its curvature.")
 
 
 def squares(integers: Any, width: int) -> Any:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Form, Row, RowFunction
-from hushbayes.core.clipping import BLOCK, MAX_LENGTH, MAX_ROWS, ExactTotal, added, integer_sums
+from hushbayes.core.clipping import BLOCK, MAX_LENGTH, MAX_ROWS, ExactTotal, added, check_shape, integer_sums
 from hushbayes.core.isolation import each_row, row_arithmetic
 
 Columns = Mapping[str, NDArray[Any]]
@@ -39,9 +39,10 @@ def rows_at_once(entries: int, most: int) -> int:
 def row_vectors(function: RowFunction, parts: Parts, public: Any, rows: Any) -> list[jax.Array]:
     """Each part's float64 vectors, with the rows along the first axis."""
     found = each_row(function, public, rows)
-    return [
-        found[name].astype(jnp.float64).reshape(len(found[name]), *found[name].shape[1:] or (1,)) for name, _ in parts
-    ]
+    vectors = [found[name].reshape(len(found[name]), *found[name].shape[1:] or (1,)) for name, _ in parts]
+    for part, (_, form) in zip(vectors, parts, strict=True):
+        check_shape(part.shape[1:], form)
+    return [part.astype(jnp.float64) for part in vectors]
 
 
 def _block_sums(function: RowFunction, parts: Parts, public: Any, bounds: jax.Array, block: Block) -> Any:

@@ -15,7 +15,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.contract.queries import ROW_KEY, Answer, Floats, Form, Loop, Noisy, Oracle, RowFunction, Stage, Sum
+from hushbayes.contract.queries import (
+    COUNTED_FROM,
+    LENGTH_BINS,
+    ROW_KEY,
+    Answer,
+    Floats,
+    Form,
+    Loop,
+    Noisy,
+    Oracle,
+    RowFunction,
+    Stage,
+    Sum,
+)
 
 _HEARD = "audit: evidence and exposure"
 
@@ -31,6 +44,37 @@ def _clipped(xp: Any, vectors: Any, bound: Any) -> Any:
     vectors = xp.where(xp.isfinite(vectors), vectors, 0.0)
     lengths = xp.sqrt((vectors.reshape(len(vectors), -1) ** 2).sum(axis=1))
     return (vectors.T * (bound / xp.maximum(lengths, bound))).T
+
+
+def _squares(vectors: Floats, width: int) -> Floats:
+    vectors = vectors.reshape(len(vectors), -1, width)
+    return np.asarray(vectors.swapaxes(1, 2) @ vectors)
+
+
+def _score_parts(lines: Floats, form: Form) -> list[Floats]:
+    """Each row's part in a score, its square, its count and its curvature, for lines in units of the bound."""
+    lines = np.where(np.isfinite(lines).all(axis=(1, 2), keepdims=True), lines, 0.0)
+    scores, width = _clipped(np, lines[:, 0], 1.0), lines.shape[-1]
+    lengths = np.linalg.norm(scores, axis=1)
+    counts = np.maximum(lengths - COUNTED_FROM, 0) / (1 - COUNTED_FROM)
+    room = np.sqrt(np.maximum(2 * (1 - lengths**2) - (0.7 * (1 - counts)) ** 2, 1e-300))
+    if form is Form.SCORE_AND_ROOTS:
+        curvatures = _squares(_clipped(np, lines[:, 1:], np.sqrt(room)), width)
+    else:
+        curvatures = _clipped(np, lines[:, 1:], room / np.sqrt(2))
+    return [scores, _squares(scores, width), counts, curvatures]
+
+
+def _parts(vectors: Floats, query: Sum) -> list[Floats]:
+    """Each row's part in the fields of a sum's answer, in their order."""
+    if query.form.is_score:
+        return _score_parts(vectors / query.bound, query.form)
+    if query.form is Form.LENGTHS:
+        places = np.searchsorted(query.bound * LENGTH_BINS, np.linalg.norm(vectors.reshape(len(vectors), -1), axis=1))
+        return [np.eye(len(LENGTH_BINS) + 1)[places]]
+    vectors = _clipped(np, vectors.clip(0) if query.form is Form.NON_NEGATIVE else vectors, query.bound)
+    squared = query.form in (Form.SQUARE, Form.VECTOR_AND_SQUARE)
+    return [vectors, _squares(vectors, vectors.shape[-1])] if squared else [vectors]
 
 
 def weigh(xp: Any, parts: Any, counts: Any, value: Any, noise_sd: Any) -> Any:
@@ -108,12 +152,9 @@ class Witness:
         keys = {ROW_KEY: np.arange(counts.shape[1], dtype=np.uint64)} if options.get("keyed") else {}
         found, rate = _vectors(function, public, rows | keys), min(options.get("rate", 1.0), 1.0)
         for query in wanted:
-            vectors, answer = np.asarray(found[query.name], float), answers[query.name]
-            vectors = _clipped(np, vectors.clip(0) if query.form is Form.NON_NEGATIVE else vectors, query.bound)
-            self._hear(vectors, answer.vector, rate)
-            if answer.square.value.size:
-                vectors = vectors.reshape(len(vectors), -1, answer.square.value.shape[-1])
-                self._hear(vectors.swapaxes(1, 2) @ vectors, answer.square, rate)
+            parts = _parts(np.asarray(found[query.name], float), query)
+            for part, answer in zip(parts, vars(answers[query.name]).values(), strict=False):
+                self._hear(part, answer, rate)
         return answers
 
     def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:

@@ -19,9 +19,15 @@ _MOST_NAMED = 5
 _SWAMPED = 2.0  # an interval's width, over what it would be if the Jacobian had no noise
 _NOISY = 0.3  # the share of a variance, under which sampling no longer rules it
 _MATTERS = 0.3  # the share of a variance from which clipping, or a lack of convergence, is told of
+_MANY_CUT = 0.2  # of the people; the score's slope is then unsure too
 _FEWEST_PEOPLE = 15  # for each parameter
 _FAR_OUT = 3.5  # deviations of the prior
 _PLAIN_DOUBT = 1.3  # the most that a deviation without privacy may be off, and still be shown
+
+FAILED = (
+    "The search for the estimate failed, so this posterior is only the prior and says nothing of the rows. The "
+    "likelihood may overflow within the columns' bounds. Check the model on a table from `simulate`."
+)
 
 
 def named(names: Sequence[str], which: Any) -> str:
@@ -70,6 +76,7 @@ def diagnose(measured: Measurement, found: Evidence, tail: Tail, prior: Normal) 
     _, roots = normal_posteriors(found, prior)
     widths = np.quantile(np.linalg.norm(found.whitener @ roots, axis=2), 0.9, axis=0)
     swamped = widths > _SWAMPED * np.linalg.norm(found.whitener @ root, axis=1)
+    swamped |= np.linalg.eigvalsh(found.jacobian.value)[-1] < radius
 
     # Without privacy nothing would be cut. The two ends allow for the noise in the Jacobian, the square and the tail.
     ends = []
@@ -78,8 +85,9 @@ def diagnose(measured: Measurement, found: Evidence, tail: Tail, prior: Normal) 
         variance = at_least(found.sampling + spread, 1e-9 * float(np.trace(total)))
         blurred = visible @ at_least(jacobian - sign * found.jacobian.noise_sd * unit, 0.0) @ visible
         ends.append(_sds(found, prior, blurred[None], variance)[0])
-    plain_sds = np.where((ends[1] < _PLAIN_DOUBT**2 * ends[0]) & ~swamped, np.sqrt(ends[0] * ends[1]), np.nan)
-    return Diagnosis({cause: variance / whole for cause, variance in variances.items()}, swamped, plain_sds)
+    shares = {cause: variance / whole for cause, variance in variances.items()}
+    known = (ends[1] < _PLAIN_DOUBT**2 * ends[0]) & ~swamped & (shares["curvature"] < _MATTERS)
+    return Diagnosis(shares, swamped, np.where(known, np.sqrt(ends[0] * ends[1]), np.nan))
 
 
 def warnings_of(found: Diagnosis, names: Sequence[str], cut: float, people: float, prior_gaps: Floats) -> list[str]:
@@ -97,13 +105,14 @@ def warnings_of(found: Diagnosis, names: Sequence[str], cut: float, people: floa
             f"{named(names, noisy)}. The intervals allow for it. More rows, a larger epsilon or fewer terms would "
             "narrow them."
         )
-    if (clipped := shares["clipping"] > _MATTERS).any():
+    mostly_cut = cut > _MANY_CUT * people
+    if (clipped := (shares["clipping"] > _MATTERS) | mostly_cut).any():
         warnings.append(
-            f"Clipping matters here: about {cut / people:.1%} of the people have far more influence than the rest, and "
-            f"were cut. The intervals of {named(names, clipped)} have been widened for the bias that this can cause. "
-            "Taking the log of a long-tailed column, or a larger epsilon, would narrow them."
+            f"Clipping matters here: it cut the contributions of about {min(cut / people, 1):.1%} of the people. The "
+            f"intervals of {named(names, clipped)} have been widened for the bias that this can cause. Taking the log "
+            "of a long-tailed column, or a larger epsilon, would narrow them."
         )
-    if (unsettled := shares["curvature"] > _MATTERS).any():
+    if (unsettled := shares["curvature"] > _MATTERS).any() and not mostly_cut:
         warnings.append(
             f"The fit had not converged when the budget ran out, so the intervals of {named(names, unsettled)} have "
             "been widened and are rough. A predictor may separate the outcome, or the outcome may be too rare for "

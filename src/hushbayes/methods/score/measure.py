@@ -1,7 +1,5 @@
 """The passes that the posterior rests on, which take most of the budget."""
 
-import math
-
 import numpy as np
 
 from hushbayes.methods.score.pooling import Measurement
@@ -14,17 +12,18 @@ _LEAST_LEFT = 0.35  # for the last pass
 _SURPRISE = 2.5  # deviations by which a count must pass its forecast to call for another histogram
 _SURPRISE_PRECISION = 8.0  # the rows that are sought, over that histogram's noise
 _LARGEST_LOOK = 0.2  # of what is left
-_STALE_CLIPS = 0.2  # a step that moves a typical score by this much of the clip outdates the histograms
+_STALE_SHIFT = 0.4  # a step that moves a typical score by this much of its length outdates the histograms
 _STALE_BEND = 0.3
+_STALE_SPREAD, _FAR_SPREAD = 0.4, 1.2  # changes in the log of the variance
 _NEGLIGIBLE = 0.03  # of the sampling variance: with less error than this, another pass is not worth its time
 _SCEPTICAL = 0.15  # a quantile of the tail
 _LATER_LOOK = 0.7  # of the first one's share
 _SAMPLED_LOOK = 8.0  # times the people that a search round reads
 
 
-def _is_far(solver: Solver, move: Move) -> bool:
+def _is_far(move: Move) -> bool:
     """Whether the last step, beyond its noise, was so long that the lengths have changed."""
-    moved = move.length * math.sqrt(solver.d) > _STALE_CLIPS * solver.clip or move.bend > _STALE_BEND
+    moved = move.shift > _STALE_SHIFT or move.bend > _STALE_BEND
     return moved and move.length > 2 * move.noise
 
 
@@ -33,16 +32,14 @@ def _is_enough(measured: Measurement) -> bool:
     return bool(error < _NEGLIGIBLE * np.trace(measured.variance.value) / len(measured.position))
 
 
-def _clip(solver: Solver, share: float, is_trial: bool, fixed_clip: float | None) -> float:
-    if fixed_clip is not None:
-        return fixed_clip * solver.tail.typical_length
+def _clip(solver: Solver, share: float, is_trial: bool) -> float:
     if is_trial:
         # Its count should be of the rows that a clip would cut if the histogram's faint far bins were noise.
         return TUNING.early_widening * solver.best_clip(share, TUNING.coherence, level=_SCEPTICAL)
     return solver.best_clip(share, TUNING.coherence)
 
 
-def measure(solver: Solver, fixed_clip: float | None) -> Measurement:
+def measure(solver: Solver, least_clip: float | None) -> Measurement:
     """Read the score until the budget is spent. Each pass but the last shows whether the position and the clip hold."""
     purse, spread = solver.purse, solver.equation.spread
     rate = purse.rough_rate(solver.d, solver.people / _SAMPLED_LOOK)
@@ -53,17 +50,18 @@ def measure(solver: Solver, fixed_clip: float | None) -> Measurement:
         is_last = ready or number == _MOST_PASSES - 1 or purse.left * (1 - TUNING.early_portion) < _LEAST_LEFT
         share = purse.left * (1 - 1e-9 if is_last else TUNING.early_portion)
         spread_share = TUNING.spread_portion * share if spread else 0.0
-        solver.set_limits(_clip(solver, whole, is_trial and not is_last, fixed_clip), whole)
-        reading = solver.read(share - spread_share, spread_share, "measure")
+        clip = _clip(solver, whole, is_trial and not is_last)
+        solver.set_limits(max(clip, (least_clip or 0) * solver.tail.typical_length), whole)
+        reading = solver.read(share - spread_share, spread_share, searching=False)
         unforeseen, sd = solver.tail.surprise(reading.clip, reading.count)
         move = solver.step()
-        surprised = unforeseen > _SURPRISE * sd and fixed_clip is None
-        spread_moved = bool(spread and spread.moved)
+        surprised = unforeseen > _SURPRISE * sd
+        spread_moved = bool(spread and spread.moved > _STALE_SPREAD)
         if is_last or (not (surprised or spread_moved) and _is_enough(solver.measurement())):
             break
-        change, far = solver.whitening(), _is_far(solver, move)
+        change, far = solver.whitening(), _is_far(move)
         is_trial = False
-        ready = not (far or surprised or move.bend > _STALE_BEND)
+        ready = not (far or surprised or move.bend > _STALE_BEND or (spread and spread.moved > _FAR_SPREAD))
         if surprised:
             wanted_sd, most = unforeseen / _SURPRISE_PRECISION, _LARGEST_LOOK * purse.left
             share = purse.share_for(purse.square_reach, wanted_sd, TUNING.look_share / 4, most)

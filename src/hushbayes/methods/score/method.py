@@ -1,6 +1,6 @@
 """`score` from start to end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Oracle
 from hushbayes.methods.method import MOST_DRAWS, Inference
-from hushbayes.methods.score.diagnosis import Diagnosis, diagnose, warnings_of
+from hushbayes.methods.score.diagnosis import FAILED, Diagnosis, diagnose, warnings_of
 from hushbayes.methods.score.equation import Equation
 from hushbayes.methods.score.measure import measure
 from hushbayes.methods.score.pooling import Measurement
@@ -49,20 +49,31 @@ def equation_of(model: Any, purse: Purse, people: float, rng: np.random.Generato
     return GeneralEquation(model, purse, people, rng)
 
 
-def solve(
-    equation: Equation, purse: Purse, people: float, rng: np.random.Generator, draws: int, clip: float | None = None
-) -> Scored:
-    """Spend what is left of the purse on finding the equation's root, and draw from the posterior."""
-    solver = Solver(purse, equation, people, rng)
-    search(solver)
-    measured = measure(solver, clip)
+def _scored(solver: Solver, measured: Measurement, rng: np.random.Generator, draws: int) -> Scored:
+    equation, people = solver.equation, solver.people
     found = evidence(measured, people, rng)
     thetas, warnings = equation.draws(found, draws)
+    if not np.isfinite(thetas).all():
+        raise FloatingPointError
     diagnosis = diagnose(measured, found, solver.tail, equation.prior)
     gaps = equation.prior.root @ (solver.position - equation.prior.mean)
     cut = float(solver.tail.rows_cut(measured.clip))
     warnings = warnings_of(diagnosis, equation.model.names[: solver.d], cut, people, gaps) + warnings
     return Scored(thetas, equation.model, people, measured, found, solver.tail, diagnosis, warnings)
+
+
+def solve(
+    equation: Equation, purse: Purse, people: float, rng: np.random.Generator, draws: int, clip: float | None = None
+) -> Scored:
+    """Spend what is left of the purse on finding the equation's root, and draw from the posterior."""
+    solver = Solver(purse, equation, people, rng)
+    with np.errstate(all="ignore"):
+        try:
+            search(solver)
+            return _scored(solver, measure(solver, clip), rng, draws)
+        except (np.linalg.LinAlgError, ArithmeticError):
+            # The budget is spent by now, so the user gets the one posterior that is surely honest.
+            return replace(_scored(solver, solver.give_up(), rng, draws), warnings=[FAILED])
 
 
 def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, clip: float | None = None) -> Scored:
@@ -87,8 +98,8 @@ class Score:
 
     Args:
         draws: Draws in each of four chains. They cost no budget.
-        clip: The greatest length of a row's whitened score, in units of the typical length. A larger clip means more
-            noise and less bias. By default it is chosen by the rows that it cuts.
+        clip: The least clip, in units of the typical length of a row's score. By default the clip is chosen by the
+            rows that it cuts; a wider one means more noise and less bias.
     """
 
     name: ClassVar[str] = "score"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushbayes.contract.queries import Floats, Noisy
-from hushbayes.methods.score.matrices import at_least, denoised, power, signal_share, with_eigenvalues
+from hushbayes.methods.score.matrices import at_least, denoised, noise_radius, power, signal_share, with_eigenvalues
 from hushbayes.methods.score.pooling import Measurement
 from hushbayes.methods.score.tuning import TUNING
 from hushbayes.models.model import Normal
@@ -37,7 +37,10 @@ def _likeliest(jacobian: Noisy, visible: Floats) -> Noisy:
     if not axes.size:
         return jacobian
     values, vectors = np.linalg.eigh(axes.T @ jacobian.value @ axes)
-    gaps, least = values - values.mean(), 1 - TUNING.jacobian_shrinkage
+    gaps = values - values.mean()
+    # Whitening can only have done that as far as the noise let it see.
+    blur = min(noise_radius(jacobian) / max(float(values.mean()), 1e-300), 1.0)
+    least = 1 - TUNING.jacobian_shrinkage * (1 - blur**2)
     kept = max(signal_share(gaps, jacobian.noise_sd), least)
     values = values.mean() + denoised(gaps, jacobian.noise_sd, least)
     return Noisy(with_eigenvalues(values, axes @ vectors), jacobian.noise_sd * math.sqrt(kept))

@@ -42,7 +42,9 @@ def _each_derivatives(family: Family, outcomes: Any, eta: Any, third: Any) -> An
 
 
 @dataclass(frozen=True)
-class _RowFunction:
+class RowScore:
+    """A row's score, and the root of its curvature; see `Equation.function`."""
+
     likelihood: Likelihood
 
     def _survival(self, query: QueryParams, row: Row) -> tuple[Any, Any]:
@@ -104,7 +106,7 @@ class RegressionEquation:
         self._rng, self._people = rng, people
         self.seen = seen = overview(model.likelihood, purse, people, rng)
         self.model = model.scaled(seen.terms)
-        self.function = _RowFunction(model.likelihood)
+        self.function = RowScore(model.likelihood)
         self.spread = Spread(self._family, seen.eta, seen.outcome_sd, purse, people, rng) if self._family.spread else None
         self._convexity = self._family.link.convexity(seen.eta)
 

@@ -19,7 +19,7 @@ _SIZES_PART = 0.5  # of a look's share
 _SPREAD_PART = 0.2  # of a reading's
 _WHITE = 1.8  # the most that a whitener may stretch one direction over another, and count as unchanged
 _NEAR_BEND = 0.45  # a step that changes the log of the curvature by less has all but arrived
-_NEAR_CLIPS = 0.25  # and so has one that moves a typical score by less of the clip
+_NEAR_SHIFT = 0.55  # and so has one that moves a typical score by less of its length
 _LAST_SAMPLE = 0.2  # the estimate from a fifth of the rows lies two standard errors from the whole table's
 
 
@@ -51,10 +51,10 @@ def search(solver: Solver) -> None:
         share = _share(purse, reach, (TUNING.search_blur, TUNING.worst_blur), least, TUNING.search_share)
         solver.look(look, _SIZES_PART * look, rate)
         solver.set_limits(solver.best_clip(share, TUNING.search_coherence, rate), share, rate)
-        solver.read(share, _SPREAD_PART * share, "search", rate)
+        solver.read(share, _SPREAD_PART * share, searching=True, rate=rate)
         move = solver.step()
         change = solver.whitening()
-        near = move.bend < _NEAR_BEND and move.length * math.sqrt(d) < _NEAR_CLIPS * solver.clip
+        near = move.bend < _NEAR_BEND and move.shift < _NEAR_SHIFT
         solver.whiten(change)
         if (is_white(change) and (near or move.length < 2 * move.noise)) or 2 * purse.left - left < TUNING.search_reserve:
             return

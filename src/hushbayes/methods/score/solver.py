@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushbayes.contract.queries import Answer, Floats, Form, Noisy, Sum
+from hushbayes.contract.queries import LENGTH_BINS, Answer, Floats, Form, Noisy, Sum
 from hushbayes.methods.score.equation import Equation, QueryParams, Rare, Reading
 from hushbayes.methods.score.matrices import power
 from hushbayes.methods.score.pooling import Measurement, newton_step, pool, working_jacobian
@@ -25,11 +25,12 @@ _LIMITS = 1e-60, 1e60  # of a clip or a cap
 
 
 class Move(NamedTuple):
-    """One step's length and what noise alone would give it, in whitened units; and how it changed the curvature."""
+    """One step's length and what noise alone would give it, in whitened units; and what it changed."""
 
     length: float
     noise: float
-    bend: float
+    bend: float  # the log of a typical curvature
+    shift: float  # how far it moved a typical score, over that score's length
 
 
 class Solver:
@@ -99,10 +100,11 @@ class Solver:
         best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 100))[-1]
         self.cap, self._capped = float(np.clip(caps[best], *_LIMITS)), float(capped[best])
 
-    def read(self, share: float, spread_share: float, stage: str, rate: float = 1.0) -> Reading:
+    def read(self, share: float, spread_share: float, *, searching: bool, rate: float = 1.0) -> Reading:
         """Release the clipped score, with its square, its Jacobian and the count of the rows that it cuts."""
         equation, spread = self.equation, self.equation.spread
         unit = self.cap / ROOM[equation.form]
+        stage = "search" if searching else "measure"
         sums = [Sum("score", f"{stage}: clipped score, with its square, curvature and count", 1.0, share, equation.form)]
         if spread:
             sums.append(spread.query(spread_share, self._rows_each, self.cap / self.size, rate))
@@ -114,7 +116,7 @@ class Solver:
             return Noisy(factor * (noisy.value + noisy.value.T) / 2, factor * noisy.noise_sd)
 
         answer = answers["score"]
-        if stage == 'measure':
+        if not searching:  # a search round's histogram is too rough for a count to be held against it
             self._counts.append((self.clip, answer.count))
         cut = min(max(float(self.tail.rows_cut(self.clip)), answer.count.value / 2 - answer.count.noise_sd), self.people)
         score, variance = scaled(answer.vector, self.clip), scaled(answer.square, self.clip**2)
@@ -149,10 +151,26 @@ class Solver:
         if np.linalg.norm(step) > 2 * noise and (back := -(step @ last) / max(last @ last, 1e-300)) > 0:
             step /= 1 + back * abs(step @ last) / float(np.linalg.norm(step) * np.linalg.norm(last))
         self._last_step = self.whitener @ step
+        if not np.isfinite(self._last_step).all():
+            raise FloatingPointError
         bend, _ = self.equation.bend(self.position, self.whitener, step)
         self._carried = self.equation.carry(self.position, self.whitener, step)
         self.position = self.position + self.whitener @ step
-        return Move(float(np.linalg.norm(step)), noise, bend)
+        length = float(np.linalg.norm(step))
+        return Move(length, noise, bend, length * math.sqrt(self.d) / self.tail.typical_length)
+
+    def give_up(self) -> Measurement:
+        """Return to the start, and give a measurement that says nothing."""
+        self.position, self.whitener, self.clip, _ = self.equation.start
+        self.tail = Tail.of(Noisy(np.zeros(len(LENGTH_BINS) + 1), self.people), self.clip, self.people, self._rng)
+        if self.equation.spread:
+            self.equation.spread.forget()
+        nothing = np.zeros((self.d, self.d))
+        unknown = Noisy(nothing, 1e-30)
+        score = Noisy(np.zeros(self.d), self.clip)
+        return Measurement(
+            self.position, self.whitener, np.eye(self.d), score, unknown, unknown, self.clip, 0.0, 0.0, nothing
+        )
 
     def whitening(self) -> Floats:
         """The change of whitener that the last step calls for."""

@@ -27,7 +27,6 @@ _FIRST_CLIP = 1.5
 _LEAST_CLIP = 0.75  # a variance that is far too large gives every row the score -0.5
 _COHERENCE = 0.45  # what is cut off is nearly all on one side, but most of that is put back
 _SLIP = 0.1  # the relative error of a step, and as much again for each unit of its length
-_MOVED = 0.4  # a change in the log of the variance that outdates the histogram
 _LEAST_VALUE = 0.01  # of the offset: below it the spread hardly changes the likelihood
 _MOST_SHRINKING = 1e-4  # in one step
 
@@ -83,7 +82,7 @@ class Spread:
         self._offset = family.spread_offset(eta)
         value = max(family.first_spread(outcome_sd) ** family.spread_power, _LEAST_VALUE * self._offset)
         self.params = SpreadParams(value, value + self._offset, _FIRST_CLIP, 1.0)
-        self.moved = False
+        self.moved = 0.0  # how far the log of the variance has changed since the last histogram
         self._estimates: list[_Estimate] = []
 
     @property
@@ -121,7 +120,9 @@ class Spread:
         slope = max(slope, _USUAL_SLOPE * self._rows / 20)
         step = (clip * answer.vector.value.item() + excess) / slope
         square = clip**2 * max(answer.square.value.item(), 0) + tail.squares_cut(clip, 0.5)
-        slip = abs(step) * (_SLIP * (1 + abs(step)) + slope_sd * math.sqrt(trust) / slope)
+        curving = 0.0 if self._family.spread_is_linear else _SLIP * (1 + abs(step))
+        cut = float(tail.rows_cut(clip)) / self._people
+        slip = abs(step) * (curving + cut + slope_sd * math.sqrt(trust) / slope)
         noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
         bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
         errors = (variance**2 * error for error in (noise, bias, square / slope**2))
@@ -135,11 +136,16 @@ class Spread:
         least = max(min(math.sqrt(found.noise), value) / 3, _MOST_SHRINKING * value, _LEAST_VALUE * self._offset, 1e-100)
         value = min(max(value + trust * (found.value - value), least), 1e100)
         self.params = self.params._replace(value=value, variance=value + self._offset)
-        self.moved = abs(math.log(self.params.variance / self._looked_at)) > _MOVED
+        self.moved = abs(math.log(self.params.variance / self._looked_at))
+
+    def forget(self) -> None:
+        self._estimates = []
 
     def draws(self, misfit: Any, prior: Prior, count: int) -> Floats:
         """Unconstrained posterior draws. `misfit(position)` is what reading at that position added to the variance."""
         estimates = self._estimates
+        if not estimates:
+            return np.asarray(prior.free(np, prior.draws(count, self._rng), 1e-300))
         misfits = np.array([misfit(found.position) for found in estimates])
         misfits = np.minimum(misfits, [0.8 * (max(found.value, 0) + self._offset) for found in estimates])
         noises = np.array([found.noise for found in estimates]) + (misfits / 2) ** 2

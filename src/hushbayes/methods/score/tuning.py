@@ -32,7 +32,7 @@ class Tuning:
     whiteness: float = 1.4  # the most that a new whitener may stretch one direction over another, and be done without
     spread_portion: float = 0.04  # of each pass, for sigma or the dispersion
     free_noise: float = 0.02  # the clip is at least so wide that noise adds this fraction to the variance
-    blur_cost: float = 1.0  # an interval grows by this many times the square of the Jacobian's relative noise
+    blur_cost: float = 1.4  # an interval grows by this many times the square of the Jacobian's relative noise
     jacobian_shrinkage: float = 0.5  # the most of the Jacobian's noise that shrinking its eigenvalues may remove
 
     # The tail of the lengths. A slope is the log of the ratio of neighbouring bins' counts.
@@ -45,9 +45,9 @@ class Tuning:
 
     # The bias that clipping gives the summed score, over the length that it cuts off.
     search_coherence: float = 1.0  # when a search round's clip is chosen
-    coherence: float = 0.85  # when the clip is chosen
+    coherence: float = 0.75  # when the clip is chosen
     coherence_decay: float = 0.3  # the power of the dimension by which it falls
-    allowance: float = 0.5  # in the posterior
+    allowance: float = 0.45  # in the posterior
 
 
 TUNING = Tuning()

@@ -54,6 +54,7 @@ class Family(ABC):
     # The spread.
     spread: ClassVar[str | None] = None  # the name of the family's positive parameter
     spread_power: ClassVar[int] = 1  # the power of the spread in which its score is nearly linear
+    spread_is_linear: ClassVar[bool] = False  # whether it is exactly so, which lets the search take longer steps
 
     @abstractmethod
     def log_likelihood(self, y: Any, eta: Any, third: Any) -> Any:

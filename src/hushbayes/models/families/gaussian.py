@@ -25,6 +25,7 @@ class Gaussian(Family):
     can_be_negative = True
     spread = "sigma"
     spread_power = 2
+    spread_is_linear = True
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any) -> Any:
         import jax.numpy as jnp
