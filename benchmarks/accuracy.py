@@ -11,7 +11,12 @@ import hushbayes as hb
 def measure(name, method, epsilon, runs):
     case = CASES[name]
     table, options = case.table(), {"family": case.family, "schema": case.schema, "epsilon": epsilon, "method": method}
-    releases, seconds = timed(lambda: [hb.fit(case.formula, table, insecure_seed=i, **options) for i in range(runs)])
+    try:
+        releases, seconds = timed(
+            lambda: [hb.fit(case.formula, table, insecure_seed=i, **options) for i in range(runs)]
+        )
+    except hb.HushbayesError as refusal:
+        return f"{name}, {method}: refused. {refusal}"
     error, width, held = accuracy(releases, case.reference(table))
     line = f"{name}, {method}: error {error:.2f}, width {width:.2f}, holds {held:.0%}, {seconds / runs:.1f} s a fit"
     if "acceptance rate" in releases[0].diagnostics:

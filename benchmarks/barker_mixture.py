@@ -84,7 +84,7 @@ def plot(grid, mass, chains):
 
 def experiment(x):
     releases = [private_chain(x, STEPS, seed) for seed in range(20)]
-    chains = np.concatenate([release.draws["theta"] for release in releases])
+    chains = np.concatenate([release.chains["theta"] for release in releases])
     for name, truth in plot(*quadrature(x), chains).items():
         pooled = getattr(chains, name)(axis=(0, 1)).round(3)
         print(f"{name} of 20 pooled runs of {STEPS:,} steps: {pooled}, by quadrature {truth.round(3)}")

@@ -69,10 +69,17 @@ def nested(rng, size, rows):
 DESIGNS = {design.__name__: design for design in (weak, chain, pairs, strong, flags, rare, nested)}
 
 
+def skewed(rng, mean):
+    """For a Gaussian model that is wrong: the errors are log-normal, and grow with the mean."""
+    errors = rng.lognormal(0, 0.75, len(mean)) - np.exp(0.75**2 / 2)
+    return mean + errors * np.exp(0.4 * (mean - mean.mean()) / mean.std())
+
+
 # Each family's mean, its variance at that mean, its outcome's schema, and a draw of the outcome.
 FAMILIES = {
     "bernoulli": (expit, lambda mean: mean * (1 - mean), {"levels": [0, 1]}, lambda rng, mean: rng.binomial(1, mean)),
     "gaussian": (np.array, np.ones_like, {"bounds": [-12, 12]}, np.random.Generator.normal),
+    "skewed": (np.array, np.ones_like, {"bounds": [-60, 60]}, skewed),
     "poisson": (np.exp, np.array, {"bounds": [0, 200]}, np.random.Generator.poisson),
 }
 
@@ -105,12 +112,15 @@ def plain_fit(x, y, family):
         step, errors = covariance @ (x.T @ (y - expected) - prior * beta), np.sqrt(np.diag(covariance))
         beta = beta + step
         if np.abs(step / errors).max() < 0.1:
-            return beta, errors
+            return beta, np.linalg.norm(
+                x * (y - expected)[:, None] @ covariance, axis=0
+            ) if family == "skewed" else errors
     raise SystemExit("The non-private fit did not converge.")
 
 
 def fitted(table, schema, family, method, seed):
     options = {"schema": {"columns": {**schema, "y": FAMILIES[family][2]}}, "method": method, "insecure_seed": seed}
+    family = "gaussian" if family == "skewed" else family
     release = hb.fit(
         "y ~ " + " + ".join(schema), pl.DataFrame(table), family=family, epsilon=1, progress=False, **options
     )

@@ -43,7 +43,8 @@ def main():
     rng = np.random.default_rng(0)
     east, north = rng.uniform(-2, 2, (2, options.rows))
     table = pd.DataFrame({"east": east, "north": north, "outcome": rng.binomial(1, true_chance(east, north))})
-    release = hb.fit(network, table, schema=SCHEMA, epsilon=options.epsilon, method=options.method)
+    method = hb.VI(guide="diagonal") if options.method == "vi" else options.method
+    release = hb.fit(network, table, schema=SCHEMA, epsilon=options.epsilon, method=method)
 
     # Single weights mean little in a network, so look at its predictions. They cost no more budget.
     draws = {name: values.reshape(-1, *values.shape[2:]) for name, values in release.draws.items()}

@@ -125,3 +125,11 @@ def test_the_command_saves_files_in_which_names_stay_text(monkeypatch, capsys, t
     assert (code, found["private"]) == (0, False)
     assert found["results"][1]["error"] == pytest.approx(sheet.query("rows == 50 and epsilon == 1")["error"].iloc[0])
     assert command(monkeypatch, capsys, *arguments, "--rows", "40,000")[0] == 2
+
+
+def test_a_sampler_that_cannot_mix_is_listed_as_refused_at_that_epsilon_alone():
+    options = {"schema": SMOKING / "schema.toml", "rows": 2_000, "replicates": 3, "progress": False}
+    found = hb.compare("smoker ~ age", family="bernoulli", methods="penalty", epsilon=[0.3, 8], **options)
+    too_small, enough = found.summary()["refused"].tolist()[1:]
+    assert "cannot mix" in too_small
+    assert not enough

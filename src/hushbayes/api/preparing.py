@@ -149,7 +149,7 @@ class PreparedModel:
                 inference = method.run(self.model, curator, report)
             named = self._named(inference.thetas)
             chains = {} if inference.chains is None else self._named(inference.chains)
-        convergence, doubts = diagnose(chains, widened=inference.chains is not inference.thetas) if chains else ({}, [])
+        convergence, doubts = diagnose(chains, widened=inference.widened) if chains else ({}, [])
         noisy_count = "noisy count of people" if self.budget.unit else "noisy count of usable rows"
         counted = curator.rows or inference.diagnostics.get(noisy_count, 1)
         public = self._public(method, reason)

@@ -18,6 +18,10 @@ from hushbayes.models.regression import Regression
 
 METHODS: dict[str, Any] = {method.name: method for method in (Score, Penalty, HMC, Barker, VI, SGLD)}
 
+_FEWEST_FOR_VI = 50  # parameters
+_JACOBIAN_NOISE = 0.025  # d^1.5 / (rows · ε), past which `score` returns little but its prior for correlated terms
+_CORRELATION_NOISE = 0.01  # d / (rows · ε), past which `vi` cannot see correlations
+
 
 def configured(name: str, settings: Mapping[str, Any]) -> Method:
     """The method of that name, with those settings."""
@@ -28,25 +32,23 @@ def configured(name: str, settings: Mapping[str, Any]) -> Method:
 
 
 def _automatic(model: Model, budget: Budget, rows: int | None) -> tuple[Method, str]:
-    """`vi` only where `score` would return little but the prior, and `vi`'s intervals have been measured to cover.
+    """`vi` only where noise would hide the Jacobian that `score` inverts, and `vi` has been measured to cover.
 
-    The noise in the Jacobian that `score` inverts grows as d^1.5 / (rows · ε), and that in the correlations which `vi`
-    must notice as d / (rows · ε); see docs/vi-and-sgld.md.
+    That noise grows as d^1.5 / (rows · ε), and the noise in the correlations which the guide must notice as
+    d / (rows · ε); see docs/vi-and-sgld.md.
     """
     d, usual = model.size, "it gets the most from a budget, and its intervals allow for the noise"
-    if d < 50 or not isinstance(model, Regression) or model.groups or budget.unit is not None:
+    if not isinstance(model, Regression) or not model.likelihood.family.link.is_linear:
+        return Score(), usual
+    if d < _FEWEST_FOR_VI or model.groups or budget.unit is not None:
         return Score(), usual
     if rows is None:
         return Score(), "its intervals hold at any number of rows, and none was declared"
     worth = rows * budget.epsilon * (1 if budget.neighbours is Neighbours.REPLACE else math.sqrt(2))
-    if d**1.5 <= 0.025 * worth:
+    if d**1.5 <= _JACOBIAN_NOISE * worth:
         return Score(), usual
-    if d > 0.01 * worth:
-        return Score(), "there are too few rows for each parameter for any other method's intervals to hold"
-    if False:
-        return Score(), "its intervals hold also for a rare outcome; for a common one, vi's would be far narrower here"
-    if not model.likelihood.family.link.is_linear:
-        return Score(), usual  # `vi` does not correct for clipping, which biases counts
+    if d > _CORRELATION_NOISE * worth:
+        return Score(), "there are too few rows for each parameter for any other method to do better"
     return VI(), "the model has too many parameters for score at this budget"
 
 

@@ -22,6 +22,7 @@ class Inference:
     diagnostics: Mapping[str, Any] = field(default_factory=dict)
     model: Model | None = None  # with its default priors as the run scaled them
     chains: Floats | None = None  # the raw Markov chains, if `thetas` were made from some
+    widened: bool = False  # whether `thetas` allow for what those chains miss
 
 
 def with_settings(kind: Any, settings: Mapping[str, Any], hints: Mapping[str, str] | None = None) -> Any:

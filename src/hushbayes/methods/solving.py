@@ -10,6 +10,7 @@ from hushbayes.methods.score.posterior import evidence
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.search import search
 from hushbayes.methods.score.solver import Solver
+from hushbayes.methods.score.spread import Spread
 
 
 def solve(
@@ -28,6 +29,6 @@ def solve(
     return Scored(thetas, equation.model, people, measured, found, solver.tail, diagnosis, warnings)
 
 
-def likelihood_weight(equation: Equation) -> float:
-    """The factor by which the equation's scores and curvatures exceed the log likelihood's."""
-    return float(equation.spread.params.variance) if equation.spread else 1.0
+def likelihood_weight(spread: Spread | None) -> float:
+    """The factor by which an equation's scores and curvatures exceed the log likelihood's."""
+    return float(spread.params.variance) if spread else 1.0

@@ -143,7 +143,7 @@ def read_json(folder: str | os.PathLike[str], name: str) -> Any:
     return json.loads(read_text(Path(folder, name), "release's"))
 
 
-def _restored(group: "xr.DataTree", names: list[str]) -> dict[str, Floats]:
+def _restored(group: Any, names: list[str]) -> dict[str, Floats]:
     return {name: group.dataset[_stored_name(name)].values for name in names}
 
 

@@ -31,6 +31,7 @@ _AVERAGED_PART = 0.8  # about what goes to the averaged gradients, of what is le
 _BROAD_PRIOR = 10.0  # times the prior's rough deviations: a prior with no curvature here still has a width
 _UPDATE_EVERY = 4  # steps, for the guide's scale
 _MOST_STRETCH = 0.5
+_SPREAD_ENTRY = 1.5  # in a gradient that is cut, over a typical entry
 # The shares of a variance from which each cause is told of.
 _SWAMPED, _NOISY, _CLIPPED = 0.25, 0.75, 0.3
 
@@ -94,7 +95,8 @@ def _bias(model: Model, excess: float) -> Floats:
     """A deviation for the bias that clipping gives each entry of the summed gradient."""
     bias = np.full(model.size, coherence_in(model.size, TUNING.allowance) * excess / math.sqrt(model.size))
     if isinstance(model, Regression) and model.likelihood.family.spread:
-        bias[-1] = excess  # of a spread's score, clipping cuts off one side only
+        # Of a spread's score, clipping cuts off one side only.
+        bias[-1] = excess * min(_SPREAD_ENTRY / math.sqrt(model.size), 1.0)
     return bias
 
 

@@ -48,7 +48,7 @@ class _UnderGuide:
 
     def own(self, position: Floats, whitener: Floats) -> tuple[Any, Floats]:
         d = len(position)
-        sd = min(self._people**-0.5, _LONGEST_DRAW / math.sqrt(d)) * math.sqrt(likelihood_weight(self._equation))
+        sd = min(self._people**-0.5, _LONGEST_DRAW / math.sqrt(d)) * math.sqrt(likelihood_weight(self._equation.spread))
         return self._equation.own(position, whitener), whitener @ self._rng.normal(0, sd, d)
 
 

@@ -22,6 +22,7 @@ NO_CLIP = 1e50
 # Shares of what is left, or of a reading.
 _LENGTHS_SHARE, _SKETCH_SHARE, _SQUARES_SHARE, _CURVATURE_SHARE = 0.03, 0.06, 0.04, 0.1
 _CURVATURES_CUT = 0.01  # of the rows
+_CURVATURE_NOISE = 0.15  # the most that is wanted, over a typical curvature
 _MOST_PROBES = 128
 
 
@@ -165,7 +166,10 @@ def choose_bounds(
     answers = purse.ask(RowDerivatives(model), (position, frame, NO_CLIP), queries)
     tail, sizes = (Tail.of(answers[query.name].vector, top, rows, rng) for query in queries)
     cap = sizes.clips[np.argmax(sizes.rows_cut(sizes.clips) <= _CURVATURES_CUT * rows)]
-    return Bounds(chosen_clip(tail, model.size, noise_sd, clip), float(cap)), tail
+    # A cap that cuts a few rare levels only widens their intervals. Noise would widen them all.
+    legible = _CURVATURE_NOISE * rows / purse.noise_sd(purse.square_reach, _CURVATURE_SHARE * purse.left)
+    cap = min(float(cap), max(legible, GUESSED_CLIP * math.sqrt(model.size)))
+    return Bounds(chosen_clip(tail, model.size, noise_sd, clip), cap), tail
 
 
 @jax.jit

@@ -39,6 +39,7 @@ _WARM_UP = 0.15  # of the steps
 _LONGEST_PULL = 10.0  # of the prior in one step, in deviations
 _PILOT_PROGRESS = 0.1
 _HOT = 1.05
+_OVER_PILOT = 1.5  # the least clip, over the pilot's, which had a quarter of the chain's budget
 _STIFF_AXES = 0.9  # the quantile of a network's curvatures that sets its step
 
 
@@ -173,7 +174,7 @@ class SGLD:
         else:
             pilot = run_pilot(model, oracle, mu, 1.0, 1.0, rng, report)
             clip = chosen_clip(pilot.tail, model.size, noise_sd, self.clip)
-            clip = clip if self.clip else max(clip, pilot.least_clip)
+            clip = clip if self.clip else max(clip, _OVER_PILOT * pilot.least_clip)
             frame = Frame.plain(pilot.shape)
             target = _Target(pilot.model, pilot.rows, pilot.start, frame, pilot.filling, clip, _LONGEST_STEP)
         chain = _run_chain(model, target, oracle, lots, rng, progress)
@@ -198,4 +199,4 @@ class SGLD:
                 f"The gradients' noise is {temperature:.1f} times what Langevin dynamics calls for, so the chain ran "
                 "hot. The intervals allow for the noise, but their shape is a normal approximation."
             )
-        return Inference(found.thetas, tuple(found.warnings), diagnostics, pilot.model, raw)
+        return Inference(found.thetas, tuple(found.warnings), diagnostics, pilot.model, raw, widened=True)

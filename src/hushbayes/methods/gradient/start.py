@@ -1,9 +1,10 @@
 """Where the climb starts: a formula's model in which no predictor matters, or a network's small random weights."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -24,6 +25,7 @@ _BOUNDED_PRIOR_SD = 2.5  # on the unconstrained scale
 _JITTER = 0.3  # of a network's first weights, in the prior's deviations or in units, whichever is less
 _NETWORK_FLOOR = 0.1
 _PROBED_ROWS = 64
+_NEAR_ZERO = 0.3  # deviations; a rough prior's mean comes from draws
 _DORMANT = 0.3  # the share of the parameters from which a model is taken for a network
 
 
@@ -45,20 +47,24 @@ def _jittered(model: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
     return prior.mean + _JITTER * scales * rng.standard_normal(model.size), scales
 
 
-@lru_cache(16)
-def is_network(model: Any) -> bool:
+def is_network(model: Model) -> bool:
     """Whether the prior's centre is a saddle, at which many parameters have no effect until others move.
 
     Such parameters, like a neural network's weights, can trade places, so there is no one fit to cover.
     """
-    if isinstance(model, Regression):
-        return False
-    positions = np.array([model.rough_prior().mean, _jittered(model, np.random.default_rng(0))[0]])
+    return not isinstance(model, Regression) and _dormant_share(cast(Hashable, model)) > _DORMANT
+
+
+@lru_cache(16)
+def _dormant_share(model: Any) -> float:
+    prior = model.rough_prior()
+    centre = np.where(np.abs(prior.root @ prior.mean) < _NEAR_ZERO, 0.0, prior.mean)
+    positions = np.array([centre, _jittered(model, np.random.default_rng(0))[0]])
     each_row = jax.vmap(jax.grad(model.log_likelihood), (None, 0))
     with jax.enable_x64(True):
         gradients = jax.jit(jax.vmap(each_row, (0, None)))(positions, invented_rows(model.schema, _PROBED_ROWS))
     at_centre, beside = np.any(np.nan_to_num(np.asarray(gradients)) != 0, axis=1)
-    return bool(np.mean(beside & ~at_centre) > _DORMANT)
+    return float(np.mean(beside & ~at_centre))
 
 
 def network_start(model: Any, rng: np.random.Generator) -> Start:
@@ -71,7 +77,7 @@ def regression_start(equation: RegressionEquation, purse: Purse, rows: float) ->
     spreads = model.size - model.slopes
     # How far the linear predictor moves for a whitened unit.
     first_term = math.sqrt(terms.covariance[0, 0]) * terms.centring[0] @ equation.start.whitener
-    unit = float(np.linalg.norm(first_term)) * math.sqrt(likelihood_weight(equation))
+    unit = float(np.linalg.norm(first_term)) * math.sqrt(likelihood_weight(equation.spread))
     whitener, scales = orthogonal(model.likelihood.design, terms, unit, purse, rows)
     values = equation.start.position
     if equation.spread:

@@ -25,8 +25,8 @@ from hushbayes.models.regression import Regression
 CHAINS = 4
 GUIDES = ("auto", "diagonal", "turned", "full-rank")
 NETWORK_WARNING = (
-    "This model's parameters can trade places, as a neural network's weights do, so a single one's interval means "
-    "little. The draws describe one mode: use them for predictions."
+    "This model's parameters can trade places, as a neural network's weights do, so it has no one fit for an interval "
+    "to hold. The draws describe the neighbourhood of one mode, and their intervals are not calibrated."
 )
 _LEGIBLE = 0.13  # the noise in a correlation, past which one of a half goes unseen
 _MOST_CONVEXITY = 0.8  # of the link at a typical row; under the logit, that of a rate of one in ten
@@ -66,7 +66,7 @@ class VI:
 
     Args:
         guide: "full-rank"; "turned", which is diagonal along the principal axes of the clear correlations; or
-            "diagonal", for a neural network. "auto" takes the first that suits the model and the budget.
+            "diagonal", for a rough fit of a neural network. "auto" chooses between the first two.
         steps: For a turned or a diagonal guide, the steps that are averaged. They share the same budget.
         draws: Draws in each of four chains. They cost no budget.
         clip: The greatest length of a row's whitened gradient, in units of the typical length. By default it is
@@ -93,6 +93,11 @@ class VI:
             raise HushbayesError(
                 "A diagonal guide does not measure which parameters are correlated, so this model's intervals could "
                 "be far too narrow. It is for neural networks. Leave guide at auto."
+            )
+        if self.guide != "diagonal" and is_network(model):
+            raise HushbayesError(
+                "This model's parameters can trade places, as a neural network's weights do, and no normal guide "
+                "gives it calibrated intervals. Use the method sgld; or, for a rough fit, set guide=diagonal."
             )
         if self.guide == "turned" and not _is_balanced(model, 0.0):
             raise HushbayesError(
@@ -125,7 +130,7 @@ class VI:
         rng = np.random.default_rng(oracle.public_seed())
         rows, draws = purse.count_people(), CHAINS * self.draws
         settings: dict[str, Any] = {"steps": self.steps, "draws": draws, "clip": self.clip}
-        if self.guide != "full-rank" and is_network(model):
+        if self.guide == "diagonal":
             guide, scaled = "diagonal", model
             found = fit_diagonal(model, purse, rows, network_start(model, rng), rng, turn=False, **settings)
             warnings = [NETWORK_WARNING]

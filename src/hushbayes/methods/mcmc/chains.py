@@ -157,4 +157,4 @@ def inference(
     paths = pilot.offsets(thetas)
     found = widened(pilot, paths[:, warmup:], estimate_from(paths), float(pilot.ratio_excess(bound)), rng)
     diagnostics |= {"noisy count of usable rows": round(pilot.rows), "shares of the variance": found.shares}
-    return Inference(found.thetas, (*warnings, *found.warnings), diagnostics, pilot.model, raw)
+    return Inference(found.thetas, (*warnings, *found.warnings), diagnostics, pilot.model, raw, widened=True)

@@ -33,7 +33,7 @@ _GUESSED_CLIP = 2.5  # in typical lengths
 # A chain's sums come without the count of cut rows that checks the tail for `score`, so its excess is taken as larger.
 UNCOUNTED = 2.0
 _LEAST_BOUND = 1.5  # on a row's log ratio, in its own deviations
-_GRADIENTS_CUT = 0.01  # of the rows; cutting them only lowers acceptance
+_GRADIENTS_CUT = 0.004  # of the rows; cutting them only lowers acceptance
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Pilot:
 
     def gradient_bound(self) -> float:
         clips = self.tail.clips
-        return max(float(clips[np.argmax(self.tail.rows_cut(clips) <= _GRADIENTS_CUT * self.rows)]), self.least_clip)
+        return float(clips[np.argmax(self.tail.rows_cut(clips) <= _GRADIENTS_CUT * self.rows)])
 
 
 class _Sums(NamedTuple):
@@ -122,7 +122,7 @@ def _sums(equation: Equation, scored: Scored, start: Floats, root: Floats, rng: 
         slopes = np.exp([prior.log_slope(np, free) for prior, free in zip(model.priors, start, strict=True)])
         root = slopes[:, None] * root
     whitened = np.linalg.solve(found.whitener, root[: len(found.position)])
-    weight = likelihood_weight(equation)
+    weight = likelihood_weight(equation.spread)
     lowered = found.jacobian.value - noise_radius(found.jacobian) * np.eye(len(whitened))
     spread_axis = np.zeros(len(start))
     if isinstance(equation, RegressionEquation) and equation.spread:
@@ -140,6 +140,13 @@ def _covariance_root(thetas: Floats, start: Floats) -> Floats:
     """By QR, since terms such as a year and its square have a covariance that rounding would ruin."""
     least = np.diag(_RESOLUTION * np.abs(start) + 1e-150)
     return np.linalg.qr(np.vstack([(thetas - start) / math.sqrt(len(thetas)), least]))[1].T
+
+
+def _needed_clip(equation: Equation, scored: Scored) -> float:
+    """The pilot's clip, less any room that it took only because its noise was negligible."""
+    clips = scored.tail.clips
+    ample = clips[np.count_nonzero(scored.tail.excess(clips[:-1]))]
+    return float(min(scored.measured.clip, max(ample, equation.rare_scores(scored.evidence.whitener).length)))
 
 
 def _tail(model: Model, purse: Purse, public: Any, guess: float, rows: float, rng: np.random.Generator) -> Tail:
@@ -184,7 +191,7 @@ def run_pilot(
     spent = _SCORE_PART * portion * (1 - purse.left)
     purse = Purse(oracle, mu, (portion - spent) / (1 - spent), report)
     tail = _tail(model, purse, (start, tempering * shape), _GUESSED_CLIP * typical, rows, rng)
-    least_clip = typical * scored.measured.clip / math.sqrt(np.trace(scored.evidence.sampling) / rows)
+    least_clip = typical * _needed_clip(equation, scored) / math.sqrt(np.trace(scored.evidence.sampling) / rows)
 
     # The chains' wider clip lets in rows that the pilot cut, and with them their sampling error.
     filling += tail.squares_cut(least_clip, 0.5) / d * np.eye(d)
