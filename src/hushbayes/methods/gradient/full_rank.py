@@ -13,10 +13,10 @@ import jax
 import numpy as np
 
 from hushbayes.contract.queries import Floats, Row, RowFunction
+from hushbayes.methods.mcmc.pilot import likelihood_weight
 from hushbayes.methods.score.equation import Equation, QueryParams
-from hushbayes.methods.score.method import Scored
+from hushbayes.methods.score.method import Scored, solve
 from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.solving import likelihood_weight, solve
 
 _LONGEST_DRAW = 0.3  # in whitened units: with few rows for each parameter, a longer one leaves the likelihood's bowl
 

@@ -38,7 +38,7 @@ _LEAST_TIME = 40.0  # steps times their size; the chain gives about one effectiv
 _WARM_UP = 0.15  # of the steps
 _LONGEST_PULL = 10.0  # of the prior in one step, in deviations
 _PILOT_PROGRESS = 0.1
-_HOT = 1.05
+_HOT, _HOTTEST = 1.05, 100.0  # the temperature that is told of, and the highest
 _OVER_PILOT = 1.5  # the least clip, over the pilot's, which had a quarter of the chain's budget
 _STIFF_AXES = 0.9  # the quantile of a network's curvatures that sets its step
 
@@ -58,7 +58,7 @@ class Dynamics:
         If the chain could then not cross the posterior often enough, the step is kept longer, and the chain runs hot.
         """
         most = float(np.max(variance if variance.ndim == 1 else np.linalg.eigvalsh(variance)))
-        size = min(max(2 / most, _LEAST_TIME / steps), longest)
+        size = min(max(2 / most, _LEAST_TIME / steps), longest, 2 * _HOTTEST / most)
         temperature = max(1.0, size * most / 2)
         extra = 2 * size * temperature * identity(variance) - size**2 * variance
         return cls(size, temperature, spectral(extra, lambda values: np.sqrt(np.maximum(values, 0))))

@@ -12,9 +12,9 @@ import numpy as np
 from hushbayes.contract.queries import Floats
 from hushbayes.methods.gradient.centring import orthogonal
 from hushbayes.methods.gradient.frame import Frame
+from hushbayes.methods.mcmc.pilot import likelihood_weight
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.regression import RegressionEquation
-from hushbayes.methods.solving import likelihood_weight
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression

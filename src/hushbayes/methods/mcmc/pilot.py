@@ -13,13 +13,13 @@ from scipy.special import betaincc
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Form, Oracle, Row, Sum
 from hushbayes.methods.score.equation import Equation
-from hushbayes.methods.score.matrices import at_least, noise_radius, power
-from hushbayes.methods.score.method import Scored, equation_of
+from hushbayes.methods.score.matrices import at_least, noise_radius, power, with_eigenvalues
+from hushbayes.methods.score.method import Scored, equation_of, solve
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.regression import RegressionEquation
+from hushbayes.methods.score.spread import Spread
 from hushbayes.methods.score.tail import HEADROOM, Tail, coherence_in
 from hushbayes.methods.score.tuning import TUNING
-from hushbayes.methods.solving import likelihood_weight, solve
 from hushbayes.models.families import Family
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
@@ -27,7 +27,7 @@ from hushbayes.models.regression import Regression
 _SCORE_PART = 0.82  # of the pilot's budget; the rest is for the histogram of lengths
 _FEWEST_DRAWS, _DRAWS_A_PARAMETER = 2_000, 20
 _TYPICAL_ROWS = 4_096  # outcomes drawn, to find the spread's information
-_LEAST_PRECISION = 0.05  # of the target, over that of the pilot's own posterior
+_WIDEST = 2.0  # the variance of the untempered target, or the sandwich's, over that of the pilot's own posterior
 _RESOLUTION = 1e-13  # the least deviation of a parameter, over its size
 _GUESSED_CLIP = 2.5  # in typical lengths
 # A chain's sums come without the count of cut rows that checks the tail for `score`, so its excess is taken as larger.
@@ -95,6 +95,11 @@ class _Sums(NamedTuple):
     flattest: Floats  # the least curvature that the noise leaves plausible
     filling: Floats
     spread_axis: Floats  # the gradient of the spread
+
+
+def likelihood_weight(spread: Spread | None) -> float:
+    """The factor by which an equation's scores and curvatures exceed the log likelihood's."""
+    return float(spread.params.variance) if spread else 1.0
 
 
 @jax.jit
@@ -180,7 +185,7 @@ def run_pilot(
 
     sums = _sums(equation, scored, start, root, rng)
     prior = at_least(root.T @ np.nan_to_num(_prior_curvature(scored.model, start)) @ root, 0.0)
-    precision = at_least(tempering * sums.curvature + prior, tempering * _LEAST_PRECISION)
+    precision = at_least(tempering * sums.curvature + prior, tempering / _WIDEST)
     narrowing, widening = power(precision, -0.5), power(precision, 0.5)
     shape = root @ narrowing
     filling = tempering**2 * narrowing @ sums.filling @ narrowing
@@ -195,8 +200,9 @@ def run_pilot(
 
     # The chains' wider clip lets in rows that the pilot cut, and with them their sampling error.
     filling += tail.squares_cut(least_clip, 0.5) / d * np.eye(d)
-    untempered = widening @ power(at_least(sums.curvature + prior, _LEAST_PRECISION), -1) @ widening
-    sandwich = untempered @ (filling / tempering**2 + narrowing @ prior @ narrowing) @ untempered
+    bread = power(at_least(sums.curvature + prior, 1 / _WIDEST), -1)
+    variances, axes = np.linalg.eigh(bread @ (widening @ filling @ widening / tempering**2 + prior) @ bread)
+    sandwich = widening @ with_eigenvalues(np.minimum(variances, _WIDEST), axes) @ widening
     return Pilot(
         scored.model,
         rows,

@@ -95,13 +95,14 @@ def widened(pilot: Pilot, kept: Floats, estimate: Estimate, excess: float, rng: 
     own = np.einsum("csi,csj->ij", deviations, deviations) / (chains * steps)
 
     start_error, sandwich = _pilot_errors(pilot)
-    chain_precision = power(_chain_error(pilot, estimate, own, excess), -1)
+    # The pilot's clip cuts the same rows as the chain's. So the bias is common to both, as far as the pilot can err.
+    bias = (coherence_in(d, TUNING.allowance) * excess) ** 2 / d * np.eye(d)
+    common = bias @ power(bias + start_error, -1) @ start_error
+    chain_precision = power(_chain_error(pilot, estimate, own, excess) + bias - common, -1)
     error = power(power(start_error, -1) + chain_precision, -1)
     centre = error @ chain_precision @ (estimate.mean + estimate.drift)
 
-    # The pilot's clip cuts the same rows as the chain's, so combining the two does not lessen this bias.
-    bias = (coherence_in(d, TUNING.allowance) * excess) ** 2 / d * np.eye(d)
-    added = {"sampling": at_least(sandwich - own, 0.0), "Monte Carlo and the start": error, "clipping": bias}
+    added = {"sampling": at_least(sandwich - own, 0.0), "Monte Carlo and the start": error, "clipping": common}
     deviations = np.repeat(deviations, -(-_FEWEST_DRAWS // (chains * steps)), axis=1)
     missing = rng.standard_normal(deviations.shape) @ power(sum(added.values(), np.zeros((d, d))), 0.5)
 
