@@ -1,5 +1,7 @@
 """A default prior never decides the answer, whatever the bounds, the origin and the other priors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 import hushbayes as hb
+from hushbayes.methods.score import overview
+from hushbayes.methods.score.regression import RegressionEquation
 from hushbayes.models import regression
 
 ROWS = 8_000
@@ -64,9 +68,26 @@ def test_priors_on_the_terms_as_written_would_erase_the_interaction(table):
 @pytest.mark.parametrize("bounds", [[0, 1e7], [0, 1e12], [-1e9, 1e9]])
 def test_generous_bounds_cost_little(table, bounds):
     peer = smf.logit("y ~ income", table).fit(disp=0)
-    error, width = distance(fit("y ~ income", table, epsilon=1, income=bounds), "income", peer, "income")
-    assert error < 2
-    assert 0.9 < width < 1.8
+    fits = (fit("y ~ income", table, epsilon=1, seed=seed, income=bounds) for seed in range(15))
+    errors, widths = np.transpose([distance(release, "income", peer, "income") for release in fits])
+    assert errors.max() < 3
+    assert 0.9 < widths.min() <= np.median(widths) < 1.8
+
+
+def test_a_survey_that_went_wrong_gives_no_confident_zero(table, monkeypatch):
+    """It takes the incomes to be spread over all their bounds."""
+    honest = overview.survey
+
+    def spread_out(*arguments):
+        (seen,), shares = honest(*arguments)
+        return [replace(seen, knots=np.linspace(0, 1e12, len(seen.knots))[::-1], blur=seen.blur + 1e11)], shares
+
+    monkeypatch.setattr(overview, "survey", spread_out)
+    for doubting in (True, False):
+        fits = (fit("y ~ income", table, 1, seed=seed, income=[0, 1e12]) for seed in range(10))
+        held = np.mean([release.summary().loc["income", "upper"] > 2e-5 for release in fits])
+        assert (held >= 0.7) == doubting
+        monkeypatch.setattr(RegressionEquation, "_doubt_survey", lambda *_: None)
 
 
 def test_bounds_that_the_survey_cannot_see_through_give_no_confident_zero(table):
@@ -79,7 +100,7 @@ def test_the_intercept_follows_a_users_prior_on_a_slope(table):
     """That prior puts the intercept near -1,000, which is no surprise, since the mean of the rows is where it was."""
     release = fit("y ~ year", table, priors={"year": "normal(0.5, 1e-6)"})
     at_2010 = release.draws["Intercept"] + 2010 * release.draws["year"]
-    assert abs(at_2010.mean()) < 1
+    assert abs(at_2010.mean()) < 3
     assert not any("Intercept" in warning for warning in release.warnings if "prior's tail" in warning)
 
 

@@ -62,7 +62,7 @@ def diagnose(measured: Measurement, found: Evidence, tail: Tail, prior: Normal) 
     causes = {
         "sampling": found.sampling,
         "privacy noise": measured.score.noise_sd**2 * unit,
-        "clipping": measured.bias * unit,
+        "clipping": measured.bias,
         "curvature": measured.slip,
     }
     total = sum(causes.values(), 0 * unit)

@@ -72,6 +72,9 @@ class Equation(Protocol):
     def rare_scores(self, whitener: Floats) -> Rare:
         """What the model leads one to expect of the scores, which serves where a histogram is too noisy."""
 
+    def bias_shape(self, whitener: Floats) -> Floats:
+        """The relative variance, by whitened direction, of the bias that clipping causes. 1 is usual."""
+
     def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
         """A whitened floor under a person's curvature, so that whitening gives no rare row more than `leverage`."""
 

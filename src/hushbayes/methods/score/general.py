@@ -139,6 +139,9 @@ class GeneralEquation:
         ratios, left, right = self._invented.change(position, whitener, step)
         return np.asarray(left * np.clip(ratios, 1e-3, 1e3) ** -0.5 @ right)
 
+    def bias_shape(self, whitener: Floats) -> Floats:
+        return np.eye(len(whitener))
+
     def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
         return np.zeros_like(whitener)
 

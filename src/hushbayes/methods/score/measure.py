@@ -28,8 +28,14 @@ def _is_far(move: Move) -> bool:
 
 
 def _is_enough(measured: Measurement) -> bool:
-    error = measured.score.noise_sd**2 + measured.bias + np.diag(measured.slip).mean()
-    return bool(error < _NEGLIGIBLE * np.trace(measured.variance.value) / len(measured.position))
+    """Whether each source of error adds next to nothing to the sampling variance."""
+    variance, jacobian = (np.diag(part.value).mean() for part in (measured.variance, measured.jacobian))
+    errors = (
+        measured.score.noise_sd**2 + np.diag(measured.bias + measured.slip).max(),
+        measured.variance.noise_sd,
+        2 * variance * measured.jacobian.noise_sd / abs(jacobian),
+    )
+    return bool(max(errors) < _NEGLIGIBLE * variance)
 
 
 def _clip(solver: Solver, share: float, is_trial: bool) -> float:
@@ -67,7 +73,7 @@ def measure(solver: Solver, least_clip: float | None) -> Measurement:
             share = purse.share_for(purse.square_reach, wanted_sd, TUNING.look_share / 4, most)
             solver.look(share, TUNING.sizes_share / 4, again=not far)
             whole = purse.left
-        elif far or not is_white(change, TUNING.whiteness):
+        elif far or not is_white(change, TUNING.whiteness + solver.blur):
             solver.whiten(change)
             solver.look(_LATER_LOOK * TUNING.look_share, _LATER_LOOK * TUNING.sizes_share, rate)
             is_trial, whole = True, purse.left

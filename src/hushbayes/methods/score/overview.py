@@ -13,7 +13,7 @@ from hushbayes.methods.score.survey import Marginal, invent_levels, survey
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.formula.inputs import Input, inputs_of, level_count
 from hushbayes.models.formula.outcomes import FollowUp
-from hushbayes.models.formula.standardising import Standardising, invented_count, standardise, widening
+from hushbayes.models.formula.standardising import Standardising, invented_count, standardise
 from hushbayes.models.likelihood import Likelihood
 
 _FEWEST_EVENTS = 10.0  # over μ: a rate below this many cannot be told from 0
@@ -97,16 +97,14 @@ def _marginals(columns: _Columns, purse: Purse, people: float) -> dict[Input, Ma
 
 def _terms(likelihood: Likelihood, marginals: dict[Input, Marginal], rng: np.random.Generator) -> Standardising:
     count = invented_count(likelihood.design)
-    values, widenings = {}, {}
+    values = {}
     for value in inputs_of(likelihood.design):
         seen = marginals[value]
         if isinstance(value, Expression) and not value.binary:
             values[value] = seen.invent(count, np.array([value.lower, value.upper]), rng)
         else:
             values[value] = invent_levels(seen.weights, count, rng)
-        if not seen.resolved:
-            widenings[value] = widening(seen.sd)
-    return standardise(likelihood.design, values, widenings)
+    return standardise(likelihood.design, values, [value for value in values if not marginals[value].resolved])
 
 
 def overview(likelihood: Likelihood, purse: Purse, people: float, rng: np.random.Generator) -> Overview:

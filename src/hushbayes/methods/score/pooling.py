@@ -35,7 +35,7 @@ class Measurement:
     jacobian: Noisy
     clip: float
     lost: float  # about what share of the curvature was cut or capped
-    bias: float  # from clipping, in each coordinate
+    bias: Floats  # from clipping
     slip: Floats  # from taking the score as linear between the readings and the estimate
 
 
@@ -97,7 +97,7 @@ def pool(
         jacobian,
         float(weights @ [reading.clip for reading in readings]),
         mean_lost,
-        float(weights @ biases) ** 2,
+        float(weights @ biases) ** 2 * equation.bias_shape(whitener),
         slip + weights**2 @ sampling * np.eye(d),
     )
 

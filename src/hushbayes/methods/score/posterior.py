@@ -78,7 +78,7 @@ def evidence(measured: Measurement, people: float, rng: np.random.Generator) -> 
     """
     jacobian = _likeliest(measured.jacobian, measured.visible)
     sampling = _sampling_variance(measured.variance, jacobian, people)
-    others = (measured.score.noise_sd**2 + measured.bias) * np.eye(len(sampling)) + measured.slip
+    others = measured.score.noise_sd**2 * np.eye(len(sampling)) + measured.bias + measured.slip
     standardise = power(sampling + others, -0.5)
     slopes = standardise @ _plausible(jacobian, measured.visible, rng)
     return Evidence(measured.position, measured.whitener, standardise @ measured.score.value, slopes, jacobian, sampling)

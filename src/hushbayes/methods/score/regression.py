@@ -12,7 +12,7 @@ import numpy as np
 from hushbayes.contract.queries import Floats, Form, Row
 from hushbayes.methods.score.equation import QueryParams, Rare, Start, rare_among
 from hushbayes.methods.score.groups import Funnel, group_draws, legible, relinearised
-from hushbayes.methods.score.matrices import power
+from hushbayes.methods.score.matrices import at_least, noise_radius, power, with_eigenvalues
 from hushbayes.methods.score.nuts import nuts_draws
 from hushbayes.methods.score.overview import overview
 from hushbayes.methods.score.posterior import Evidence, normal_draws, normal_posteriors
@@ -20,11 +20,14 @@ from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.spread import Spread, spread_answers
 from hushbayes.methods.score.tuning import TUNING
 from hushbayes.models.families import Family
+from hushbayes.models.formula.design import Design
+from hushbayes.models.formula.standardising import Standardising
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.regression import Regression
 
 _LARGEST_ETA = 60.0  # under a curved link, so that a wild row is clipped and does not overflow
 _TYPICAL_ROWS = 4_096  # outcomes drawn at the typical linear predictor
+_MOST_INFLATION = 20.0  # of a standardised coefficient's variance, over that of the best-known direction
 _FIRST_CLIP = 2.5  # in typical lengths
 _LEAST_CORRELATION_EIGENVALUE = 1e-3  # that the first whitener heeds
 
@@ -39,6 +42,20 @@ def _derivatives(family: Family, y: Any, eta: Any, third: Any) -> tuple[Any, Any
 @partial(jax.jit, static_argnums=0)
 def _each_derivatives(family: Family, outcomes: Any, eta: Any, third: Any) -> Any:
     return jax.vmap(lambda y: _derivatives(family, y, eta, third))(outcomes)
+
+
+def _two_valued(design: Design) -> Any:
+    """Which terms are indicators, or numbers that are likely to be."""
+    return (design.ranges == (0, 1)).all(axis=1)
+
+
+def _tail_weights(design: Design, terms: Standardising) -> Floats:
+    """Each term's kurtosis over a usual one's. The survey misses a faint tail, for which the bounds may leave room."""
+    means = terms.centring[np.argmax(design.baseline)] * design.baseline.any()
+    reaches = np.abs(design.ranges - means[:, None]).max(axis=1) / np.sqrt(np.diag(terms.covariance))
+    numbers = np.maximum(terms.kurtosis, TUNING.kurtosis_by_reach * reaches**2) / TUNING.usual_kurtosis
+    weights = np.where(_two_valued(design), terms.kurtosis / TUNING.usual_level_kurtosis, numbers)
+    return np.where(design.baseline, 1.0, np.clip(weights, TUNING.least_tail_weight, TUNING.most_tail_weight))
 
 
 @dataclass(frozen=True)
@@ -114,6 +131,7 @@ class RegressionEquation:
         correlations = seen.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
         # From the coefficients to independent parts of the linear predictor, each of variance 1.
         self._standardised = power(correlations, 0.5) * sds @ seen.terms.centring
+        self._tail_weights = _tail_weights(design, seen.terms)
         residuals, slope, curvature = self._typical()
         whitener = np.linalg.solve(seen.terms.centring, power(correlations, -0.5) / sds[:, None])
         typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * slope)
@@ -167,11 +185,16 @@ class RegressionEquation:
         """For each term, how far its outlying rows' linear predictor moves with each whitened coordinate."""
         return np.asarray(self.seen.terms.gaps[:, None] * (self.seen.terms.centring @ whitener))
 
+    def bias_shape(self, whitener: Floats) -> Floats:
+        """The rows that are cut lie far out along some term, so the bias falls on the terms that have long tails."""
+        left, _, right = np.linalg.svd(self._standardised @ whitener)
+        return with_eigenvalues(self._tail_weights, (left @ right).T)
+
     def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
         jumps = self._jumps(whitener) / self._eta_scale(whitener)
         # A level whose rows were cut seems to have no curvature, and stretching it would cut them further.
         design, terms = self.model.likelihood.design, self.seen.terms
-        two_valued = (design.ranges == (0, 1)).all(axis=1) & ~design.baseline
+        two_valued = _two_valued(design) & ~design.baseline
         levels = (terms.centring @ whitener)[two_valued] / self._eta_scale(whitener)
         expected = levels.T @ terms.covariance[np.ix_(two_valued, two_valued)] @ levels
         return np.asarray(jumps.T @ jumps / leverage + TUNING.level_floor * expected)
@@ -225,7 +248,18 @@ class RegressionEquation:
         log_slopes = np.array([prior.log_slope(np, starts[:, i]) for i, prior in enumerate(priors)]).T
         return nuts_draws(self._target(found), found, starts, roots / np.exp(log_slopes)[..., None], count, self._rng)
 
+    def _doubt_survey(self, evidence: Evidence) -> None:
+        """Widen the default prior of each number that surely varies far less, given the others, than it was scaled to."""
+        terms, d = self.seen.terms, len(evidence.position)
+        most = at_least(evidence.jacobian.value, 0.0) + noise_radius(evidence.jacobian) * np.eye(d)
+        standardised = np.sqrt(np.diag(terms.covariance))[:, None] * (terms.centring @ evidence.whitener)
+        covariance = standardised @ power(most, -1) @ standardised.T
+        doubtful = np.diag(covariance) > _MOST_INFLATION * np.linalg.eigvalsh(covariance)[0]
+        self.model = self.model.scaled(terms.doubted(doubtful & ~self.model.likelihood.design.indicators))
+        self._follow_groups(evidence.position)
+
     def draws(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
+        self._doubt_survey(evidence)
         thetas, warnings = (self._with_groups if self.model.groups else self._coefficients)(evidence, count)
         if not self.spread:
             return thetas, warnings

@@ -8,7 +8,7 @@ import numpy as np
 
 from hushbayes.contract.queries import LENGTH_BINS, Answer, Floats, Form, Noisy, Sum
 from hushbayes.methods.score.equation import Equation, QueryParams, Rare, Reading
-from hushbayes.methods.score.matrices import power
+from hushbayes.methods.score.matrices import noise_radius, power
 from hushbayes.methods.score.pooling import Measurement, newton_step, pool, working_jacobian
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.tail import HEADROOM, Tail
@@ -18,8 +18,10 @@ from hushbayes.methods.score.tuning import TUNING
 ROOM = {Form.SCORE_AND_ROOTS: 1.15, Form.SCORE_AND_CURVATURE: 0.8}
 CURVATURE_REACH = 2.0  # about the sensitivity of a curvature, under either relation
 FIRST_CAP = 3.0  # in mean sizes
+_LEAST_CAP = 0.7
 _PLAIN_COUNT = 15.0  # deviations of noise, from which a histogram is sure to show a group of rows
 _RARE_MARGIN = 1.15  # since those rows' lengths vary
+_MOST_HEADROOM = 2.0  # of the clip over those lengths, that whitening counts on
 _MOST_GROWTH = 1.5  # of the curvature since it was whitened; more in a histogram may be a few rows', or noise
 _LIMITS = 1e-60, 1e60  # of a clip or a cap
 
@@ -84,6 +86,7 @@ class Solver:
     def best_clip(self, share: float, coherence: float, rate: float = 1.0, level: float | None = None) -> float:
         """The clip that suits readings with this share in all."""
         noise_sd = self.purse.noise_sd(self.purse.vector_reach, share) / rate
+        coherence *= math.sqrt(np.diag(self.equation.bias_shape(self.whitener)).mean())
         clip = self.tail.best_clip(self.d, noise_sd, coherence, level)
         return max(clip, self._unseen(self.equation.rare_scores(self.whitener), self._histogram.noise_sd))
 
@@ -96,7 +99,8 @@ class Solver:
         noises = self.purse.noise_sd(CURVATURE_REACH, share) / rate * caps / ROOM[self.equation.form]
         blurs = noises * math.sqrt(2 * self.d) / (min(total / self.size, _MOST_GROWTH * self.people) * (1 - capped))
         errors = ((1 + TUNING.blur_cost * blurs**2) / (1 - capped)) ** 2
-        errors[caps < min(self._unseen(self.equation.rare_curvatures, self._sizes_noise), caps[-1])] = np.inf
+        least = max(self._unseen(self.equation.rare_curvatures, self._sizes_noise), _LEAST_CAP * self.size)
+        errors[caps < min(least, caps[-1])] = np.inf
         best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 100))[-1]
         self.cap, self._capped = float(np.clip(caps[best], *_LIMITS)), float(capped[best])
 
@@ -169,20 +173,30 @@ class Solver:
         unknown = Noisy(nothing, 1e-30)
         score = Noisy(np.zeros(self.d), self.clip)
         return Measurement(
-            self.position, self.whitener, np.eye(self.d), score, unknown, unknown, self.clip, 0.0, 0.0, nothing
+            self.position, self.whitener, np.eye(self.d), score, unknown, unknown, self.clip, 0.0, nothing, nothing
         )
 
     def whitening(self) -> Floats:
         """The change of whitener that the last step calls for."""
-        leverage = max(self.people * self.purse.mu / TUNING.whitened_rows, FIRST_CAP * self.d)
+        # Whitening lengthens a rare level's scores. If they are too few to widen the clip, they must stay within it.
+        rare = self.equation.rare_scores(self.whitener)
+        within_clip = self.d * min(self.clip / max(rare.length, 1e-300), _MOST_HEADROOM) ** 2
+        leverage = max(self.people * rare.share * self.purse.mu / TUNING.whitened_rows, within_clip, self.d)
         floor = self.equation.least_information(self.position, self.whitener, leverage)
         curvature = working_jacobian(self._measured, self.people) / self.people
         # The prior keeps a direction that the rows say nothing of from being blown up.
         root = self.equation.prior.root @ self.whitener
         dispersion = max(np.trace(self._measured.variance.value), 0) / (np.trace(curvature) * self.people)
-        hidden = np.eye(self.d) - self._measured.visible
-        curvature = self._measured.visible @ curvature @ self._measured.visible + hidden
-        return self._carried @ power(curvature + floor + dispersion * root.T @ root / self.people, -0.5)
+        visible = self._measured.visible
+        curvature = visible @ curvature @ visible + np.eye(self.d) - visible
+        change = power(curvature + floor + dispersion * root.T @ root / self.people, -0.5)
+        # The floors set the whitener's shape alone. Its scale keeps the mean curvature at 1.
+        return self._carried @ change / math.sqrt(np.trace(change @ curvature @ change) / self.d)
+
+    @property
+    def blur(self) -> float:
+        """The noise in the Jacobian at the last step, as a fraction of its eigenvalues."""
+        return noise_radius(self._measured.jacobian) / self.people
 
     def whiten(self, change: Floats) -> None:
         """Change the whitener. The histograms then no longer hold."""

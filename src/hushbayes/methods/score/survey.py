@@ -108,12 +108,13 @@ class _Column:
         self._earlier: list[tuple[Floats, Noisy]] = []
 
     def _with_outliers(self, seen: Marginal, counts: Noisy) -> Marginal:
-        """What piles up at an end of the window lies beyond it, where the first histogram had counts."""
-        knots, first = self._earlier[0]
+        """What piles up at an end of the window lies beyond it: where the last histogram had counts, or just outside."""
+        knots, last = self._earlier[-2]
         weights, outliers = seen.weights.copy(), np.zeros(_KNOTS)
         for end, inner, beyond in ((0, 1, knots < seen.knots[0]), (-1, -2, knots > seen.knots[-1])):
             if beyond.any() and counts.value[end] - max(counts.value[inner], 0) > _LIKELY * counts.noise_sd:
-                hints = (np.maximum(first.value, 0) ** 4 + 1e-9) * beyond
+                hints = np.maximum(last.value - _LIKELY * last.noise_sd, 0) * beyond
+                hints[np.flatnonzero(beyond)[~end]] += last.noise_sd
                 moved = max(weights[end] - weights[inner], 0)
                 outliers += moved * hints / hints.sum()
                 weights[end] -= moved

@@ -30,6 +30,7 @@ _RESTART, _RESTART_BINS = 0.02, 4.0  # the chance that a bin has any count at al
 _FULLEST_BIN, _FULLEST_SD = 0.2, 1.0  # the share of the people in the fullest bin, and the deviation of its log
 _CLIP_OVER_MODE = 2.5  # what is expected, if the histogram shows nothing
 _DISTRUST = 3.0  # deviations of noise, by which a peak elsewhere must beat one there
+_SHOWN, _UNSHOWN_BINS = 3.5, 7  # deviations of noise that show a bin; and how many bins the tail may go on beyond one
 # A bin's rows are spread over four lengths.
 _LENGTHS = np.append(LENGTH_BINS, math.sqrt(2))[:, None] * 2 ** (np.arange(-3.5, 0) / 8)
 _WITHIN_BIN = np.array([0.34, 0.27, 0.22, 0.17])
@@ -69,11 +70,16 @@ def _choose(weights: Floats, rng: np.random.Generator) -> Any:
     return np.sum(totals < rng.random((len(weights), 1)) * totals[:, -1:], axis=-1)
 
 
+def _peaks(histogram: Noisy) -> Floats:
+    """Each bin's count, smoothed with its neighbours', in deviations of the noise."""
+    return np.convolve(histogram.value, [0.5, 0.7, 0.5], "same") / histogram.noise_sd
+
+
 def _fullest(histogram: Noisy) -> int:
     """The bin at which the tail starts."""
     expected = np.searchsorted(LENGTH_BINS, 1 / (HEADROOM * _CLIP_OVER_MODE))
-    peaks = np.convolve(histogram.value, [0.5, 0.7, 0.5], "same") / histogram.noise_sd
-    return int(np.argmax(peaks - _DISTRUST * np.minimum(np.abs(np.arange(len(peaks)) - expected) / 3, 1)))
+    distances = np.abs(np.arange(len(histogram.value)) - expected)
+    return int(np.argmax(_peaks(histogram) - _DISTRUST * np.minimum(distances / 3, 1)))
 
 
 def _draw_counts(histogram: Noisy, people: float, rng: np.random.Generator) -> Floats:
@@ -100,6 +106,11 @@ def _draw_counts(histogram: Noisy, people: float, rng: np.random.Generator) -> F
         path.append(_choose(belief[path[-1]] * (chances[path[-1], :, path[-2]] + restart), rng))
     counts = np.zeros((_DRAWS, len(histogram.value)))
     counts[:, first:] = levels[np.array(path[: len(beliefs)][::-1]).T]
+    # Rows that no bin shows could be anywhere. Far out they would rule every interval, so they are brought in.
+    furthest = max([first, *np.flatnonzero(_peaks(histogram) > _SHOWN)]) + _UNSHOWN_BINS
+    if furthest < counts.shape[1]:
+        counts[:, furthest] += counts[:, furthest + 1 :].sum(axis=1)
+        counts[:, furthest + 1 :] = 0
     return counts
 
 
@@ -193,9 +204,12 @@ class Tail:
         clips = self.clips
         kept = np.maximum(1 - _CURVATURE_OF_CUT * self.rows_cut(clips) / self.people, 0.01)
         errors = (d * (noise_sd * clips) ** 2 + (coherence_in(d, coherence) * self.excess(clips, level or TUNING.clip_quantile)) ** 2) / kept**2
-        best = float(clips[np.argmin(errors)])
-        # A wider clip guards against rows that no histogram showed, and is taken as far as its noise is negligible.
-        squares = float(self.quantile(np.minimum(self.lengths, best) ** 2, 0.5))
+        least = int(np.argmin(errors))
+        squares = float(self.quantile(np.minimum(self.lengths, clips[least]) ** 2, 0.5))
+        # A wider clip guards against rows that no histogram showed. Near the least error it costs little, and the
+        # more that sampling rules the variance, the less that matters.
+        premium = TUNING.insurance * math.sqrt(errors[least] * squares) * squares / (squares + errors[least])
+        best = float(clips[np.flatnonzero(errors <= errors[least] + premium)[-1]])
         negligible = TUNING.free_noise * squares / d
         # The noise in the score's variance is noise_sd · clip, squared; that in its square is 2 · noise_sd · clip².
         free = math.sqrt(negligible / max(noise_sd**2, 2 * noise_sd))

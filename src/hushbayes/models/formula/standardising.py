@@ -4,9 +4,10 @@ Each term is centred on the terms that it is built from: `year ** 2` on `year`, 
 gives the terms that centred factors would have given, whatever the formula's own origin and units.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import jax
 import numpy as np
@@ -28,18 +29,30 @@ class Standardising:
 
     centring: Floats
     covariance: Floats  # of the centred terms; 0 between those that share no input
+    kurtosis: Floats
     gaps: Floats  # how far from the rest a term's few outlying rows lie: 1 for an indicator, 0 for a normal number
     prior_scales: Floats  # a term's standard deviation, or 1 for an indicator; less where that is not known
+    components: Any  # a number for each term, the same for those that share an input
+    baseline: Any
+
+    def doubted(self, which: Any) -> "Standardising":
+        """The terms, if the places and spreads of some are only guesses. No prior may then rest on them.
+
+        Their priors allow for a spread of 1, or less. Those of the terms that must cancel them widen alike.
+        """
+        factors = np.ones(len(which))
+        for term in np.flatnonzero(which):
+            related = self.components == self.components[term]
+            spread = np.sqrt(np.diag(self.covariance)[related].max())
+            # A power of a number is centred on that number, and so loses more than its own spread shows.
+            factor = max(_LEAST_WIDENING, spread) ** (1 + (np.count_nonzero(related & which) > 1))
+            factors = np.maximum(factors, factor * (related | self.baseline))
+        return replace(self, prior_scales=self.prior_scales / factors)
 
 
 def invented_count(design: Design) -> int:
     """How many invented rows show each term's spread."""
     return int(np.clip(40 * len(design.names), 2_000, 20_000))
-
-
-def widening(guessed_sd: float) -> float:
-    """How much wider a prior must be when a number's spread is only a guess. It then allows for a spread of 1."""
-    return max(_LEAST_WIDENING, guessed_sd)
 
 
 def _reads(design: Design) -> Floats:
@@ -71,11 +84,8 @@ def _centred(design: Design, predictors: Floats) -> tuple[Floats, Floats]:
     return centred, centring
 
 
-def standardise(design: Design, values: Values, widenings: Mapping[Input, float]) -> Standardising:
-    """Standardise the terms on invented values of the inputs.
-
-    `widenings` names the inputs whose place and spread are only guesses, so that no prior may rest on them.
-    """
+def standardise(design: Design, values: Values, guessed: Collection[Input]) -> Standardising:
+    """Standardise the terms on invented values of the inputs, of which some may be only `guessed`."""
     count, terms = invented_count(design), terms_of(design)
     blocks = [
         block_values(block, values, count) if block in terms else np.zeros((count, len(block.names)))
@@ -97,11 +107,10 @@ def standardise(design: Design, values: Values, widenings: Mapping[Input, float]
     kurtosis = np.mean((centred**2 / variances) ** 2, axis=0)
     gaps = np.where(design.indicators, 1.0, np.sqrt(np.maximum(kurtosis - _NORMAL_KURTOSIS, 0) * variances))
     prior_scales = np.where(design.indicators, 1.0, np.sqrt(variances))
-    for value, factor in widenings.items():
-        users = reads[:, inputs_of(design).index(value)]
-        curved = len({block.numbers for block, uses in zip(design.blocks, users, strict=True) if uses}) > 1
-        prior_scales[np.isin(component, components[users]) | design.baseline] /= factor ** (1 + curved)
-    return Standardising(centring, covariance, gaps * ~design.baseline, prior_scales)
+    gaps *= ~design.baseline
+    found = Standardising(centring, covariance, kurtosis, gaps, prior_scales, component, design.baseline)
+    doubtful = reads @ np.array([value in guessed for value in inputs_of(design)], bool)
+    return found.doubted(design.each(list(doubtful)) & ~design.indicators)
 
 
 @lru_cache(64)
@@ -109,12 +118,10 @@ def from_bounds(design: Design) -> Standardising:
     """The terms as far as the schema alone tells."""
     count, rng = invented_count(design), np.random.default_rng(0)
     values: dict[Input, Floats] = {}
-    widenings: dict[Input, float] = {}
     for value in inputs_of(design):
         if levels := level_count(value):
             values[value] = rng.permutation(np.arange(count) % levels)
         elif isinstance(value, Expression):
             values[value] = rng.permutation(np.linspace(value.lower, value.upper, count))
-            widenings[value] = widening(float(values[value].std()))
     with jax.enable_x64(True), jax.ensure_compile_time_eval():
-        return standardise(design, values, widenings)
+        return standardise(design, values, [value for value in values if not level_count(value)])
