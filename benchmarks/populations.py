@@ -1,4 +1,4 @@
-"""Real tables as populations: people are drawn again with replacement, and the truth is the whole table's ordinary fit."""
+"""Real tables as populations: people are drawn again with replacement, and the truth is the table's ordinary fit."""
 
 import math
 import re

@@ -54,7 +54,13 @@ BUGS = [
         "core/test_people",
     ),
     ("a curvature with too much room", "scores", "2 * (1 - clipped**2)", "2.3 * (1 - clipped**2)", "core/test_scores"),
-    ("a signed curvature's room not halved", "scores", "else squared_room / 2", "else squared_room", "core/test_scores"),
+    (
+        "a signed curvature's room not halved",
+        "scores",
+        "else squared_room / 2",
+        "else squared_room",
+        "core/test_scores",
+    ),
     ("a heavier square", "scores", "_SQUARE_WEIGHT = 0.5", "_SQUARE_WEIGHT = 0.9", "core/test_scores"),
     (
         "a person in two buckets",

@@ -30,7 +30,9 @@ def loss(chosen, runs, label):
     found = pd.DataFrame(one.measure(runs, epsilon=1.0, method=hb.Score(draws=250)) for one in chosen)
     score = np.log(found.score.clip(upper=WORST_SCORE)).mean()
     total = score + SHORTFALL_COST * (LEAST_COVERAGE - found.covers).clip(lower=0).mean()
-    figures = f"coverage {found.covers.mean():.1%}, width {np.exp(np.log(found.width.clip(upper=WORST_SCORE)).mean()):.3f}"
+    figures = (
+        f"coverage {found.covers.mean():.1%}, width {np.exp(np.log(found.width.clip(upper=WORST_SCORE)).mean()):.3f}"
+    )
     print(f"{label}: loss {total:.4f}, score {np.exp(score):.3f}, {figures}", flush=True)
     return total
 

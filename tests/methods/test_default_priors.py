@@ -29,7 +29,9 @@ def table():
     rows["income"] = rng.lognormal(10.5, 0.5, ROWS)
     rows["t"] = rows["year"] - 2010
     slope = 0.03 + 0.06 * (rows["g"] == "b")
-    return rows.assign(y=rng.binomial(1, expit(-1 + slope * rows["t"] + 0.008 * rows["t"] ** 2 + 2e-5 * rows["income"])))
+    return rows.assign(
+        y=rng.binomial(1, expit(-1 + slope * rows["t"] + 0.008 * rows["t"] ** 2 + 2e-5 * rows["income"]))
+    )
 
 
 def fit(formula, table, epsilon=100, priors=None, seed=0, **bounds):
@@ -117,6 +119,8 @@ def test_a_dry_run_says_what_the_priors_will_be_and_the_release_what_they_were(t
 def test_a_release_of_format_1_keeps_its_prior_at_the_middle_of_the_bounds():
     priors = {"Intercept": "normal(0, 3), with each number at the middle of its bounds", "year": "normal(0, 0.1)"}
     description = {"formula": "y ~ year", "family": "bernoulli", "priors": priors}
-    draws = regression.Regression.described(description, hb.Schema(COLUMNS)).prior_draws(20_000, np.random.default_rng(0))
+    draws = regression.Regression.described(description, hb.Schema(COLUMNS)).prior_draws(
+        20_000, np.random.default_rng(0)
+    )
     assert (draws["Intercept"] + 2010 * draws["year"]).std() == pytest.approx(3, rel=0.03)
     assert draws["year"].std() == pytest.approx(0.1, rel=0.03)

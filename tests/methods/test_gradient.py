@@ -140,7 +140,7 @@ def test_default_priors_and_generous_bounds_do_not_erase_an_effect(method, formu
     found = release.summary().iloc[-2]
     assert abs(found["mean"] - effect) < 3 * found["sd"]
     assert found["sd"] < effect / 8  # so a shrunken or a vague answer fails
-    assert "weights in the default priors" in release.model
+    assert "weights in the default priors" in release.diagnostics
 
 
 def network(x, y):

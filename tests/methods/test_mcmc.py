@@ -115,7 +115,7 @@ def test_a_short_chain_says_so_and_is_saved_and_shown(table, tmp_path):
     release = fit(table, "bernoulli", method="penalty", epsilon=2.0)
     assert any("chains are short" in warning and "g[b]" in warning for warning in release.warnings)
     assert max(release.diagnostics["effective draws"].values()) < 100
-    assert "weights in the default priors" in release.model
+    assert "weights in the default priors" in release.diagnostics
     release.save(tmp_path)
     loaded = hb.load(tmp_path)
     assert list(loaded.chains) == list(release.draws)

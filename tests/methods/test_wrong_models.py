@@ -24,7 +24,9 @@ ROWS = 20_000
 def judged(model, table, columns, name, ordinary, error, runs=10, **options):
     """How often the intervals hold the ordinary estimate, and their median width in its standard errors."""
     options |= {"schema": {"columns": columns}, "epsilon": 1, "method": hb.Score(draws=250), "progress": False}
-    found = pd.DataFrame(hb.fit(model, table, insecure_seed=seed, **options).summary().loc[name] for seed in range(runs))
+    found = pd.DataFrame(
+        hb.fit(model, table, insecure_seed=seed, **options).summary().loc[name] for seed in range(runs)
+    )
     return np.mean((found["lower"] < ordinary) & (ordinary < found["upper"])), found["sd"].median() / error
 
 

@@ -37,7 +37,7 @@ from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 from hushbayes.release.convergence import diagnose
 from hushbayes.release.release import Release
-from hushbayes.release.wording import budget_warnings
+from hushbayes.release.wording import PRIOR_WEIGHTS, budget_warnings
 from hushbayes.tables.read import open_table
 
 _GAUSSIAN = ("score", "penalty", "hmc")  # the methods whose plan is Gaussian noise over all rows, and nothing else
@@ -152,15 +152,15 @@ class PreparedModel:
         convergence, doubts = diagnose(chains, widened=inference.widened) if chains else ({}, [])
         noisy_count = "noisy count of people" if self.budget.unit else "noisy count of usable rows"
         counted = curator.rows or inference.diagnostics.get(noisy_count, 1)
-        public = self._public(method, reason)
-        if isinstance(inference.model, Regression):
-            public["model"] = inference.model.describe()
+        diagnostics = {**inference.diagnostics, **convergence}
+        if isinstance(scaled := inference.model or self.model, Regression):
+            diagnostics[PRIOR_WEIGHTS] = scaled.prior_weights()
         return Release(
             named,
-            curator.receipt(public),
+            curator.receipt(self._public(method, reason)),
             curator.transcript(),
             (*budget_warnings(self.budget.epsilon, self.budget.delta, counted), *inference.warnings, *doubts),
-            {**inference.diagnostics, **convergence},
+            diagnostics,
             counted=counted,
             chains=chains,
         )

@@ -180,7 +180,7 @@ class Curator:
             raise HushbayesError("Each sum of one pass needs its own name.")
         salt = int(self._entropy.words(1)[0]) if keyed else None
         work = Pass(function, public, wanted, min(positive("rate", rate), 1.0), salt, bool(averaged))
-        details = {"rate": work.rate} if work.rate < 1 else {}
+        details: dict[str, Any] = {"rate": work.rate} if work.rate < 1 else {}
         lengths = map(math.prod, self._store.blank.shapes(work))
         mus = self._charge_shares([query.share for query in wanted])
         charged = [self._charge_sum(*terms, **details) for terms in zip(wanted, lengths, mus, strict=True)]

@@ -117,7 +117,7 @@ class People:
             persons = np.repeat(np.arange(len(sizes)), sizes)
             weights = 1 / sizes if averaged else np.ones(len(sizes))
             carried = [np.zeros(shape, np.int64) for shape in shapes]
-            totals = []
+            totals: list[list[ExactTotal]] = []
             for start in range(0, max(len(persons), 1), length):
                 own, rows = persons[start : start + length], slice(edges[0] + start, edges[-1])
                 columns = {name: padded(column[rows][:length], length) for name, column in self._columns.items()}

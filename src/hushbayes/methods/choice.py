@@ -7,6 +7,7 @@ from typing import Any
 from hushbayes.contract.budget import Budget, Neighbours
 from hushbayes.contract.errors import HushbayesError, suggest
 from hushbayes.methods.gradient.sgld import SGLD
+from hushbayes.methods.gradient.start import is_network
 from hushbayes.methods.gradient.vi import VI
 from hushbayes.methods.mcmc.barker import Barker
 from hushbayes.methods.mcmc.hmc import HMC
@@ -61,4 +62,9 @@ def choose(method: str | Method, model: Model, budget: Budget, rows: int | None 
         method = configured(str(method), {})
     assert not isinstance(method, str)
     method.check(model, budget)
+    if isinstance(method, Score) and is_network(model):
+        raise HushbayesError(
+            "This model's parameters can trade places, as a neural network's weights do, so it has no one fit for "
+            "score to find. Use the method sgld."
+        )
     return method, reason

@@ -14,7 +14,7 @@ from hushbayes.models.formula.bases import spelled
 from hushbayes.models.formula.design import Block
 from hushbayes.models.formula.expressions import columns_of
 from hushbayes.models.formula.outcomes import FollowUp
-from hushbayes.models.regression import Regression
+from hushbayes.models.regression import PriorWeights, Regression
 
 Draws = Mapping[str, Floats]  # each parameter's draws, along one axis
 Rows = Mapping[str, Any]  # each column as the curator holds it: clamped numbers, or the positions of levels
@@ -27,9 +27,11 @@ class Predictor:
     model: Regression
 
     @classmethod
-    def of(cls, description: Mapping[str, Any], schema: Schema) -> "Predictor":
-        """From a receipt's description of the model."""
-        return cls(Regression.described(description, schema))
+    def of(
+        cls, description: Mapping[str, Any], schema: Schema, prior_weights: PriorWeights | None = None
+    ) -> "Predictor":
+        """From a receipt's description of the model, and how its run scaled the default priors."""
+        return cls(Regression.described(description, schema, prior_weights))
 
     @property
     def _blocks(self) -> tuple[Block, ...]:

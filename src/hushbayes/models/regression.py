@@ -14,11 +14,13 @@ from hushbayes.contract.errors import HushbayesError, suggest
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema, folded
 from hushbayes.models.families import family_named, family_of
-from hushbayes.models.formula.design import Design
+from hushbayes.models.formula.design import Block, Design
 from hushbayes.models.formula.standardising import Standardising, from_bounds
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.model import Normal
 from hushbayes.models.priors import Prior
+
+PriorWeights = Mapping[str, Mapping[str, float]]
 
 # Deviations of the default priors, in units of the link or of a fifth of a Gaussian outcome's range.
 _NUMBER_SCALE = 2.5  # for a standard deviation of the term
@@ -31,7 +33,6 @@ _ON_BASELINE = ", with every term at its mean"
 _ON_LEVEL = ", with any term that it interacts with at its mean"
 _ON_NUMBER = ", for a standard deviation of the centred term"
 _ON_MIDDLE = ", with each number at the middle of its bounds"  # in releases of format 1
-_PRIOR_WEIGHTS = "weights in the default priors"
 
 
 def _short(value: float) -> float:
@@ -78,6 +79,16 @@ def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
     if len(priors) < len(design.names) + len(_groups(design)) + bool(family.spread):
         raise HushbayesError("A column has the name of a group's deviation, such as sd(hospital). Rename it.")
     return priors
+
+
+def _subject(block: Block, design: Design) -> str:
+    """What a term's default prior is on, unless that is its coefficient."""
+    others = [other for other in design.blocks if other is not block and not other.varying]
+    if design.baseline[design.names.index(block.names[0])]:
+        return _ON_BASELINE if others else ""
+    if not block.is_indicator:
+        return _ON_NUMBER
+    return _ON_LEVEL * any(not other.is_indicator and {*block.columns} <= {*other.columns} for other in others)
 
 
 def _own_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> dict[str, Prior]:
@@ -135,15 +146,17 @@ class Regression:
         return cls(formula, likelihood, tuple(found.values()), defaults)
 
     @classmethod
-    def described(cls, description: Mapping[str, Any], schema: Schema) -> "Regression":
-        """The model of which `describe` gave this description."""
+    def described(
+        cls, description: Mapping[str, Any], schema: Schema, prior_weights: PriorWeights | None = None
+    ) -> "Regression":
+        """The model of which `describe` gave this description, and `prior_weights` these weights."""
         texts = {name: text for name, text in description["priors"].items() if not name.startswith("(1 | ")}
         priors = {name: text[: text.index(")") + 1] for name, text in texts.items()}
         model = cls.compile(description["formula"], description["family"], schema, priors)
         design, prior_map = model.likelihood.design, np.eye(model.slopes)
         if any(text.endswith(_ON_MIDDLE) for text in texts.values()):
             prior_map += np.outer(design.baseline, np.where(design.indicators, 0.0, design.ranges.mean(axis=1)))
-        for name, weights in description.get(_PRIOR_WEIGHTS, {}).items():
+        for name, weights in (prior_weights or {}).items():
             prior_map[design.names.index(name)] = [weights.get(other, 0.0) for other in design.names]
         return replace(model, prior_map=prior_map)
 
@@ -243,22 +256,18 @@ class Regression:
     def values(self, thetas: Floats) -> dict[str, Floats]:
         return dict(zip(self.names, self.constrain(np, thetas)[0].T, strict=True))
 
-    def _prior_weights(self) -> dict[str, dict[str, float]]:
+    def prior_weights(self) -> PriorWeights:
         """For each default prior that is not on its coefficient alone, the sum of coefficients that it is on."""
-        names = self.likelihood.design.names
-        changed = np.flatnonzero((self.prior_map != np.eye(self.slopes)).any(axis=1))
-        return {
-            names[i]: {names[j]: float(self.prior_map[i, j]) for j in np.flatnonzero(self.prior_map[i])}
-            for i in changed
-        }
+        names, prior_map = self.likelihood.design.names, self._prior_map()
+        changed = np.flatnonzero((prior_map != np.eye(self.slopes)).any(axis=1))
+        return {names[i]: {names[j]: float(prior_map[i, j]) for j in np.flatnonzero(prior_map[i])} for i in changed}
 
     def describe(self) -> dict[str, Any]:
         design, family = self.likelihood.design, self.likelihood.family
         priors = dict(zip(self.names, map(str, self.priors), strict=True))
-        subjects = np.select([design.baseline, design.indicators], [_ON_BASELINE, _ON_LEVEL], _ON_NUMBER)
-        interacts = np.count_nonzero(self._prior_map(), axis=1) > 1
-        for name, subject in compress(zip(design.names, subjects, strict=True), interacts | ~design.indicators):
-            priors[name] += str(subject) * self.defaults[design.names.index(name)]
+        subjects = design.each([_subject(block, design) for block in design.blocks])
+        for name, subject in compress(zip(design.names, subjects, strict=True), self.defaults):
+            priors[name] += str(subject)
         varying = set(compress(design.names, self.varying))
         priors = {name: text for name, text in priors.items() if name not in varying}
         priors |= {f"(1 | {group.term})": f"normal(0, {group.name})" for group in self.groups}
@@ -271,7 +280,6 @@ class Regression:
             "family": family.name,
             "link": family.link.name,
             "priors": priors,
-            **({} if self.prior_map is None else {_PRIOR_WEIGHTS: self._prior_weights()}),
             **ratios,
             **({"event": design.event} if design.event and family.is_event else {}),
             "references": list(dict.fromkeys(name for block in design.blocks for name in block.references)),

@@ -75,8 +75,8 @@ def _inference(parts: list["Release"]) -> list[str]:
             sentences.append(f"{'One posterior' if count == 1 else f'Each of {count} posteriors'} {how}.")
     if any(part.receipt.public["method"]["name"] in _CLIPPING for part in fitted):
         sentences.append(
-            "Clipping limits the influence of extreme rows. Where the model fits those rows badly, an unclipped fit "
-            "can lie outside the intervals."
+            "Clipping limits the influence of extreme rows. A few that are too rare to show through the noise can "
+            "still move an unclipped fit beyond the intervals."
         )
     return sentences
 
@@ -90,10 +90,7 @@ def _people(shown: "Published") -> list[str]:
     """How several rows of one person were counted, which a reader cannot tell from the formula."""
     parts, sentences = shown.parts.values(), []
     if shown.receipt.unit_column and any(part.model and not part.table1 for part in parts):
-        sentences.append(
-            "The intervals allow for correlation within a person, and people with the most rows may have been "
-            "weighted down."
-        )
+        sentences.append("The intervals allow for correlation within a person, whose influence was limited as a whole.")
     if shown.receipt.unit_column and any(part.table1 for part in parts):
         sentences.append("In describing the table, each person had a weight of 1, spread evenly over their rows.")
     return sentences

@@ -16,6 +16,7 @@ from hushbayes.contract.receipt import Receipt
 from hushbayes.release import conjugate, storage
 from hushbayes.release.published import Published
 from hushbayes.release.summary import Summary, privacy_shares, summarise
+from hushbayes.release.wording import PRIOR_WEIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +110,7 @@ class Release(Published):
             raise HushbayesError(f"This needs a release that was fitted from a formula, and this one was not.{remedy}")
         from hushbayes.models.prediction import Predictor  # imports JAX
 
-        return Predictor.of(self.model, self.schema)
+        return Predictor.of(self.model, self.schema, self.diagnostics.get(PRIOR_WEIGHTS))
 
     def prior_draws(self, count: int = 4_000) -> dict[str, Floats]:
         """Draws from the prior, under the parameters' names. They are the same at each call."""

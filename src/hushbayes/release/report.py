@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hushbayes.release.release import Release
 
 # Diagnostics that the page shows in its own way.
-_SHOWN_ELSEWHERE = ("sd without privacy",)
+_SHOWN_ELSEWHERE = ("sd without privacy", wording.PRIOR_WEIGHTS)
 
 
 def _plain(value: Any) -> str:

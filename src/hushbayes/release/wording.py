@@ -15,6 +15,8 @@ _CHANGE = {"replace": "had held entirely different values", "add-remove": "had b
 # Among the assumptions of a study, and of each of its parts. Saved receipts hold this text.
 ONE_BUDGET = "The epsilon and delta are those of the whole study. Its parts share them, and do not add up."
 
+PRIOR_WEIGHTS = "weights in the default priors"  # the key in a release's diagnostics
+
 
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
@@ -171,7 +173,7 @@ def rows_used(release: "Release") -> str:
     counts = [used for used in release.receipt.mechanisms if used.purpose.endswith("count of usable rows")]
     weight = sum(used.count * used.parameters.get("noise_sd", math.inf) ** -2 for used in counts)
     rows = release.diagnostics.get("noisy count of usable rows")
-    if release.receipt.unit_column or not weight or rows is None:  # with a unit, the count is a weighted one
+    if release.receipt.unit_column or not weight or rows is None:  # with a unit, it is people that are counted
         return ""
     margin = 2 * weight**-0.5
     places = min(1 - math.floor(math.log10(margin)), 0)

@@ -1,6 +1,5 @@
 """The core's mechanisms as subjects, each run millions of times at once through the code that releases use."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction

@@ -141,10 +141,8 @@ def read_correlation(purse: Purse, model: Model, position: Floats, frame: Frame)
 
 
 def chosen_clip(tail: Tail, d: int, noise_sd: float, clip: float | None) -> float:
-    """The best clip, if each entry gets `noise_sd` times it; or the user's, which is in typical lengths."""
-    if clip is None:
-        return tail.best_clip(d, noise_sd, UNCOUNTED * TUNING.coherence)
-    return clip * math.sqrt(tail.squares_cut(0.0, 0.5) / tail.people)
+    """The best clip, if each entry gets `noise_sd` times it; or the user's, in typical lengths, if that is wider."""
+    return max(tail.best_clip(d, noise_sd, UNCOUNTED * TUNING.coherence), (clip or 0) * tail.typical_length)
 
 
 def choose_bounds(

@@ -139,7 +139,7 @@ class SGLD:
     Args:
         steps: The length of the chain. All steps share the same budget.
         rate: Each row's chance to be in a step's lot.
-        clip: The greatest length of a row's whitened gradient, in units of the typical length. By default it is
+        clip: The least clip, in units of the typical length of a row's whitened gradient. By default the clip is
             chosen by the rows that it cuts.
     """
 

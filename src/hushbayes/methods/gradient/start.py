@@ -48,7 +48,7 @@ def _jittered(model: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
 
 
 def is_network(model: Model) -> bool:
-    """Whether the prior's centre is a saddle, at which many parameters have no effect until others move.
+    """Whether the prior's centre is a saddle, around which the model can do far less than elsewhere.
 
     Such parameters, like a neural network's weights, can trade places, so there is no one fit to cover.
     """
@@ -61,10 +61,13 @@ def _dormant_share(model: Any) -> float:
     centre = np.where(np.abs(prior.root @ prior.mean) < _NEAR_ZERO, 0.0, prior.mean)
     positions = np.array([centre, _jittered(model, np.random.default_rng(0))[0]])
     each_row = jax.vmap(jax.grad(model.log_likelihood), (None, 0))
+    rows = invented_rows(model.schema, _PROBED_ROWS + 2 * model.size)
     with jax.enable_x64(True):
-        gradients = jax.jit(jax.vmap(each_row, (0, None)))(positions, invented_rows(model.schema, _PROBED_ROWS))
-    at_centre, beside = np.any(np.nan_to_num(np.asarray(gradients)) != 0, axis=1)
-    return float(np.mean(beside & ~at_centre))
+        gradients = np.nan_to_num(np.asarray(jax.jit(jax.vmap(each_row, (0, None)))(positions, rows)))
+    # Ranks, since a scale that multiplies one effect is dormant too, but adds nothing new when it wakes.
+    units = np.maximum(np.abs(gradients).max(axis=1, keepdims=True), 1e-300)
+    at_centre, beside = np.linalg.matrix_rank(gradients / units)
+    return float(beside - at_centre) / model.size
 
 
 def network_start(model: Any, rng: np.random.Generator) -> Start:

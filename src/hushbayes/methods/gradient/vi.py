@@ -69,7 +69,7 @@ class VI:
             "diagonal", for a rough fit of a neural network. "auto" chooses between the first two.
         steps: For a turned or a diagonal guide, the steps that are averaged. They share the same budget.
         draws: Draws in each of four chains. They cost no budget.
-        clip: The greatest length of a row's whitened gradient, in units of the typical length. By default it is
+        clip: The least clip, in units of the typical length of a row's whitened gradient. By default the clip is
             chosen by the rows that it cuts.
     """
 

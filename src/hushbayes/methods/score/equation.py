@@ -56,15 +56,22 @@ class Equation(Protocol):
     the size of its curvature as "sizes".
     """
 
-    function: RowFunction
     form: Form
     keyed: bool  # whether `function` draws random numbers
     most_rounds: int
-    model: Model  # with its default priors scaled
     prior: Normal
-    spread: "Spread | None"
     start: Start
     rare_curvatures: Rare
+
+    @property
+    def function(self) -> RowFunction: ...
+
+    @property
+    def model(self) -> Model:
+        """The model, with its default priors scaled."""
+
+    @property
+    def spread(self) -> "Spread | None": ...
 
     def own(self, position: Floats, whitener: Floats) -> Any:
         """`QueryParams.own`."""
@@ -100,10 +107,9 @@ class Reading:
     score: Noisy  # Σ ψ, where a person's ψ is the clipped total of their rows' scores
     variance: Noisy  # Σ ψ ψᵀ
     jacobian: Noisy  # the sum of the curvatures of the people who were not cut
-    count: Noisy  # of the people near or beyond the clip
     lost: float  # about what share of the curvature was cut or capped
     rate: float  # the share of the people that it read
-    excess: float  # about what length the clip cut off, in all
+    excess: float = 0.0  # about what length the clip cut off, in all
 
     def transformed(self, change: Floats) -> "Reading":
         """The reading under `whitener @ change`. Its noise is taken to be everywhere what it is at most."""

@@ -1,4 +1,4 @@
-"""Invented rows with a table's noisy marginals, which stand in for it wherever a rough guide to a NumPyro model will do."""
+"""Invented rows with a table's noisy marginals, which stand in for it as a rough guide to a NumPyro model."""
 
 import math
 from dataclasses import dataclass
@@ -93,7 +93,9 @@ class InventedRows:
 
     def might_have_been(self, position: Floats) -> tuple[Row, Floats, Floats]:
         """By row and by an outcome that it might have had: the rows, their weights and their scores."""
-        found: tuple[Row, Floats, Floats] = jax.device_get(_might_have_been(self._model, position, self.rows, self.words))
+        found: tuple[Row, Floats, Floats] = jax.device_get(
+            _might_have_been(self._model, position, self.rows, self.words)
+        )
         return found
 
     def _scores(self, position: Floats) -> Floats:

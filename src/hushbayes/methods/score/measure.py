@@ -17,14 +17,14 @@ _STALE_BEND = 0.3
 _STALE_SPREAD, _FAR_SPREAD = 0.4, 1.2  # changes in the log of the variance
 _NEGLIGIBLE = 0.03  # of the sampling variance: with less error than this, another pass is not worth its time
 _SCEPTICAL = 0.15  # a quantile of the tail
-_LATER_LOOK = 0.7  # of the first one's share
+_LATER_LOOK, _SMALL_LOOK, _TOKEN_LOOK = 0.7, 0.25, 0.1  # of the first one's share
 _SAMPLED_LOOK = 8.0  # times the people that a search round reads
 
 
 def _is_far(move: Move) -> bool:
     """Whether the last step, beyond its noise, was so long that the lengths have changed."""
     moved = move.shift > _STALE_SHIFT or move.bend > _STALE_BEND
-    return moved and move.length > 2 * move.noise
+    return moved and not move.is_noise
 
 
 def _is_enough(measured: Measurement) -> bool:
@@ -58,25 +58,28 @@ def measure(solver: Solver, least_clip: float | None) -> Measurement:
         spread_share = TUNING.spread_portion * share if spread else 0.0
         clip = _clip(solver, whole, is_trial and not is_last)
         solver.set_limits(max(clip, (least_clip or 0) * solver.tail.typical_length), whole)
-        reading = solver.read(share - spread_share, spread_share, searching=False)
-        unforeseen, sd = solver.tail.surprise(reading.clip, reading.count)
+        count = solver.read(share - spread_share, spread_share, searching=False)
+        unforeseen, sd = solver.hear_count(count)
         move = solver.step()
         surprised = unforeseen > _SURPRISE * sd
         spread_moved = bool(spread and spread.moved > _STALE_SPREAD)
         if is_last or (not (surprised or spread_moved) and _is_enough(solver.measurement())):
             break
-        change, far = solver.whitening(), _is_far(move)
         is_trial = False
-        ready = not (far or surprised or move.bend > _STALE_BEND or (spread and spread.moved > _FAR_SPREAD))
+        change, far = solver.whitening(), _is_far(move)
+        unsettled = move.bend > _STALE_BEND or bool(spread and spread.moved > _FAR_SPREAD)
+        ready = not (far or surprised or unsettled)
         if surprised:
-            wanted_sd, most = unforeseen / _SURPRISE_PRECISION, _LARGEST_LOOK * purse.left
-            share = purse.share_for(purse.square_reach, wanted_sd, TUNING.look_share / 4, most)
-            solver.look(share, TUNING.sizes_share / 4, again=not far)
+            wanted_sd = unforeseen / _SURPRISE_PRECISION
+            share = purse.share_for(
+                purse.square_reach, wanted_sd, _SMALL_LOOK * TUNING.look_share, _LARGEST_LOOK * purse.left
+            )
+            solver.look(share, _SMALL_LOOK * TUNING.sizes_share, again=not far)
             whole = purse.left
         elif far or not is_white(change, TUNING.whiteness + solver.blur):
             solver.whiten(change)
             solver.look(_LATER_LOOK * TUNING.look_share, _LATER_LOOK * TUNING.sizes_share, rate)
             is_trial, whole = True, purse.left
-        elif spread_moved:
-            solver.look(TUNING.look_share / 10, TUNING.sizes_share, rate, again=True)
+        elif spread_moved:  # this look is for the spread's sake
+            solver.look(_TOKEN_LOOK * TUNING.look_share, TUNING.sizes_share, rate, again=True)
     return solver.measurement()

@@ -97,7 +97,7 @@ def _marginals(columns: _Columns, purse: Purse, people: float) -> dict[Input, Ma
 
 def _terms(likelihood: Likelihood, marginals: dict[Input, Marginal], rng: np.random.Generator) -> Standardising:
     count = invented_count(likelihood.design)
-    values = {}
+    values: dict[Input, Any] = {}
     for value in inputs_of(likelihood.design):
         seen = marginals[value]
         if isinstance(value, Expression) and not value.binary:

@@ -38,6 +38,14 @@ class Measurement:
     bias: Floats  # from clipping
     slip: Floats  # from taking the score as linear between the readings and the estimate
 
+    @classmethod
+    def of_nothing(cls, position: Floats, whitener: Floats, clip: float) -> "Measurement":
+        """One whose Jacobian is 0, so that it leaves the prior as it is."""
+        d = len(position)
+        zeros = np.zeros((d, d))
+        flat = Noisy(zeros, 1e-30)
+        return cls(position, whitener, np.eye(d), Noisy(np.zeros(d), clip), flat, flat, clip, 0.0, zeros, zeros)
+
 
 def _mean(parts: Sequence[Noisy], weights: Floats, visible: Floats) -> Noisy:
     value = visible @ np.average([part.value for part in parts], axis=0, weights=weights)

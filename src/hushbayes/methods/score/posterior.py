@@ -81,7 +81,9 @@ def evidence(measured: Measurement, people: float, rng: np.random.Generator) -> 
     others = measured.score.noise_sd**2 * np.eye(len(sampling)) + measured.bias + measured.slip
     standardise = power(sampling + others, -0.5)
     slopes = standardise @ _plausible(jacobian, measured.visible, rng)
-    return Evidence(measured.position, measured.whitener, standardise @ measured.score.value, slopes, jacobian, sampling)
+    return Evidence(
+        measured.position, measured.whitener, standardise @ measured.score.value, slopes, jacobian, sampling
+    )
 
 
 def normal_posteriors(found: Evidence, prior: Normal) -> tuple[Floats, Floats]:

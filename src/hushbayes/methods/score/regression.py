@@ -124,7 +124,9 @@ class RegressionEquation:
         self.seen = seen = overview(model.likelihood, purse, people, rng)
         self.model = model.scaled(seen.terms)
         self.function = RowScore(model.likelihood)
-        self.spread = Spread(self._family, seen.eta, seen.outcome_sd, purse, people, rng) if self._family.spread else None
+        self.spread = (
+            Spread(self._family, seen.eta, seen.outcome_sd, purse, people, rng) if self._family.spread else None
+        )
         self._convexity = self._family.link.convexity(seen.eta)
 
         sds = np.sqrt(np.diag(seen.terms.covariance))
@@ -249,7 +251,7 @@ class RegressionEquation:
         return nuts_draws(self._target(found), found, starts, roots / np.exp(log_slopes)[..., None], count, self._rng)
 
     def _doubt_survey(self, evidence: Evidence) -> None:
-        """Widen the default prior of each number that surely varies far less, given the others, than it was scaled to."""
+        """Widen the default prior of each number that surely varies far less, given the others, than it seemed to."""
         terms, d = self.seen.terms, len(evidence.position)
         most = at_least(evidence.jacobian.value, 0.0) + noise_radius(evidence.jacobian) * np.eye(d)
         standardised = np.sqrt(np.diag(terms.covariance))[:, None] * (terms.centring @ evidence.whitener)

@@ -7,8 +7,9 @@ from itertools import islice, repeat
 import numpy as np
 
 from hushbayes.contract.queries import Floats
+from hushbayes.methods.score.limits import CURVATURE_REACH, FIRST_CAP, ROOM
 from hushbayes.methods.score.purse import Purse
-from hushbayes.methods.score.solver import CURVATURE_REACH, FIRST_CAP, ROOM, Solver
+from hushbayes.methods.score.solver import Solver
 from hushbayes.methods.score.tuning import TUNING
 
 _GROWTH = 1.5
@@ -42,19 +43,23 @@ def _share(purse: Purse, reach: float, noises: tuple[float, float], least: float
 
 def search(solver: Solver) -> None:
     """Take rounds of a Newton step and a new whitener, until both stop changing or the search has had its share."""
-    purse, d = solver.purse, solver.d
-    for number, rate in enumerate(islice(_rates(purse.rough_rate(d, solver.people)), solver.equation.most_rounds)):
+    purse, equation = solver.purse, solver.equation
+    rates = islice(_rates(purse.rough_rate(solver.d, solver.people)), equation.most_rounds)
+    # The reach of the Jacobian's noise, for each unit of its deviation.
+    reach = CURVATURE_REACH * FIRST_CAP * equation.start.size / ROOM[equation.form] * math.sqrt(2 * solver.d)
+    for number, rate in enumerate(rates):
         left, people = purse.left, solver.people * rate
         least = min(TUNING.first_search_share * _GROWTH**number, TUNING.search_share)
         look = _share(purse, purse.square_reach / people, _LOOK_NOISES, _LOOK_PART * least, TUNING.search_look_share)
-        reach = CURVATURE_REACH * FIRST_CAP * solver.size / ROOM[solver.equation.form] * math.sqrt(2 * d) / people
-        share = _share(purse, reach, (TUNING.search_blur, TUNING.worst_blur), least, TUNING.search_share)
+        share = _share(purse, reach / people, (TUNING.search_blur, TUNING.worst_blur), least, TUNING.search_share)
         solver.look(look, _SIZES_PART * look, rate)
         solver.set_limits(solver.best_clip(share, TUNING.search_coherence, rate), share, rate)
+        # So rough a histogram cannot be held to the count, which is left unheard.
         solver.read(share, _SPREAD_PART * share, searching=True, rate=rate)
         move = solver.step()
         change = solver.whitening()
-        near = move.bend < _NEAR_BEND and move.shift < _NEAR_SHIFT
         solver.whiten(change)
-        if (is_white(change) and (near or move.length < 2 * move.noise)) or 2 * purse.left - left < TUNING.search_reserve:
+        arrived = move.is_noise or (move.bend < _NEAR_BEND and move.shift < _NEAR_SHIFT)
+        after_another = purse.left - (left - purse.left)
+        if (arrived and is_white(change)) or after_another < TUNING.search_reserve:
             return

@@ -7,23 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hushbayes.contract.queries import LENGTH_BINS, Answer, Floats, Form, Noisy, Sum
-from hushbayes.methods.score.equation import Equation, QueryParams, Rare, Reading
+from hushbayes.methods.score.equation import Equation, QueryParams, Reading
+from hushbayes.methods.score.limits import CURVATURE_REACH, FIRST_CAP, ROOM, Cap, Histograms, within_limits
 from hushbayes.methods.score.matrices import noise_radius, power
 from hushbayes.methods.score.pooling import Measurement, newton_step, pool, working_jacobian
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.tail import HEADROOM, Tail
 from hushbayes.methods.score.tuning import TUNING
 
-# The size of curvature that most rows have room for beside their score; see `core.scores`.
-ROOM = {Form.SCORE_AND_ROOTS: 1.15, Form.SCORE_AND_CURVATURE: 0.8}
-CURVATURE_REACH = 2.0  # about the sensitivity of a curvature, under either relation
-FIRST_CAP = 3.0  # in mean sizes
-_LEAST_CAP = 0.7
-_PLAIN_COUNT = 15.0  # deviations of noise, from which a histogram is sure to show a group of rows
-_RARE_MARGIN = 1.15  # since those rows' lengths vary
-_MOST_HEADROOM = 2.0  # of the clip over those lengths, that whitening counts on
-_MOST_GROWTH = 1.5  # of the curvature since it was whitened; more in a histogram may be a few rows', or noise
-_LIMITS = 1e-60, 1e60  # of a clip or a cap
+_MOST_HEADROOM = 2.0  # of the clip over a rare outcome's scores, that whitening counts on
+_BEYOND_NOISE = 2.0  # a step so many times as long as noise alone would make it is a real one
 
 
 class Move(NamedTuple):
@@ -34,23 +27,44 @@ class Move(NamedTuple):
     bend: float  # the log of a typical curvature
     shift: float  # how far it moved a typical score, over that score's length
 
+    @property
+    def is_noise(self) -> bool:
+        return self.length < _BEYOND_NOISE * self.noise
+
+
+def _averaged(first: Noisy, second: Noisy) -> Noisy:
+    """Two readings of one thing as one."""
+    weights = np.array([first.noise_sd, second.noise_sd]) ** -2
+    return Noisy(np.average([first.value, second.value], axis=0, weights=weights), weights.sum() ** -0.5)
+
+
+def _scaled(noisy: Noisy, factor: float) -> Noisy:
+    """A vector or a matrix times a factor. A matrix is made symmetric, which halves the variance off its diagonal."""
+    return Noisy(factor * (noisy.value + noisy.value.T) / 2, factor * noisy.noise_sd)
+
 
 class Solver:
     """Alternately looks at the lengths of the scores, to set the clip, and reads the score, to take a Newton step."""
 
+    histograms: Histograms  # from the first look on
+
     def __init__(self, purse: Purse, equation: Equation, people: float, rng: np.random.Generator) -> None:
         self.purse, self.equation, self.people, self._rng = purse, equation, people, rng
-        self.position, self.whitener, self.clip, self.size = equation.start
-        self.d = len(self.position)
-        self.cap = FIRST_CAP * self.size
+        start = equation.start
+        self.d = len(start.position)
+        self.position = start.position
         # The start is meant for single rows. Those of one person point partly the same way.
         self._rows_each = purse.rows_each(people)
-        self.whitener = self.whitener / math.sqrt(self._rows_each)
-        self.clip *= self._rows_each**0.25
+        self.whitener = start.whitener / math.sqrt(self._rows_each)
+        self._clip = start.clip * self._rows_each**0.25
+        self._cap = Cap(FIRST_CAP * start.size, 0.0)
         self._last_step = np.zeros(self.d)
         self.readings: list[Reading] = []
-        self._histograms: list[Noisy] = []
-        self._counts: list[tuple[float, Noisy]] = []  # of the rows near each clip, since those histograms
+        self._first_since_look = 0  # among them
+
+    @property
+    def tail(self) -> Tail:
+        return self.histograms.tail
 
     def _ask(self, clip: float, cap: float, sums: list[Sum], rate: float) -> dict[str, Answer]:
         query = QueryParams(self.position, self.whitener, clip, cap, self.equation.own(self.position, self.whitener))
@@ -59,77 +73,69 @@ class Solver:
     def look(self, share: float, sizes_share: float, rate: float = 1.0, again: bool = False) -> None:
         """Release histograms of the lengths. With `again`, the last ones still hold, and these add to them."""
         spread = self.equation.spread
-        if not again:
-            self._unit, self._histograms, self._counts = self.clip, [], []
-            self._first_since_look = len(self.readings)
+        unit = self.histograms.unit if again else self._clip
         sums = [
             Sum("lengths", "lengths of the scores, to choose their clip", HEADROOM, share, Form.LENGTHS),
             Sum("sizes", "sizes of the curvatures, to choose their cap", HEADROOM, sizes_share, Form.LENGTHS),
         ]
-        answers = self._ask(self._unit, self.cap, sums + ([spread.look_query(sizes_share)] if spread else []), rate)
-        self._histograms.append(answers["lengths"].vector)
-        weights = np.array([histogram.noise_sd**-2 for histogram in self._histograms])
-        counts = np.average([histogram.value for histogram in self._histograms], axis=0, weights=weights)
-        self._histogram = Noisy(counts, weights.sum() ** -0.5)
-        self._seen = Tail.of(self._histogram, HEADROOM * self._unit, self.people, self._rng)
-        self.tail = self._seen.given(self._counts)
-        self._looked_at = self.position
-        self._sizes_noise = answers["sizes"].vector.noise_sd
-        self._sizes = Tail.of(answers["sizes"].vector, HEADROOM * self.cap, self.people, self._rng)
+        answers = self._ask(unit, self._cap.size, sums + ([spread.look_query(sizes_share)] if spread else []), rate)
+        lengths, sizes = answers["lengths"].vector, answers["sizes"].vector
+        if again:
+            lengths = _averaged(self.histograms.lengths, lengths)
+        else:
+            self._first_since_look = len(self.readings)
+        self.histograms = Histograms(
+            self.position,
+            unit,
+            lengths,
+            drawn=Tail.of(lengths, HEADROOM * unit, self.people, self._rng),
+            sizes=Tail.of(sizes, HEADROOM * self._cap.size, self.people, self._rng),
+            sizes_noise_sd=sizes.noise_sd,
+            counts=self.histograms.counts if again else (),
+        )
         if spread:
             spread.see(answers)
-
-    def _unseen(self, rare: Rare, noise_sd: float) -> float:
-        """The least limit that spares rows which matter, such as a rare outcome's events, and are too few to show."""
-        return _RARE_MARGIN * rare.length if rare.share * self.people < _PLAIN_COUNT * noise_sd else 0.0
 
     def best_clip(self, share: float, coherence: float, rate: float = 1.0, level: float | None = None) -> float:
         """The clip that suits readings with this share in all."""
         noise_sd = self.purse.noise_sd(self.purse.vector_reach, share) / rate
-        coherence *= math.sqrt(np.diag(self.equation.bias_shape(self.whitener)).mean())
-        clip = self.tail.best_clip(self.d, noise_sd, coherence, level)
-        return max(clip, self._unseen(self.equation.rare_scores(self.whitener), self._histogram.noise_sd))
+        return self.histograms.best_clip(self.equation, self.whitener, noise_sd, coherence, level)
 
     def set_limits(self, clip: float, share: float, rate: float = 1.0) -> None:
         """Take this clip, and the cap that suits readings with this share in all."""
-        self.clip = float(np.clip(clip, *_LIMITS))
-        caps = self._sizes.clips
-        total = max(float(self._sizes.excess(0.0, 0.5)), caps[0])
-        capped = np.minimum(self._sizes.excess(caps, 0.5) / total, 0.99)
-        noises = self.purse.noise_sd(CURVATURE_REACH, share) / rate * caps / ROOM[self.equation.form]
-        blurs = noises * math.sqrt(2 * self.d) / (min(total / self.size, _MOST_GROWTH * self.people) * (1 - capped))
-        errors = ((1 + TUNING.blur_cost * blurs**2) / (1 - capped)) ** 2
-        least = max(self._unseen(self.equation.rare_curvatures, self._sizes_noise), _LEAST_CAP * self.size)
-        errors[caps < min(least, caps[-1])] = np.inf
-        best = np.flatnonzero(errors <= errors.min() * (1 + TUNING.free_noise / 100))[-1]
-        self.cap, self._capped = float(np.clip(caps[best], *_LIMITS)), float(capped[best])
+        self._clip = within_limits(clip)
+        self._cap = self.histograms.best_cap(self.equation, self.purse.noise_sd(CURVATURE_REACH, share) / rate)
 
-    def read(self, share: float, spread_share: float, *, searching: bool, rate: float = 1.0) -> Reading:
-        """Release the clipped score, with its square, its Jacobian and the count of the rows that it cuts."""
-        equation, spread = self.equation, self.equation.spread
-        unit = self.cap / ROOM[equation.form]
-        stage = "search" if searching else "measure"
-        sums = [Sum("score", f"{stage}: clipped score, with its square, curvature and count", 1.0, share, equation.form)]
+    def read(self, share: float, spread_share: float, *, searching: bool, rate: float = 1.0) -> Noisy:
+        """Release the clipped score, with its square and its Jacobian. Return the count of the rows near the clip."""
+        equation, spread, clip = self.equation, self.equation.spread, self._clip
+        unit = self._cap.size / ROOM[equation.form]
+        purpose = f"{'search' if searching else 'measure'}: clipped score, with its square, curvature and count"
+        sums = [Sum("score", purpose, 1.0, share, equation.form)]
         if spread:
-            sums.append(spread.query(spread_share, self._rows_each, self.cap / self.size, rate))
-        answers = self._ask(self.clip, unit, sums, rate)
+            sums.append(spread.query(spread_share, self._rows_each, self._cap.size / equation.start.size, rate))
+        answers = self._ask(clip, unit, sums, rate)
         if spread:
             spread.hear(answers, self.position, rate)
-
-        def scaled(noisy: Noisy, factor: float) -> Noisy:
-            return Noisy(factor * (noisy.value + noisy.value.T) / 2, factor * noisy.noise_sd)
-
         answer = answers["score"]
-        if not searching:  # a search round's histogram is too rough for a count to be held against it
-            self._counts.append((self.clip, answer.count))
-        cut = min(max(float(self.tail.rows_cut(self.clip)), answer.count.value / 2 - answer.count.noise_sd), self.people)
-        score, variance = scaled(answer.vector, self.clip), scaled(answer.square, self.clip**2)
-        # The rows that are cut have more than their share of the curvature, and at most that of the largest.
-        most_lost = self._sizes.longest_total(cut) / max(float(self._sizes.excess(0.0, 0.5)), 1e-300)
-        lost = self._capped + math.sqrt(cut / self.people * most_lost)
-        reading = Reading(self.position, self.clip, score, variance, scaled(answer.curvature, unit), answer.count, lost, rate, 0.0)
-        self.readings.append(reading)
-        return reading
+        self.readings.append(
+            Reading(
+                self.position,
+                clip,
+                score=_scaled(answer.vector, clip),
+                variance=_scaled(answer.square, clip**2),
+                jacobian=_scaled(answer.curvature, unit),
+                lost=self._cap.lost + self.histograms.curvature_cut(clip, answer.count),
+                rate=rate,
+            )
+        )
+        return answer.count
+
+    def hear_count(self, count: Noisy) -> tuple[float, float]:
+        """Let the last reading's count inform the tail. Return its excess over the forecast, with a deviation."""
+        surprise = self.tail.surprise(self._clip, count)
+        self.histograms = self.histograms.with_count(self._clip, count)
+        return surprise
 
     def _with_excess(self, number: int) -> Reading:
         """A reading, with what the newest histograms say that its clip cut off."""
@@ -137,12 +143,11 @@ class Solver:
         if number >= self._first_since_look:
             return replace(reading, excess=float(self.tail.excess(reading.clip)))
         # Scores are longer away from the root, by up to the distance times a row's curvature.
-        distance = float(np.linalg.norm(np.linalg.solve(self.whitener, reading.position - self._looked_at)))
-        excess = float(self.tail.excess(reading.clip + self.cap * distance / math.sqrt(self.d)))
+        distance = float(np.linalg.norm(np.linalg.solve(self.whitener, reading.position - self.histograms.position)))
+        excess = float(self.tail.excess(reading.clip + self._cap.size * distance / math.sqrt(self.d)))
         return replace(reading, excess=max(reading.excess, excess))
 
     def measurement(self) -> Measurement:
-        self.tail = self._seen.given(self._counts)
         self.readings = list(map(self._with_excess, range(len(self.readings))))
         return pool(self.readings, self.people, self.equation, self.whitener, self.position)
 
@@ -152,8 +157,11 @@ class Solver:
         step, noise = newton_step(self._measured, self.position, self.equation, self.people)
         # A step that turns back shows that the last one overshot, as this one then would by the same factor.
         last = np.linalg.solve(self.whitener, self._last_step)
-        if np.linalg.norm(step) > 2 * noise and (back := -(step @ last) / max(last @ last, 1e-300)) > 0:
-            step /= 1 + back * abs(step @ last) / float(np.linalg.norm(step) * np.linalg.norm(last))
+        along = float(step @ last)
+        if np.linalg.norm(step) > _BEYOND_NOISE * noise and along < 0:
+            overshoot = -along / float(last @ last)
+            alignment = -along / float(np.linalg.norm(step) * np.linalg.norm(last))
+            step /= 1 + overshoot * alignment
         self._last_step = self.whitener @ step
         if not np.isfinite(self._last_step).all():
             raise FloatingPointError
@@ -165,22 +173,19 @@ class Solver:
 
     def give_up(self) -> Measurement:
         """Return to the start, and give a measurement that says nothing."""
-        self.position, self.whitener, self.clip, _ = self.equation.start
-        self.tail = Tail.of(Noisy(np.zeros(len(LENGTH_BINS) + 1), self.people), self.clip, self.people, self._rng)
+        self.position, self.whitener, clip, _ = self.equation.start
+        blank = Noisy(np.zeros(len(LENGTH_BINS) + 1), self.people)
+        tail = Tail.of(blank, clip, self.people, self._rng)
+        self.histograms = Histograms(self.position, clip, blank, tail, tail, blank.noise_sd)
         if self.equation.spread:
             self.equation.spread.forget()
-        nothing = np.zeros((self.d, self.d))
-        unknown = Noisy(nothing, 1e-30)
-        score = Noisy(np.zeros(self.d), self.clip)
-        return Measurement(
-            self.position, self.whitener, np.eye(self.d), score, unknown, unknown, self.clip, 0.0, nothing, nothing
-        )
+        return Measurement.of_nothing(self.position, self.whitener, clip)
 
     def whitening(self) -> Floats:
         """The change of whitener that the last step calls for."""
         # Whitening lengthens a rare level's scores. If they are too few to widen the clip, they must stay within it.
         rare = self.equation.rare_scores(self.whitener)
-        within_clip = self.d * min(self.clip / max(rare.length, 1e-300), _MOST_HEADROOM) ** 2
+        within_clip = self.d * min(self._clip / max(rare.length, 1e-300), _MOST_HEADROOM) ** 2
         leverage = max(self.people * rare.share * self.purse.mu / TUNING.whitened_rows, within_clip, self.d)
         floor = self.equation.least_information(self.position, self.whitener, leverage)
         curvature = working_jacobian(self._measured, self.people) / self.people
@@ -202,6 +207,6 @@ class Solver:
         """Change the whitener. The histograms then no longer hold."""
         stretch = float(np.median(np.linalg.svd(change, compute_uv=False)))
         self.whitener = self.whitener @ change
-        self.clip = float(np.clip(self.clip * stretch, *_LIMITS))
-        self.cap = FIRST_CAP * self.size
+        self._clip = within_limits(self._clip * stretch)
+        self._cap = Cap(FIRST_CAP * self.equation.start.size, 0.0)
         self.readings = [reading.transformed(change) for reading in self.readings]

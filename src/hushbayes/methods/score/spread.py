@@ -64,11 +64,11 @@ def _each_length(family: Family, params: SpreadParams, outcomes: Any, eta: Any) 
 class _Estimate:
     """Of the spread's power, from one reading at `position`."""
 
+    position: Floats
     value: float
     noise: float  # each of these three is a variance
     bias: float
     sampling: float
-    position: Floats
 
 
 class Spread:
@@ -90,14 +90,18 @@ class Spread:
         return float(self.params.value ** (1 / self._family.spread_power))
 
     def look_query(self, share: float) -> Sum:
-        return Sum("spread lengths", "lengths of the spread's scores, to choose their clip", HEADROOM, share, Form.LENGTHS)
+        return Sum(
+            "spread lengths", "lengths of the spread's scores, to choose their clip", HEADROOM, share, Form.LENGTHS
+        )
 
     def see(self, answers: dict[str, Answer]) -> None:
         histogram = answers["spread lengths"].vector
         self._tail = Tail.of(histogram, HEADROOM * self.params.clip, self._people, self._rng)
         # So small a share shows little of the tail, and real tails are seldom shorter than the model's.
         outcomes = self._family.draw(self._rng, np.full(_DRAWN, self._eta), self.value)
-        self._tail = self._tail.at_least(np.asarray(_each_length(self._family, self.params, outcomes, self._eta)), histogram)
+        self._tail = self._tail.at_least(
+            np.asarray(_each_length(self._family, self.params, outcomes, self._eta)), histogram
+        )
         self._looked_at = self.params.variance
 
     def query(self, share: float, rows_each: float, cap: float, rate: float) -> Sum:
@@ -105,7 +109,9 @@ class Spread:
         noise_sd = self._purse.noise_sd(self._purse.vector_reach, share) / rate
         clip = max(self._tail.best_clip(1, noise_sd, _COHERENCE), _LEAST_CLIP)
         self._rows = self._people * rows_each
-        self.params = self.params._replace(clip=clip, cap=_CAP * rows_each * min(cap, 1 + self._people / noise_sd / 100))
+        self.params = self.params._replace(
+            clip=clip, cap=_CAP * rows_each * min(cap, 1 + self._people / noise_sd / 100)
+        )
         return Sum("spread", "clipped score of the spread", 1.0, share, Form.SCORE_AND_CURVATURE)
 
     def _estimate(self, answer: Answer, position: Floats, rate: float) -> _Estimate:
@@ -126,14 +132,16 @@ class Spread:
         noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
         bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
         errors = (variance**2 * error for error in (noise, bias, square / slope**2))
-        return _Estimate(value + variance * step, *errors, position)
+        return _Estimate(position, value + variance * step, *errors)
 
     def hear(self, answers: dict[str, Answer], position: Floats, rate: float) -> None:
         self._estimates.append(found := self._estimate(answers["spread"], position, rate))
         value, variance = self.params.value, self.params.variance
         trust = 1 / (1 + found.noise / (variance + max(found.value - value, 0)) ** 2)
         # An estimate near or below 0 says only that the spread is small beside the noise.
-        least = max(min(math.sqrt(found.noise), value) / 3, _MOST_SHRINKING * value, _LEAST_VALUE * self._offset, 1e-100)
+        least = max(
+            min(math.sqrt(found.noise), value) / 3, _MOST_SHRINKING * value, _LEAST_VALUE * self._offset, 1e-100
+        )
         value = min(max(value + trust * (found.value - value), least), 1e100)
         self.params = self.params._replace(value=value, variance=value + self._offset)
         self.moved = abs(math.log(self.params.variance / self._looked_at))

@@ -102,13 +102,13 @@ class _Column:
     """One number's histograms, each over a narrower window than the last."""
 
     def __init__(self, bounds: Floats) -> None:
-        self.knots = _with_zero(np.linspace(*bounds, _KNOTS))
+        self.knots = _with_zero(np.linspace(bounds[0], bounds[1], _KNOTS))
         self.open = True
         self._by_magnitude = False
         self._earlier: list[tuple[Floats, Noisy]] = []
 
     def _with_outliers(self, seen: Marginal, counts: Noisy) -> Marginal:
-        """What piles up at an end of the window lies beyond it: where the last histogram had counts, or just outside."""
+        """What piles up at an end of the window lies where the last histogram had counts, or just outside."""
         knots, last = self._earlier[-2]
         weights, outliers = seen.weights.copy(), np.zeros(_KNOTS)
         for end, inner, beyond in ((0, 1, knots < seen.knots[0]), (-1, -2, knots > seen.knots[-1])):

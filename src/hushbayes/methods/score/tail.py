@@ -9,7 +9,7 @@ counts of cut rows that came with each score.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -162,7 +162,9 @@ class Tail:
             sds = np.hypot(count.noise_sd, _COUNT_ERROR * foreseen + 1)
             logs -= ((count.value - foreseen) / sds) ** 2 / 2 + np.log(sds)
         totals = np.cumsum(np.exp(logs - logs.max()))
-        tail = replace(self, counts=self.counts[np.searchsorted(totals, totals[-1] * (np.arange(_DRAWS) + 0.5) / _DRAWS)])
+        tail = replace(
+            self, counts=self.counts[np.searchsorted(totals, totals[-1] * (np.arange(_DRAWS) + 0.5) / _DRAWS)]
+        )
         extra, sd = tail.surprise(*counts[-1])
         return replace(tail, unexplained=(counts[-1][0], max(extra - _UNEXPLAINED_SDS * sd, 0.0)))
 
@@ -182,7 +184,12 @@ class Tail:
         """What a clip takes from the sum of the squared lengths."""
         return float(self.quantile(np.maximum(self.lengths**2 - clip**2, 0), level))
 
-    @property
+    @cached_property
+    def total(self) -> float:
+        """The sum of the lengths."""
+        return float(self.excess(0.0, 0.5))
+
+    @cached_property
     def typical_length(self) -> float:
         """The root of the mean squared length."""
         return math.sqrt(max(self.squares_cut(0.0, 0.5), 1e-300) / self.people)
@@ -203,7 +210,10 @@ class Tail:
         """
         clips = self.clips
         kept = np.maximum(1 - _CURVATURE_OF_CUT * self.rows_cut(clips) / self.people, 0.01)
-        errors = (d * (noise_sd * clips) ** 2 + (coherence_in(d, coherence) * self.excess(clips, level or TUNING.clip_quantile)) ** 2) / kept**2
+        errors = (
+            d * (noise_sd * clips) ** 2
+            + (coherence_in(d, coherence) * self.excess(clips, level or TUNING.clip_quantile)) ** 2
+        ) / kept**2
         least = int(np.argmin(errors))
         squares = float(self.quantile(np.minimum(self.lengths, clips[least]) ** 2, 0.5))
         # A wider clip guards against rows that no histogram showed. Near the least error it costs little, and the

@@ -21,19 +21,23 @@ class Tuning:
     worst_blur: float = 0.7  # the most that is of any use
     search_reserve: float = 0.68  # the search ends before less than this is left
     lost_curvature: float = 3.0  # a step takes every direction to have this times the share that was cut
-    level_floor: float = 0.15  # whitening takes a level to have at least this much of the curvature that its share implies
+    level_floor: float = (
+        0.15  # whitening takes a level to have at least this much of the curvature that its share implies
+    )
     whitened_rows: float = 12.0  # a level with fewer telling rows than this, over μ, is not fully whitened
 
     # The last stage.
     look_share: float = 0.04  # for the histogram of the scores' lengths
     sizes_share: float = 0.008  # for the histogram of the curvatures' sizes
-    early_portion: float = 0.22  # of what is left, for a pass that is not the last
-    early_widening: float = 1.4  # of such a pass's clip, so that its count is of the rows that the last will cut
+    early_portion: float = 0.3  # of what is left, for a pass that is not the last
+    early_widening: float = 1.25  # of such a pass's clip, so that its count is of the rows that the last will cut
     whiteness: float = 1.4  # the most that a new whitener may stretch one direction over another, and be done without
     spread_portion: float = 0.04  # of each pass, for sigma or the dispersion
-    insurance: float = 0.3  # the error that a wider clip may add, in geometric means of the least and the sampling error
+    insurance: float = (
+        0.3  # the error that a wider clip may add, in geometric means of the least and the sampling error
+    )
     free_noise: float = 0.02  # the clip is at least so wide that noise adds this fraction to the variance
-    blur_cost: float = 1.4  # an interval grows by this many times the square of the Jacobian's relative noise
+    blur_cost: float = 1.0  # an interval grows by this many times the square of the Jacobian's relative noise
     jacobian_shrinkage: float = 0.65  # the most of the Jacobian's noise that shrinking its eigenvalues may remove
 
     # The tail of the lengths. A slope is the log of the ratio of neighbouring bins' counts.
@@ -45,8 +49,8 @@ class Tuning:
     tail_quantile: float = 0.65  # and in the posterior
 
     # The bias that clipping gives the summed score, over the length that it cuts off.
-    search_coherence: float = 1.0  # when a search round's clip is chosen
-    coherence: float = 0.65  # when the clip is chosen
+    search_coherence: float = 0.8  # when a search round's clip is chosen
+    coherence: float = 0.58  # when the clip is chosen
     coherence_decay: float = 0.3  # the power of the dimension by which it falls
     allowance: float = 0.45  # in the posterior
 
@@ -54,7 +58,7 @@ class Tuning:
     usual_kurtosis: float = 3.5
     usual_level_kurtosis: float = 6.0
     kurtosis_by_reach: float = 0.3  # times the square of the deviations from a term's mean to its further bound
-    least_tail_weight: float = 0.4
+    least_tail_weight: float = 0.8
     most_tail_weight: float = 3.0
 
 

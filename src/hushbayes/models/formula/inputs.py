@@ -68,7 +68,9 @@ def terms_of(design: Design) -> tuple[Block, ...]:
 @lru_cache(64)
 def inputs_of(design: Design) -> tuple[Input, ...]:
     """The largest parts of the terms that share no column."""
-    waiting = [node for block in terms_of(design) for node in (*block.numbers, *(f for f, _ in block.factors))]
+    waiting: list[Any] = [
+        node for block in terms_of(design) for node in (*block.numbers, *(f for f, _ in block.factors))
+    ]
     found: list[Input] = []
     while waiting := sorted((node for node in dict.fromkeys(waiting) if node.columns), key=_size):
         node = waiting.pop()
