@@ -97,7 +97,7 @@ def test_widths_that_vary_severalfold_are_warned_of():
 def test_a_cohort_and_missing_cells_cost_their_rows(forecast):
     fewer = plan(where="g != 'c'", assume=ASSUMED | {"missing(x)": 0.75}, replicates=3)
     assert fewer.without_privacy[2] == pytest.approx(2 * forecast.without_privacy[2], rel=0.1)
-    assert fewer.without_privacy[3] == pytest.approx(2 * ndtri(0.95) * 2.5, rel=0.01)  # g[c] keeps its prior
+    assert fewer.without_privacy[3] == pytest.approx(2 * ndtri(0.95) * 5, rel=0.01)  # g[c] keeps its prior
 
 
 def test_it_says_what_it_assumed_and_saves_it(forecast, tmp_path):

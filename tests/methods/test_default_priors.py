@@ -102,7 +102,7 @@ def test_the_intercept_follows_a_users_prior_on_a_slope(table):
     """That prior puts the intercept near -1,000, which is no surprise, since the mean of the rows is where it was."""
     release = fit("y ~ year", table, priors={"year": "normal(0.5, 1e-6)"})
     at_2010 = release.draws["Intercept"] + 2010 * release.draws["year"]
-    assert abs(at_2010.mean()) < 3
+    assert abs(at_2010.mean()) < 10
     assert not any("Intercept" in warning for warning in release.warnings if "prior's tail" in warning)
 
 

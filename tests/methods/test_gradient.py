@@ -169,6 +169,18 @@ def test_a_guide_that_cannot_be_honest_is_refused_without_the_table(model, guide
         hb.fit(model, None, schema=schema, epsilon=1, method=hb.VI(guide=guide), dry_run=True)
 
 
+def horseshoe(x, y):
+    scale, local = (numpyro.sample(name, dist.HalfCauchy(1.0)) for name in ("scale", "local"))
+    numpyro.sample("seen", dist.Normal(scale * local * numpyro.sample("slope", dist.Normal()) * x), obs=y)
+
+
+@pytest.mark.parametrize(("model", "refused"), [(network, True), (line, False), (horseshoe, False)])
+def test_score_is_refused_for_a_model_with_no_one_fit(model, refused):
+    schema = {"columns": {name: {"bounds": [-3, 3]} for name in "xy"}}
+    with pytest.raises(hb.HushbayesError, match="trade places") if refused else nullcontext():
+        hb.fit(model, None, schema=schema, epsilon=1, method="score", dry_run=True)
+
+
 def test_a_turned_guide_is_refused_or_given_up_where_it_would_be_wrong():
     turned = hb.VI(guide="turned", steps=4)
     with pytest.raises(hb.HushbayesError, match=r"cannot see.*would suffice"):

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import potential_energy
+from scipy import optimize
 from support import command, fit, schema_of, simulate
 
 import hushbayes as hb
@@ -214,13 +215,14 @@ def waiting_by_factor(y):
     numpyro.factor("y", dist.Exponential(numpyro.sample("rate", dist.HalfNormal(10))).log_prob(y))
 
 
-@pytest.mark.parametrize(("model", "unbiased"), [(waiting, True), (waiting_by_factor, False)])
-def test_drawn_outcomes_take_out_the_bias_of_clipping_a_skewed_score(model, unbiased):
-    table = pd.DataFrame({"y": np.random.default_rng(0).exponential(0.5, 50_000)})
+@pytest.mark.parametrize("model", [waiting, waiting_by_factor])
+def test_a_skewed_score_gets_a_clip_that_leaves_it_unbiased(model):
+    y = np.random.default_rng(0).exponential(0.5, 50_000)
     options = {"schema": {"columns": {"y": {"bounds": [0, 50]}}}, "epsilon": 1, "insecure_seed": 0}
-    release = hb.fit(model, table, method=hb.Score(draws=250, clip=1.0), **options)
-    assert (abs(release.summary().loc["rate", "mean"] - 2) < 0.04) == unbiased
-    assert any("could not be corrected" in warning for warning in release.warnings) != unbiased
+    release = hb.fit(model, pd.DataFrame({"y": y}), method=hb.Score(draws=250, clip=1.0), **options)
+    assert release.summary().loc["rate", "mean"] == pytest.approx(1 / y.mean(), abs=0.01)
+    # Control: the root of the score, were it clipped at one typical length.
+    assert optimize.brentq(lambda rate: np.clip(1 - rate * y, -1, 1).sum(), 1, 4) > 2.2
 
 
 def test_the_command_names_a_missing_function(tmp_path, monkeypatch, capsys):

@@ -18,8 +18,10 @@ ROWS = {"x": np.array([20.0, 50.0]), "g": np.array([0, 1])}
 
 def predictor(formula, family=None, **priors):
     model = Regression.compile(formula, family, SCHEMA, priors)
-    found = Predictor.of(json.loads(json.dumps(model.describe())), SCHEMA)
-    assert found.model == model
+    description, weights = json.loads(json.dumps([model.describe(), model.prior_weights()]))
+    found = Predictor.of(description, SCHEMA, weights)
+    assert (found.model.likelihood, found.model.priors) == (model.likelihood, model.priors)
+    np.testing.assert_allclose(found.model.coefficient_prior().root, model.coefficient_prior().root)
     return found
 
 

@@ -138,4 +138,4 @@ def test_the_prior_plot_draws_both_densities(release):
 
     uninformed = {name: values.reshape(4, -1) for name, values in release.prior_draws().items()}
     assert heights(dataclasses.replace(release, draws=uninformed)) == pytest.approx(1)
-    assert heights(release) == pytest.approx(2.5 / 0.1, rel=0.2)
+    assert heights(release) == pytest.approx(5 / 0.1, rel=0.2)

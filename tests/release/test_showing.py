@@ -217,4 +217,4 @@ def test_a_conjugate_release_has_its_prior_and_its_accuracy(column, family, prio
     assert release.diagnostics["accuracy bound"]["statement"] in repr(release)
     assert "Laplace noise, and allows for" in release.methods()
     assert "unclipped fit" not in release.methods()
-    assert "unclipped fit can lie outside" in regression().methods()
+    assert "move an unclipped fit beyond the intervals" in regression().methods()

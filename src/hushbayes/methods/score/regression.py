@@ -193,13 +193,15 @@ class RegressionEquation:
         return with_eigenvalues(self._tail_weights, (left @ right).T)
 
     def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
-        jumps = self._jumps(whitener) / self._eta_scale(whitener)
-        # A level whose rows were cut seems to have no curvature, and stretching it would cut them further.
         design, terms = self.model.likelihood.design, self.seen.terms
+        centred = terms.centring @ whitener / self._eta_scale(whitener)
         two_valued = _two_valued(design) & ~design.baseline
-        levels = (terms.centring @ whitener)[two_valued] / self._eta_scale(whitener)
-        expected = levels.T @ terms.covariance[np.ix_(two_valued, two_valued)] @ levels
-        return np.asarray(jumps.T @ jumps / leverage + TUNING.level_floor * expected)
+        # A number's outlying rows hold only part of what is known of it, and the survey may have imagined them.
+        most = np.where(two_valued, np.inf, TUNING.number_floor * np.diag(terms.covariance))
+        outlying = np.minimum(terms.gaps**2 / leverage, most)
+        # A level whose rows were cut seems to have no curvature, and stretching it would cut them further.
+        expected = terms.covariance * np.outer(two_valued, two_valued)
+        return np.asarray(centred.T @ (np.diag(outlying) + TUNING.level_floor * expected) @ centred)
 
     def visible(self, position: Floats, whitener: Floats) -> Floats:
         """Raising all of a group's intercepts and lowering the baseline alike changes no row."""
