@@ -14,6 +14,7 @@ from scipy.special import expit
 
 import hushbayes as hb
 from hushbayes.methods.score import measure
+from hushbayes.methods.score.spread import Spread
 from hushbayes.methods.score.tuning import TUNING
 
 GROUPS, BIT = {"levels": ["a", "b"]}, {"levels": [0, 1]}
@@ -161,3 +162,21 @@ def test_a_factor_that_overflows_gives_a_finite_posterior():
     release = hb.fit(model, table, schema=schema, epsilon=1, insecure_seed=0, progress=False)
     assert release.summary().loc["b", ["mean", "sd"]].tolist() == pytest.approx([3, 0.1], rel=0.2)
     assert any("prior" in warning for warning in release.warnings)
+
+
+def test_the_dispersion_settles_where_the_means_vary_widely(monkeypatch):
+    """Most rows expect next to no events, and the few that expect many tell the dispersion."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": np.log2(1 + rng.poisson(0.6, ROWS).clip(max=2))})
+    table["y"] = rng.poisson(np.exp(-4 + 4 * table["x"]) * rng.gamma(1, 1, ROWS)).clip(max=100)
+    ordinary = smf.negativebinomial("y ~ x", table).fit(disp=0).params["alpha"]
+    columns = {"x": {"bounds": [0, 2]}, "y": {"bounds": [0, 100]}}
+    options = {"family": "negativebinomial", "schema": {"columns": columns}, "epsilon": 1, "progress": False}
+
+    def worst_error():
+        found = [hb.fit("y ~ x", table, insecure_seed=seed, **options).draws["dispersion"] for seed in range(10)]
+        return max(abs(np.median(draws) - ordinary) for draws in found)
+
+    assert worst_error() < 0.2
+    monkeypatch.setattr(Spread, "follow", lambda *_: None)
+    assert worst_error() > 0.2

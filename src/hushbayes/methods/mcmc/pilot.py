@@ -99,7 +99,7 @@ class _Sums(NamedTuple):
 
 def likelihood_weight(spread: Spread | None) -> float:
     """The factor by which an equation's scores and curvatures exceed the log likelihood's."""
-    return float(spread.params.variance) if spread else 1.0
+    return float(spread.params.weight) if spread else 1.0
 
 
 @jax.jit

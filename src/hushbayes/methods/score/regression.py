@@ -82,8 +82,7 @@ class RowScore:
             eta = x @ query.position + design.offset(row)
             spread, weight = 1.0, 1.0
             if family.spread:
-                # Weighted by the variance, the equation hardly changes as the working spread does.
-                spread, weight = query.own.value ** (1 / family.spread_power), query.own.variance
+                spread, weight = query.own.value ** (1 / family.spread_power), query.own.weight
                 answers = spread_answers(family, query.own, y, eta)
             residual, curvature = _derivatives(family, y, eta, self.likelihood.third(spread, row))
             # With the whitener on the left, a batch's rows lie along the last axis, as clipping wants them.
@@ -154,7 +153,7 @@ class RegressionEquation:
         outcomes = self._family.draw(self._rng, np.full(_TYPICAL_ROWS, eta), third)
         outcomes[0] = outcomes[1:].min() + 1  # with a rare outcome there may be no event among the draws
         residuals, curvatures = map(np.asarray, _each_derivatives(self._family, outcomes, eta, third))
-        weight = self.spread.params.variance if self.spread else 1.0
+        weight = self.spread.params.weight if self.spread else 1.0
         slope = float(residuals[0] - residuals[np.argmin(outcomes)])
         residuals = residuals if np.ptp(outcomes[1:]) == 0 else residuals[1:]
         return weight * residuals, weight * slope, weight * float(curvatures.mean())
@@ -178,9 +177,21 @@ class RegressionEquation:
             prior.root[group.span] = np.eye(len(position))[group.span] / deviation
         self.prior = prior
 
+    def _predictor(self, position: Floats) -> tuple[float, float]:
+        """The linear predictor's mean and deviation over the rows, as far as the survey shows them."""
+        baseline, terms = self.model.likelihood.design.baseline, self.seen.terms
+        centred = terms.centring @ position
+        shift = centred[baseline].mean() - self.seen.baseline if baseline.any() else 0.0
+        return self.seen.eta + shift, math.sqrt(
+            max((centred * ~baseline) @ terms.covariance @ (centred * ~baseline), 0)
+        )
+
     def carry(self, position: Floats, whitener: Floats, step: Floats) -> Floats:
+        position = position + whitener @ step
         if self.model.groups:
-            self._follow_groups(position + whitener @ step)
+            self._follow_groups(position)
+        if self.spread:
+            self.spread.follow(*self._predictor(position))
         return np.eye(len(step))
 
     def _jumps(self, whitener: Floats) -> Floats:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import ndtri
 
 from hushbayes.contract.queries import Answer, Floats, Form, Sum
 from hushbayes.methods.score.purse import Purse
@@ -29,6 +30,8 @@ _COHERENCE = 0.45  # what is cut off is nearly all on one side, but most of that
 _SLIP = 0.1  # the relative error of a step, and as much again for each unit of its length
 _LEAST_VALUE = 0.01  # of the offset: below it the spread hardly changes the likelihood
 _MOST_SHRINKING = 1e-4  # in one step
+_NORMAL_POINTS = ndtri((np.arange(25) + 0.5) / 25)
+_MOST_ETA_SD, _LARGEST_ETA = 2.0, 30.0
 
 
 class SpreadParams(NamedTuple):
@@ -36,6 +39,7 @@ class SpreadParams(NamedTuple):
 
     value: float  # the spread, to the family's power
     variance: float  # that, plus the family's offset
+    weight: float  # of the coefficients' scores: a multiple of the variance, so that they hardly change as it does
     clip: float
     cap: float
 
@@ -81,13 +85,31 @@ class Spread:
         self._eta = eta
         self._offset = family.spread_offset(eta)
         value = max(family.first_spread(outcome_sd) ** family.spread_power, _LEAST_VALUE * self._offset)
-        self.params = SpreadParams(value, value + self._offset, _FIRST_CLIP, 1.0)
-        self.moved = 0.0  # how far the log of the variance has changed since the last histogram
+        self.params = SpreadParams(value, value + self._offset, value + self._offset, _FIRST_CLIP, 1.0)
+        self._telling = 1.0  # the mean row's information about the spread, over a row's that has this offset
+        self._looked_at = self.params.variance
         self._estimates: list[_Estimate] = []
 
     @property
     def value(self) -> float:
         return float(self.params.value ** (1 / self._family.spread_power))
+
+    @property
+    def moved(self) -> float:
+        """How far the log of the variance has changed since the last histogram."""
+        return abs(math.log(self.params.variance / self._looked_at))
+
+    def follow(self, eta: float, eta_sd: float) -> None:
+        """Take the offset of the rows that tell most of the spread, if the linear predictor has this mean and sd.
+
+        Those are the rows with large counts. Under a typical row's offset, each step would overshoot.
+        """
+        etas = np.clip(eta + min(eta_sd, _MOST_ETA_SD) * _NORMAL_POINTS, -_LARGEST_ETA, _LARGEST_ETA)
+        offsets = np.array([self._family.spread_offset(one) for one in etas])
+        variances = self.params.value + offsets
+        self._offset = float(np.average(offsets, weights=(variances.min() / variances) ** 3))
+        self.params = self.params._replace(variance=self.params.value + self._offset)
+        self._telling = float(np.mean((self.params.variance / variances) ** 2))
 
     def look_query(self, share: float) -> Sum:
         return Sum(
@@ -116,14 +138,14 @@ class Spread:
 
     def _estimate(self, answer: Answer, position: Floats, rate: float) -> _Estimate:
         """One Newton step from the working value."""
-        value, variance, clip, cap = self.params
+        value, variance, _, clip, cap = self.params
         tail = self._tail.given([(clip, answer.count)])
         low, excess, high = (float(tail.excess(clip, level)) for level in (0.16, 0.5, 0.84))
         # The noisy slope is pooled with what slopes usually are, so that it stays well above 0.
         slope_sd, usual_sd = cap * answer.curvature.noise_sd, _USUAL_SLOPE_SD * self._rows
         trust = usual_sd**2 / (usual_sd**2 + slope_sd**2)
-        slope = _USUAL_SLOPE * self._rows * (1 - trust) + trust * cap * answer.curvature.value.item()
-        slope = max(slope, _USUAL_SLOPE * self._rows / 20)
+        usual = _USUAL_SLOPE * self._rows * self._telling
+        slope = max(usual * (1 - trust) + trust * cap * answer.curvature.value.item(), usual / 20)
         step = (clip * answer.vector.value.item() + excess) / slope
         square = clip**2 * max(answer.square.value.item(), 0) + tail.squares_cut(clip, 0.5)
         curving = 0.0 if self._family.spread_is_linear else _SLIP * (1 + abs(step))
@@ -143,8 +165,8 @@ class Spread:
             min(math.sqrt(found.noise), value) / 3, _MOST_SHRINKING * value, _LEAST_VALUE * self._offset, 1e-100
         )
         value = min(max(value + trust * (found.value - value), least), 1e100)
-        self.params = self.params._replace(value=value, variance=value + self._offset)
-        self.moved = abs(math.log(self.params.variance / self._looked_at))
+        weight = self.params.weight * ((value + self._offset) / variance)
+        self.params = self.params._replace(value=value, variance=value + self._offset, weight=weight)
 
     def forget(self) -> None:
         self._estimates = []

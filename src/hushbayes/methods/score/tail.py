@@ -217,9 +217,9 @@ class Tail:
         least = int(np.argmin(errors))
         squares = float(self.quantile(np.minimum(self.lengths, clips[least]) ** 2, 0.5))
         # A wider clip guards against rows that no histogram showed. Near the least error it costs little, and the
-        # more that sampling rules the variance, the less that matters.
+        # more that sampling rules the variance, the less that matters. It never more than doubles the error.
         premium = TUNING.insurance * math.sqrt(errors[least] * squares) * squares / (squares + errors[least])
-        best = float(clips[np.flatnonzero(errors <= errors[least] + premium)[-1]])
+        best = float(clips[np.flatnonzero(errors <= errors[least] + min(premium, errors[least]))[-1]])
         negligible = TUNING.free_noise * squares / d
         # The noise in the score's variance is noise_sd · clip, squared; that in its square is 2 · noise_sd · clip².
         free = math.sqrt(negligible / max(noise_sd**2, 2 * noise_sd))
