@@ -13,8 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import hushbayes as hb
-from hushbayes.methods.score import measure
-from hushbayes.methods.score.spread import Spread
+from hushbayes.methods.score import measure, spread
 from hushbayes.methods.score.tuning import TUNING
 
 GROUPS, BIT = {"levels": ["a", "b"]}, {"levels": [0, 1]}
@@ -178,5 +177,13 @@ def test_the_dispersion_settles_where_the_means_vary_widely(monkeypatch):
         return max(abs(np.median(draws) - ordinary) for draws in found)
 
     assert worst_error() < 0.2
-    monkeypatch.setattr(Spread, "follow", lambda *_: None)
+    monkeypatch.setattr(spread.Spread, "follow", lambda *_: None)
     assert worst_error() > 0.2
+
+
+def test_sigma_allows_for_a_tail_that_its_own_share_cannot_show(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.choice(["a", "b"], ROWS // 2), "y": rng.lognormal(8, 0.8, ROWS // 2)})
+    assert judged("y ~ g", table, COSTS, "sigma", table["y"].std(), 1, family="gaussian")[0] >= 0.8
+    monkeypatch.setattr(spread, "_UNSEEN_SCALE", 0.0)
+    assert judged("y ~ g", table, COSTS, "sigma", table["y"].std(), 1, family="gaussian")[0] <= 0.4

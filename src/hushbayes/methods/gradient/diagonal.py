@@ -19,7 +19,7 @@ from hushbayes.methods.gradient.gradients import (
 )
 from hushbayes.methods.gradient.start import Start
 from hushbayes.methods.mcmc.pilot import UNCOUNTED
-from hushbayes.methods.score.diagnosis import named
+from hushbayes.methods.score.diagnosis import clipping_warning, named
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.tail import coherence_in
 from hushbayes.methods.score.tuning import TUNING
@@ -139,10 +139,7 @@ def _warnings(names: tuple[str, ...], shares: dict[str, Floats], unsettled: floa
             "narrow them."
         )
     if (clipped := shares["clipping"] > _CLIPPED).any():
-        warnings.append(
-            f"Clipping matters here: the intervals of {named(names, clipped)} have been widened for the bias that it "
-            "can cause. Taking the log of a long-tailed column, or a larger epsilon, would narrow them."
-        )
+        warnings.append(clipping_warning(names, clipped))
     return warnings
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hushbayes.contract.queries import Floats
 from hushbayes.methods.mcmc.pilot import Pilot
-from hushbayes.methods.score.diagnosis import named
+from hushbayes.methods.score.diagnosis import clipping_warning, named
 from hushbayes.methods.score.matrices import at_least, power
 from hushbayes.methods.score.tail import coherence_in
 from hushbayes.methods.score.tuning import TUNING
@@ -81,10 +81,7 @@ def _warnings(names: tuple[str, ...], shares: dict[str, Floats]) -> list[str]:
             "score, more rows or a larger epsilon would narrow them."
         )
     if (clipped := shares["clipping"] > _CLIPPING_MATTERS).any():
-        warnings.append(
-            f"Clipping matters here: the intervals of {named(names, clipped)} have been widened for the bias that it "
-            "can cause. Taking the log of a long-tailed column, or a larger epsilon, would narrow them."
-        )
+        warnings.append(clipping_warning(names, clipped))
     return warnings
 
 

@@ -40,6 +40,13 @@ def named(names: Sequence[str], which: Any) -> str:
     return " and ".join(filter(None, [", ".join(chosen[:-1]), chosen[-1]]))
 
 
+def clipping_warning(names: Sequence[str], which: Any) -> str:
+    return (
+        f"Clipping matters here: the intervals of {named(names, which)} have been widened for the bias that it can "
+        "cause. Taking the log of a long-tailed column, or a larger epsilon, would narrow them."
+    )
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     """Each array is by coefficient."""
@@ -108,9 +115,7 @@ def warnings_of(found: Diagnosis, names: Sequence[str], cut: float, people: floa
     mostly_cut = cut > _MANY_CUT * people
     if (clipped := (shares["clipping"] > _MATTERS) | mostly_cut).any():
         warnings.append(
-            f"Clipping matters here: it cut the contributions of about {min(cut / people, 1):.1%} of the people. The "
-            f"intervals of {named(names, clipped)} have been widened for the bias that this can cause. Taking the log "
-            "of a long-tailed column, or a larger epsilon, would narrow them."
+            f"{clipping_warning(names, clipped)} About {min(cut / people, 1):.1%} of contributions were cut."
         )
     if (unsettled := shares["curvature"] > _MATTERS).any() and not mostly_cut:
         warnings.append(

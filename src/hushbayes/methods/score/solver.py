@@ -116,7 +116,7 @@ class Solver:
             sums.append(spread.query(spread_share, self._rows_each, self._cap.size / equation.start.size, rate))
         answers = self._ask(clip, unit, sums, rate)
         if spread:
-            spread.hear(answers, self.position, rate)
+            spread.hear(answers, self.position, rate, self.tail)
         answer = answers["score"]
         self.readings.append(
             Reading(

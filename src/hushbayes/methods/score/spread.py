@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri
 
 from hushbayes.contract.queries import Answer, Floats, Form, Sum
 from hushbayes.methods.score.purse import Purse
@@ -24,8 +24,12 @@ _DRAWN = 4_096  # outcomes of a typical row
 _NUDGE = 0.1  # the relative change in the variance over which the slope is taken
 _USUAL_SLOPE, _USUAL_SLOPE_SD = 0.4, 0.15  # for each row; a Gaussian outcome has 0.5
 _CAP = 1.5  # of a row's slope, for each unit of the coefficients' cap
+_FEWEST_CUT = 30.0  # rows, from which the shape of a tail is taken
+_UNSEEN_CHANCE = 0.4  # that a longer tail of the coefficients' scores is the residuals' doing, and not the predictors'
+_UNSEEN_SCALE = 1.5  # what the estimate then lacks on average, over what that tail suggests
+_LEAST_UNSEEN = 0.01  # in deviations of the estimate
 _FIRST_CLIP = 1.5
-_LEAST_CLIP = 0.75  # a variance that is far too large gives every row the score -0.5
+_LEAST_SCORE, _LEAST_CLIP = -0.5, 0.75  # a variance that is far too large gives every row that score
 _COHERENCE = 0.45  # what is cut off is nearly all on one side, but most of that is put back
 _SLIP = 0.1  # the relative error of a step, and as much again for each unit of its length
 _LEAST_VALUE = 0.01  # of the offset: below it the spread hardly changes the likelihood
@@ -73,6 +77,7 @@ class _Estimate:
     noise: float  # each of these three is a variance
     bias: float
     sampling: float
+    unseen: float  # what the value may lack, if its tail is as long as the coefficients' scores show
 
 
 class Spread:
@@ -136,11 +141,14 @@ class Spread:
         )
         return Sum("spread", "clipped score of the spread", 1.0, share, Form.SCORE_AND_CURVATURE)
 
-    def _estimate(self, answer: Answer, position: Floats, rate: float) -> _Estimate:
+    def _estimate(self, answer: Answer, position: Floats, rate: float, scores: Tail) -> _Estimate:
         """One Newton step from the working value."""
         value, variance, _, clip, cap = self.params
         tail = self._tail.given([(clip, answer.count)])
         low, excess, high = (float(tail.excess(clip, level)) for level in (0.16, 0.5, 0.84))
+        # These scores grow as the squares of the coefficients' do, whose tail has had far more of the budget.
+        far = max(float(tail.rows_cut(clip)), float(answer.count.value) - answer.count.noise_sd / 2)
+        unseen = max(far * (clip - _LEAST_SCORE) * scores.overshoot(max(far, _FEWEST_CUT)) - excess, 0.0)
         # The noisy slope is pooled with what slopes usually are, so that it stays well above 0.
         slope_sd, usual_sd = cap * answer.curvature.noise_sd, _USUAL_SLOPE_SD * self._rows
         trust = usual_sd**2 / (usual_sd**2 + slope_sd**2)
@@ -154,10 +162,10 @@ class Spread:
         noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
         bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
         errors = (variance**2 * error for error in (noise, bias, square / slope**2))
-        return _Estimate(position, value + variance * step, *errors)
+        return _Estimate(position, value + variance * step, *errors, variance * unseen / slope)
 
-    def hear(self, answers: dict[str, Answer], position: Floats, rate: float) -> None:
-        self._estimates.append(found := self._estimate(answers["spread"], position, rate))
+    def hear(self, answers: dict[str, Answer], position: Floats, rate: float, scores: Tail) -> None:
+        self._estimates.append(found := self._estimate(answers["spread"], position, rate, scores))
         value, variance = self.params.value, self.params.variance
         trust = 1 / (1 + found.noise / (variance + max(found.value - value, 0)) ** 2)
         # An estimate near or below 0 says only that the spread is small beside the noise.
@@ -186,7 +194,14 @@ class Spread:
         # The passes read the same rows, so their biases add up, and the sampling error is counted once.
         variance = weights**2 @ noises + (weights @ biases) ** 2 + weights @ [found.sampling for found in estimates]
 
+        sd = math.sqrt(variance)
+        unseen = max(_UNSEEN_SCALE * float(weights @ [found.unseen for found in estimates]) / sd, _LEAST_UNSEEN)
+
         def log_likelihood(spreads: Floats) -> Floats:
-            return np.asarray(-((spreads**self._family.spread_power - mean) ** 2) / variance / 2)
+            """The error is normal, and by some chance has an exponential part that only lowers the estimate."""
+            above = (spreads**self._family.spread_power - mean) / sd
+            plain = -(above**2 + math.log(2 * math.pi)) / 2
+            skewed = log_ndtr(above - 1 / unseen) + (0.5 / unseen - above) / unseen - math.log(unseen)
+            return np.asarray(np.logaddexp(plain + math.log(1 - _UNSEEN_CHANCE), skewed + math.log(_UNSEEN_CHANCE)))
 
         return np.asarray(prior.updated(log_likelihood, self.value, count, self._rng))

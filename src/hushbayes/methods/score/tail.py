@@ -184,6 +184,11 @@ class Tail:
         """What a clip takes from the sum of the squared lengths."""
         return float(self.quantile(np.maximum(self.lengths**2 - clip**2, 0), level))
 
+    def overshoot(self, rows: float) -> float:
+        """How far the squares of so many of the longest lengths pass the least of them, on average, as a multiple."""
+        clip = float(self.clips[min(np.count_nonzero(self.rows_cut(self.clips) > rows), len(self.clips) - 1)])
+        return self.squares_cut(clip, 0.5) / clip**2 / rows
+
     @cached_property
     def total(self) -> float:
         """The sum of the lengths."""
