@@ -2,7 +2,7 @@
 replacement, and the truth is the whole table's non-private fit. The peer is that fit on the same draw, with robust
 errors. Width and interval score are geometric means of ratios to the peer's.
 
-No constant was tuned on the lists `real` and `held_out`.
+The constants were fitted on the list `tuning`. Faults on `real` informed the design, and `held_out` was only measured.
 """
 
 import argparse
