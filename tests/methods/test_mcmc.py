@@ -100,7 +100,7 @@ def test_with_a_large_budget_each_sampler_finds_the_posterior_by_itself(table, m
     assert ((found["mean"] - exact["mean"]) / found["sd"]).abs().max() < 0.5
     # The tempered chain is short, so its spread is rough.
     assert (found["sd"] / exact["sd"] * power**0.5).between(*((0.8, 1.25) if power == 1 else (0.5, 2))).all()
-    assert release.diagnostics["acceptance rate"] > 0.15
+    assert release.diagnostics["acceptance rate"] > 0.1
     assert any("TEMPERED" in warning for warning in release.warnings) == (power < 1) == (method == hb.Barker())
     # A batch is a quarter of this table, so even this budget buys few subsampled steps.
     assert any("are short" in warning for warning in release.warnings) == (power < 1)

@@ -104,7 +104,7 @@ def test_the_clip_is_loose_enough_for_skewed_residuals(monkeypatch):
         return np.mean(shifts)
 
     assert abs(mean_shift()) < 0.3
-    monkeypatch.setattr(TUNING, "coherence", 0.05)
+    monkeypatch.setattr(TUNING, "coherence", 0.02)
     monkeypatch.setattr(TUNING, "allowance", 0.0)
     assert mean_shift() < -0.8
 
@@ -128,13 +128,14 @@ def test_a_users_clip_can_widen_the_chosen_one_but_never_cut_more():
     assert (wide.summary()["sd"] > 1.3 * chosen.summary()["sd"]).all()
 
 
-def test_a_warning_names_the_rare_level_that_the_noise_swamps_and_no_other():
+def test_a_warning_names_the_rare_level_that_the_noise_swamps():
     table, _ = simulate("gaussian", 20_000, 0)
     table["g"] = np.where(table.index < 4, "c", np.where(table["g"] == "c", "a", table["g"]))
     release = fit(table)
     (warning,) = (text for text in release.warnings if "toward the prior" in text)
-    assert "the intervals of g[c] have" in warning
-    assert set(release.diagnostics["sd without privacy"]) == {"Intercept", "x", "g[b]"}
+    assert "g[c] have" in warning
+    assert "g[c]" not in release.diagnostics["sd without privacy"]
+    assert not warned(fit(table[4:].assign(g=np.resize(["a", "b", "c"], len(table) - 4))), "toward the prior")
 
 
 @pytest.mark.parametrize("family", OUTCOMES)

@@ -32,11 +32,13 @@ def test_the_posterior_of_a_hidden_tail_holds_it(stated_sd, calibrated):
     assert (np.mean(held) >= 0.8) == calibrated
 
 
-def test_a_long_tail_gets_a_wider_clip_than_a_short_one_that_cuts_as_many():
+def test_a_long_tail_gets_a_wider_clip_than_a_short_one_and_each_cuts_few_rows():
     rng = np.random.default_rng(2)
     short, long = (tail_of(rng.lognormal(-1, spread, PEOPLE), 10.0, rng) for spread in (0.3, 1.3))
-    cut = [tail.rows_cut(tail.best_clip(5, 10.0, 0.6)) for tail in (short, long)]
-    assert 5 < cut[1] < cut[0] < 300
+    narrow, wide = (tail.best_clip(5, 10.0, 0.6) for tail in (short, long))
+    assert wide > 5 * narrow
+    assert 5 < short.rows_cut(narrow) < 60
+    assert 5 < long.rows_cut(wide) < 60
 
 
 def test_a_count_far_above_the_histograms_is_a_surprise_and_widens_the_excess():

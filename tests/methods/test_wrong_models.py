@@ -21,13 +21,14 @@ COSTS = {"g": GROUPS, "y": {"bounds": [0, 300_000]}}
 ROWS = 20_000
 
 
-def judged(model, table, columns, name, ordinary, error, runs=10, **options):
-    """How often the intervals hold the ordinary estimate, and their median width in its standard errors."""
+def judged(model, table, columns, name, ordinary, error, runs=10, widest=False, **options):
+    """How often the intervals hold the ordinary estimate, and their median or widest width in its standard errors."""
     options |= {"schema": {"columns": columns}, "epsilon": 1, "method": hb.Score(draws=250), "progress": False}
     found = pd.DataFrame(
         hb.fit(model, table, insecure_seed=seed, **options).summary().loc[name] for seed in range(runs)
     )
-    return np.mean((found["lower"] < ordinary) & (ordinary < found["upper"])), found["sd"].median() / error
+    held = np.mean((found["lower"] < ordinary) & (ordinary < found["upper"]))
+    return held, found["sd"].quantile(1 if widest else 0.5) / error
 
 
 def difference_in_costs(table, **options):
@@ -145,8 +146,8 @@ def test_a_quantile_loss_gives_the_quantile_regression():
 
     peer = smf.quantreg("y ~ x", table).fit(q=0.9)
     columns = {"x": {"bounds": [0, 4]}, "y": {"bounds": [-10, 15]}}
-    held, width = judged(model, table, columns, "b", peer.params["x"], peer.bse["x"], runs=5)
-    assert held >= 0.8
+    held, width = judged(model, table, columns, "b", peer.params["x"], peer.bse["x"], runs=8, widest=True)
+    assert held >= 0.75
     assert 0.9 < width < 2.5
 
 

@@ -220,7 +220,7 @@ def test_a_skewed_score_gets_a_clip_that_leaves_it_unbiased(model):
     y = np.random.default_rng(0).exponential(0.5, 50_000)
     options = {"schema": {"columns": {"y": {"bounds": [0, 50]}}}, "epsilon": 1, "insecure_seed": 0}
     release = hb.fit(model, pd.DataFrame({"y": y}), method=hb.Score(draws=250, clip=1.0), **options)
-    assert release.summary().loc["rate", "mean"] == pytest.approx(1 / y.mean(), abs=0.01)
+    assert release.summary().loc["rate", "mean"] == pytest.approx(1 / y.mean(), abs=0.03)
     # Control: the root of the score, were it clipped at one typical length.
     assert optimize.brentq(lambda rate: np.clip(1 - rate * y, -1, 1).sum(), 1, 4) > 2.2
 

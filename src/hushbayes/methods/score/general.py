@@ -27,6 +27,7 @@ _SMOOTHING_ROWS = 3_000  # times μ; on more, the differences narrow as a kernel
 _FIRST_CLIP = 2.5  # in typical lengths
 _MOST_TRIED = 2**22  # entries of invented rows' curvatures
 _CONTRAST_RIDGE = 0.05
+_FEWEST_CONTRASTS = 150  # at a kink each one stops changing, so a few could be matched by far-off parameters
 
 
 @dataclass(frozen=True)
@@ -69,27 +70,35 @@ def _contrasts(model: NumPyroModel, theta: Any, pairs: Row) -> Any:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Target:
+    """The released score is linear in the parameters."""
+
+    model: NumPyroModel
+    position: Floats
+    inverse: Floats  # of the whitener
+
+    def log_prior(self, theta: Any) -> Any:
+        return self.model.log_prior(theta)
+
+    def offset(self, theta: Any) -> Any:
+        return self.inverse @ (theta - self.position)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _CurvedTarget(_Target):
     """The released score is linear in what the likelihood depends on, which need not be the parameters.
 
     With effects written as scale · z, it is linear in their product. So the offset is corrected until it changes
     log-likelihood contrasts on invented rows as the parameters do.
     """
 
-    model: NumPyroModel
-    position: Floats
-    inverse: Floats  # of the whitener
     pairs: Row  # invented rows, by pair and member
     contrasts: Floats  # within each pair, the difference in log likelihood at the position
     slopes: Floats  # of those differences, in whitened coordinates
     solver: Floats
 
-    def log_prior(self, theta: Any) -> Any:
-        return self.model.log_prior(theta)
-
     def offset(self, theta: Any) -> Any:
-        straight = self.inverse @ (theta - self.position)
-        if self.model.outcome_kind == "unknown":
-            return straight
+        straight = super().offset(theta)
         curved = _contrasts(self.model, theta, self.pairs) - self.contrasts
         return straight + self.solver @ (curved - self.slopes @ straight)
 
@@ -150,19 +159,22 @@ class GeneralEquation:
         return np.asarray(np.eye(len(position)) - flat @ flat.T)
 
     def _target(self, found: Evidence) -> _Target:
-        """Twice as many contrasts as parameters, chosen to pin down every direction that the likelihood sees."""
-        size = self.model.size
+        size, inverse = self.model.size, np.linalg.inv(found.whitener)
+        # Only along a ridge of the likelihood do the draws go so far that it curves.
+        if self.model.outcome_kind == "unknown" or not self._invented.flat(found.position).size:
+            return _Target(self.model, found.position, inverse)
+        # The contrasts pin down every direction that the likelihood sees, and there are at least as many more.
         others, _, scores = self._invented.might_have_been(found.position)
         gaps = (scores[:, 0] - scores[:, -1]) @ found.whitener
         lengths = np.linalg.norm(gaps, axis=1, keepdims=True)
         # Far outcomes are where a log likelihood is least like a line, so long contrasts are not preferred.
         typical = gaps / np.maximum(lengths, np.median(lengths) + 1e-12) ** 1.25
         first = qr(typical.T, mode="r", pivoting=True)[1][:size]
-        chosen = np.concatenate([first, np.setdiff1d(np.arange(2 * size), first)[:size]])
+        chosen = np.concatenate([first, np.setdiff1d(np.arange(len(gaps)), first)[: max(size, _FEWEST_CONTRASTS)]])
         pairs, slopes = jax.tree.map(lambda part: part[chosen][:, [0, -1]], others), gaps[chosen]
         solver = np.linalg.solve(slopes.T @ slopes + _CONTRAST_RIDGE * np.eye(size), slopes.T)
         contrasts = np.asarray(_contrasts(self.model, found.position, pairs))
-        return _Target(self.model, found.position, np.linalg.inv(found.whitener), pairs, contrasts, slopes, solver)
+        return _CurvedTarget(self.model, found.position, inverse, pairs, contrasts, slopes, solver)
 
     def draws(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
         _, roots = normal_posteriors(evidence, self.prior)

@@ -49,6 +49,8 @@ def measure(solver: Solver, least_clip: float | None) -> Measurement:
     """Read the score until the budget is spent. Each pass but the last shows whether the position and the clip hold."""
     purse, spread = solver.purse, solver.equation.spread
     rate = purse.rough_rate(solver.d, solver.people / _SAMPLED_LOOK)
+    if least_clip:
+        solver.readings = [one for one in solver.readings if one.clip >= least_clip * solver.tail.typical_length]
     solver.look(TUNING.look_share, TUNING.sizes_share, rate)
     whole = purse.left  # the share of the readings that will be pooled
     is_trial, ready = True, False
