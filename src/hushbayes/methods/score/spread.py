@@ -74,10 +74,10 @@ class _Estimate:
 
     position: Floats
     value: float
+    unseen: float  # what the value may lack, if its tail is as long as the coefficients' scores show
     noise: float  # each of these three is a variance
     bias: float
     sampling: float
-    unseen: float  # what the value may lack, if its tail is as long as the coefficients' scores show
 
 
 class Spread:
@@ -162,7 +162,7 @@ class Spread:
         noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
         bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
         errors = (variance**2 * error for error in (noise, bias, square / slope**2))
-        return _Estimate(position, value + variance * step, *errors, variance * unseen / slope)
+        return _Estimate(position, value + variance * step, variance * unseen / slope, *errors)
 
     def hear(self, answers: dict[str, Answer], position: Floats, rate: float, scores: Tail) -> None:
         self._estimates.append(found := self._estimate(answers["spread"], position, rate, scores))

@@ -186,7 +186,7 @@ class Tail:
 
     def overshoot(self, rows: float) -> float:
         """How far the squares of so many of the longest lengths pass the least of them, on average, as a multiple."""
-        clip = float(self.clips[min(np.count_nonzero(self.rows_cut(self.clips) > rows), len(self.clips) - 1)])
+        clip = float(self.clips[np.count_nonzero(self.rows_cut(self.clips[:-1]) > rows)])
         return self.squares_cut(clip, 0.5) / clip**2 / rows
 
     @cached_property
