@@ -68,7 +68,9 @@ class Histograms:
 
     def best_cap(self, equation: Equation, noise_sd: float) -> Cap:
         """The cap that widens the intervals least, by the Jacobian's noise and by the curvature that it takes."""
-        d, people, size = len(equation.start.position), self.sizes.people, equation.start.size
+        d = len(equation.start.position)
+        people = self.sizes.people
+        size = equation.start.size
         caps = self.sizes.clips
         total = max(self.sizes.total, caps[0])
         lost = np.minimum(self.sizes.excess(caps, 0.5) / total, _MOST_CAPPED)

@@ -108,7 +108,8 @@ def _terms(likelihood: Likelihood, marginals: dict[Input, Marginal], rng: np.ran
 
 
 def overview(likelihood: Likelihood, purse: Purse, people: float, rng: np.random.Generator) -> Overview:
-    columns, design, family = _Columns(likelihood), likelihood.design, likelihood.family
+    design, family = likelihood.design, likelihood.family
+    columns = _Columns(likelihood)
     marginals = _marginals(columns, purse, people)
     terms = _terms(likelihood, marginals, rng)
     seen = {name: marginals[value] for name, value in columns.responses.items()}

@@ -131,7 +131,9 @@ def working_jacobian(measured: Measurement, people: float) -> Floats:
 
 def newton_step(measured: Measurement, position: Floats, equation: Equation, people: float) -> tuple[Floats, float]:
     """A damped whitened step from `position`, and the length that noise alone would give it."""
-    d, prior, whitener = len(position), equation.prior, measured.whitener
+    d = len(position)
+    prior = equation.prior
+    whitener = measured.whitener
     # The rows that were cut may be all that a direction has, and would make it seem flat.
     doubt = noise_radius(measured.jacobian) + TUNING.lost_curvature * measured.lost * people
     jacobian = at_least(working_jacobian(measured, people), min(doubt, people))

@@ -108,7 +108,9 @@ class Solver:
 
     def read(self, share: float, spread_share: float, *, searching: bool, rate: float = 1.0) -> Noisy:
         """Release the clipped score, with its square and its Jacobian. Return the count of the rows near the clip."""
-        equation, spread, clip = self.equation, self.equation.spread, self._clip
+        equation = self.equation
+        spread = equation.spread
+        clip = self._clip
         unit = self._cap.size / ROOM[equation.form]
         purpose = f"{'search' if searching else 'measure'}: clipped score, with its square, curvature and count"
         sums = [Sum("score", purpose, 1.0, share, equation.form)]
