@@ -1,13 +1,10 @@
-"""A schema to fill in, from a table's header alone."""
+"""A schema to fill in, from a table's header."""
 
-import os
-import re
 from typing import Any
 
 from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.toml import toml_key
-from hushbayes.tables.read import column_names
+from hushbayes.tables.first_rows import checked_names
 
 _INTRODUCTION = """\
 # For each column that you will use, keep one of its two lines, remove the #, and fill it in.
@@ -20,13 +17,8 @@ _INTRODUCTION = """\
 
 
 def header_names(data: Any, dialect: Dialect | None = None) -> list[str]:
-    """The header's distinct names."""
-    names = [name for name in dict.fromkeys(column_names(data, dialect or Dialect())) if name]
-    if isinstance(data, str | os.PathLike) and any(
-        re.fullmatch(r"[+-]?\d*[.,]\d+|[+-]?\d{1,3}", name) for name in names
-    ):
-        raise HushbayesError("The first line holds numbers, so it may be a row. Add a header line that names columns.")
-    return names
+    """The header's distinct names, which will be shown. Names that look like a person's row are refused."""
+    return list(dict.fromkeys(checked_names(data, dialect or Dialect())))
 
 
 def schema_template(data: Any, dialect: Dialect | None = None) -> str:

@@ -1,6 +1,7 @@
 """Finding a table's header, and the wanted columns in it."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,17 @@ from itertools import islice
 
 from hushbayes.contract.errors import HushbayesError, suggest
 from hushbayes.contract.schema import MAX_COLUMNS, folded
+from hushbayes.tables.headerless import clear_cells, is_letter_answer, may_be_cell
 
 LINES_ABOVE_HEADER = 50
+ADD_A_HEADER = "If the file has no header line, add one that names the columns, or give names= when pandas reads it."
+
+# How alike a name and a near miss must be. If it may be a cell, it must add next to nothing to what the user typed.
+_NEAR = 0.65
+_VERY_NEAR = 0.81
+
+# An object or an array, up to any point. `[id]` and `[0,5)` are names.
+_JSON_START = re.compile(r"""\s*(?:\{\s*(?:["'}]|$)|\[\s*(?:["'{\[]|$|(?:-?[\d.]+|true|false|null)$))""")
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,37 @@ def candidates(records: Iterable[tuple[int, Sequence[str | None]]], separator: s
             yield Header(names, separator, line)
 
 
+def refuse_json(file: str, start: str) -> None:
+    """JSON has no header line, so its first person would be taken for one."""
+    if _JSON_START.match(start):
+        raise HushbayesError(f"{file!r} is JSON or JSON Lines. Save the table as CSV, CSV.gz or Parquet.")
+
+
+def _is_surely_header(names: Sequence[str], wanted: Sequence[str]) -> bool:
+    """Whether more of its names are exactly wanted ones than may be cells. A `y` may be a cell that says yes."""
+    matched = [name for name in names if name in wanted and not is_letter_answer(name) and not may_be_cell(name)]
+    doubtful = [name for name in names if name not in wanted and may_be_cell(name)]
+    return len(matched) > len(doubtful) and not clear_cells(names)
+
+
+def _near_miss(name: str, names: Sequence[str], wanted: Sequence[str]) -> str:
+    """A sentence, with a leading space, that quotes the nearest name, unless that may be a cell."""
+    if clear_cells(names):
+        return ""
+    sure = _is_surely_header(names, wanted)
+    shown = {folded(other): other for other in names if sure or not may_be_cell(other)}
+    near = difflib.get_close_matches(folded(name), shown, n=1, cutoff=_NEAR if sure else _VERY_NEAR)
+    return f" Did you mean {shown[near[0]]!r}?" if near else ""
+
+
+def _absent(name: str, names: Sequence[str], wanted: Sequence[str]) -> HushbayesError:
+    if _is_surely_header(names, wanted):
+        advice = suggest(name, filter(None, names))
+    else:
+        advice = _near_miss(name, names, wanted) or f" Check its spelling. {ADD_A_HEADER}"
+    return HushbayesError(f"The table has no column {name!r}.{advice}")
+
+
 def choose(
     file: str, found: Iterable[Header], wanted: Sequence[str], *, if_title: str | None, hint: str = ""
 ) -> Header:
@@ -39,6 +80,9 @@ def choose(
     found = sorted(found, key=lambda header: (header.line, -len(header.names)))
     if not found:
         raise HushbayesError(f"{file!r} is empty: it has no header line.")
+    for header in found:
+        if header.separator and header.line == found[0].line:
+            refuse_json(file, header.names[0])
     names = set(map(folded, wanted))
     if wanted:
         best = max(found, key=lambda header: len(names.intersection(map(folded, header.names))))
@@ -58,8 +102,8 @@ def choose(
         )
     if missing := [name for name in wanted if folded(name) not in present]:
         # A row whose cell happens to be a column's name could pass for the header, so only a near miss is quoted.
-        near = difflib.get_close_matches(folded(missing[0]), present, n=1, cutoff=0.65)
-        advice = suggest(near[0], best.names) if near and first else " `hushbayes schema` lists its columns."
+        near = _near_miss(missing[0], best.names, wanted) if first else ""
+        advice = near or " `hushbayes schema` lists its columns."
         raise HushbayesError(f"The table has no column {missing[0]!r}.{advice}")
     if len(best.names) > MAX_COLUMNS:
         raise HushbayesError(f"A table may have at most {MAX_COLUMNS:,} columns.")
@@ -76,7 +120,7 @@ def locate(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
     for name in wanted:
         found = exact[name] or loose[folded(name)]
         if not found:
-            raise HushbayesError(f"The table has no column {name!r}.{suggest(name, filter(None, header))}")
+            raise _absent(name, header, wanted)
         if len(found) > 1:
             raise HushbayesError(
                 f"Columns {found[0] + 1} and {found[1] + 1} of the table are both named {name!r}. Rename one of them."
