@@ -39,6 +39,7 @@ def test_the_summary_has_central_intervals(release):
 def test_a_saved_release_loads_whole(release, folder):
     loaded = hb.load(folder)
     assert sorted(path.name for path in folder.iterdir()) == [
+        "SHA256SUMS",
         "posterior.nc",
         "receipt.json",
         "report.html",

@@ -13,7 +13,7 @@ from hushbayes.release import storage
 from hushbayes.release.published import Published
 from hushbayes.release.release import Release
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = storage.STUDY_FORMAT_VERSION
 INDEX = "study.json"
 
 

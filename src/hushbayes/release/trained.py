@@ -18,7 +18,7 @@ from hushbayes.contract.receipt import Receipt, check_format
 from hushbayes.release import storage
 from hushbayes.release.wording import headline
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = storage.TRAINED_FORMAT_VERSION
 _SEQUENCES = {"list": list, "tuple": tuple}
 
 
@@ -58,7 +58,7 @@ class Trained:
     warnings: tuple[str, ...] = ()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write params.npz, training.json and receipt.json to a new or empty folder: all of them, or none."""
+        """Write params.npz, training.json, receipt.json and SHA256SUMS to a new or empty folder: all, or none."""
         about = {
             "format_version": FORMAT_VERSION,
             "private": self.receipt.private,
@@ -75,6 +75,7 @@ class Trained:
     @classmethod
     def load(cls, folder: str | os.PathLike[str], like: Any = None) -> "Trained":
         """Open saved parameters, as NumPy arrays. `like` is needed if they were not in dicts, lists and tuples."""
+        storage.verify(folder)
         try:
             about = json.loads(read_text(Path(folder, "training.json"), "trained model's"))
             check_format(about, "trained model", FORMAT_VERSION)
