@@ -1,13 +1,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from jax.experimental import hijax
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
 
 from hushbayes import HushbayesError
-from hushbayes.core import isolation
+from hushbayes.core import isolation, primitives
 
 LAYERS = {
     "convolution": lambda w, x: jnp.convolve(x.ravel(), w.ravel()[:3], "valid"),
@@ -20,6 +20,10 @@ LAYERS = {
     "lookup": lambda w, x: w[x[0].astype(int)].at[x[1].astype(int)].add(x),
     "factorisation": lambda w, x: jnp.linalg.solve(jnp.linalg.cholesky(x @ x.T + jnp.eye(4)), w),
     "transform": lambda w, x: jnp.fft.fft(w * x).real,
+    "loop": lambda w, x: w * jax.lax.while_loop(lambda v: v.sum() < 30, lambda v: v + 1, x),
+    "branch": lambda w, x: jax.lax.cond(x[0, 0] > 0, jnp.multiply, jnp.add, w, x),
+    "incomplete gamma": lambda w, x: jax.scipy.special.gammainc(w**2 + 1, x**2),
+    "incomplete beta": lambda w, x: w * jax.scipy.special.betainc(x**2 + 1, 2.0, 0.4),
 }
 
 
@@ -45,15 +49,80 @@ def test_the_check_sees_a_layer_that_does_mix_rows(monkeypatch):
     assert not others_are_untouched(LAYERS["product"], np.float64)
 
 
-def test_another_librarys_primitive_is_never_batched():
-    centre = Primitive("centre")
-    centre.def_impl(lambda x: x)
-    centre.def_abstract_eval(lambda x: x)
-    mlir.register_lowering(centre, lambda _, x: [x])
-    batching.primitive_batchers[centre] = lambda xs, axes: (xs[0] - xs[0].mean(axes[0]), axes[0])
-    rows = jnp.array([0.0, 1.0, 8.0])
-    assert jax.vmap(centre.bind)(rows).tolist() == [-3, -2, 5]
-    assert isolation.each_row(lambda _, row: centre.bind(row), (), rows).tolist() == [0, 1, 8]
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda f: f,
+        jax.checkpoint,
+        lambda f: lambda x: jax.lax.cond(x < 9, jax.jit(f), jnp.sin, x),
+        lambda f: lambda x: jax.lax.while_loop(lambda v: f(v) < 9, jnp.exp, x),
+        lambda f: lambda x: jax.lax.custom_linear_solve(lambda v: v, x, lambda _, v: f(v)),
+    ],
+    ids=["bare", "remat", "cond", "while", "solve"],
+)
+@pytest.mark.parametrize(
+    ("name", "message"), [("centre", "primitive centre, which is not among"), ("sin", "another library's .* sin")]
+)
+def test_another_librarys_primitive_is_refused_whatever_its_name(name, message, wrap):
+    foreign = Primitive(name)
+    foreign.def_abstract_eval(lambda x: x)
+    with pytest.raises(HushbayesError, match=message):
+        isolation.vet(lambda _, row: wrap(foreign.bind)(row), (), np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: jax.lax.rng_uniform(x, x + 1, ()), "primitive rng_uniform, which is not among"),
+        (lambda x: jax.new_ref(x)[...], "primitive new_ref"),
+    ],
+)
+def test_an_unlisted_primitive_of_jaxs_own_is_refused(function, message):
+    with pytest.raises(HushbayesError, match=message):
+        isolation.vet(lambda _, row: function(row), (), np.ones(2))
+
+
+def test_uncleared_memory_is_refused_on_an_accelerator(monkeypatch):
+    def unset(size):
+        return lambda _, row: row + jax.lax.empty((size,), row.dtype).sum()
+
+    if jax.default_backend() == "cpu":
+        assert isolation.each_row(unset(3), (), jnp.ones(2)).tolist() == [1, 1]
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    isolation.vet(unset(0), (), np.ones(2))  # as in numpyro.factor
+    with pytest.raises(HushbayesError, match="uses empty"):
+        isolation.vet(unset(3), (), np.ones(2))
+
+
+def test_no_primitive_is_both_batched_and_run_row_by_row():
+    assert not primitives.BATCHED & primitives.ROW_BY_ROW
+
+
+@pytest.mark.parametrize("layer", ["convolution", "incomplete beta"])
+def test_what_cannot_be_batched_safely_runs_in_a_loop(layer):
+    traced = jax.make_jaxpr(lambda rows: isolation.each_row(LAYERS[layer], jnp.eye(4), rows))(jnp.ones((2, 4, 4)))
+    assert [equation.primitive.name for equation in traced.eqns][-1] == "scan"
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        lambda x: dist.StudentT(x, 0, 1),
+        lambda x: dist.Gamma(x, 1),
+        lambda x: dist.NegativeBinomial2(x, 2),
+        lambda x: dist.VonMises(0, x),
+        lambda x: dist.TruncatedNormal(x, low=0),
+        lambda x: dist.OrderedLogistic(x, jnp.arange(3.0)),
+        lambda x: dist.MultivariateNormal(0, x * jnp.eye(2)),
+        lambda x: dist.LKJCholesky(3, x),
+    ],
+)
+def test_numpyros_distributions_are_allowed(family):
+    def function(_, row):
+        draw = family(row).sample(jax.random.key(row.astype(int)))
+        return jax.value_and_grad(lambda x: family(x).log_prob(draw))(row)
+
+    isolation.vet(function, (), np.ones(2))
 
 
 class Centre(getattr(hijax, "HiPrim", None) or hijax.VJPHiPrimitive):

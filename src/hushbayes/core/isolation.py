@@ -2,8 +2,8 @@
 
 Claim: a row's result depends on that row and on public values alone, and leaves only as the result.
 Argument: the function is traced once, on a row with no values. Only that trace runs, under `vmap`, which gives each
-    row its own copy. A trace is refused if it could call out of JAX or see the batch, and runs in a loop over the
-    rows if batching it could let one row reach another.
+    row its own copy. A trace is refused unless all its primitives are JAX's own and are listed in `primitives`. It
+    runs in a loop over the rows if batching one of them could let one row reach another.
 Not covered: hostile Python that patches JAX, and running time.
 """
 
@@ -15,16 +15,37 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Primitive, jaxpr_as_fun
 
 from hushbayes.contract.errors import HushbayesError
+from hushbayes.core import primitives
 
-_CALLS_OUT = ("callback", "debug", "print", "ffi", "pallas", "infeed", "outfeed", "custom_partitioning", "call_hi_")
-_SEES_BATCH = ("custom_vmap", "rng_bit_generator", "rng_uniform", "axis_index", "shard_map", "unvmap", "nonbatchable")
-# Batched, these may be computed for all rows together under a mask of zeros, and 0 · NaN would spoil every row.
-_SPREADS_NAN = ("conv_general", "ragged_dot", "dot_product_attention", "scaled_matmul")
-# This one iterates until the whole batch has converged, so one row would set the others' last digits.
-_ITERATES_TOGETHER = ("regularized_incomplete_beta",)
+_THREEFRY_KEY = "key<fry>"
+
+# What to say of the unlisted primitives that users meet most. These only choose a message: `primitives` decides.
+_CALLBACK = "a callback ({name}), which could copy a row out. Remove it."
+_SEES_BATCH = "{name}, which lets one row affect another. Remove it."
+_REASONS = {
+    "pure_callback": _CALLBACK,
+    "io_callback": _CALLBACK,
+    "debug_callback": _CALLBACK,
+    "debug_print": _CALLBACK,
+    "custom_vmap_call": _SEES_BATCH,
+    "rng_bit_generator": _SEES_BATCH,
+    "axis_index": _SEES_BATCH,
+    "unvmap_any": _SEES_BATCH,  # from Equinox's error_if
+    "svd": (
+        "svd, perhaps through pinv, lstsq or a matrix's 2-norm, which one row's infinite value could stall. "
+        "Use eigh, qr, cholesky or solve; for a fixed matrix, use NumPy's function."
+    ),
+}
+_UNLISTED = (
+    "the primitive {name}, which is not among those known to keep rows apart. "
+    "Write that step with ordinary functions of jax.numpy, jax.scipy or jax.lax."
+)
+_FOREIGN = "another library's primitive named {name}, which could do anything with the rows. Use JAX's own functions."
+_UNCLEARED = "{name}, whose memory on an accelerator could still hold another row's values. Use jnp.zeros."
+_SIDE_EFFECT = "a side effect ({name}), which could copy a row out. Remove it."
 
 
 @contextmanager
@@ -58,39 +79,44 @@ def _inner(value: Any) -> Iterator[Jaxpr]:
             yield from _inner(item)
 
 
-def _primitives(jaxpr: Jaxpr) -> Iterator[Primitive]:
+def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """Every equation, innermost first, so that a refusal names the cause and not a `jit` around it."""
     for equation in jaxpr.eqns:
-        yield equation.primitive
         for inner in _inner(tuple(equation.params.values())):
-            yield from _primitives(inner)
+            yield from _equations(inner)
+        yield equation
 
 
-def _batches_safely(jaxpr: Jaxpr) -> bool:
-    """Another library's primitive brings its own rule for batching, which could do anything with the other rows."""
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax._src.") and module]
-    own = {value for module in modules for value in list(vars(module).values()) if issubclass(type(value), Primitive)}
-    risky = _SPREADS_NAN + _ITERATES_TOGETHER
-    return all(primitive in own and not primitive.name.startswith(risky) for primitive in set(_primitives(jaxpr)))
+def _jax_primitives() -> set[Primitive]:
+    """The primitives that JAX itself defines. A name proves nothing: any library may give a primitive any name."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("jax.") and module]
+    return {value for module in modules for value in list(vars(module).values()) if issubclass(type(value), Primitive)}
+
+
+def _refusal(equation: JaxprEqn, own: set[Primitive]) -> str | None:
+    """Why a row function may not have this equation, as a template for the primitive's name. None if it may."""
+    if equation.primitive.name not in primitives.ALLOWED:
+        return _REASONS.get(equation.primitive.name, _UNLISTED)
+    if equation.primitive not in own:
+        return _FOREIGN
+    if equation.primitive.name == "empty" and 0 not in equation.params["shape"] and jax.default_backend() != "cpu":
+        return _UNCLEARED
+    # Under vmap, some other key types draw every row's numbers from the first row's key.
+    types = {str(getattr(result.aval, "dtype", "")) for result in equation.outvars}
+    if any(kind.startswith("key<") and kind != _THREEFRY_KEY for kind in types):
+        return _SEES_BATCH
+    return _SIDE_EFFECT if equation.effects else None
 
 
 def _check(jaxpr: Jaxpr) -> None:
-    for equation in jaxpr.eqns:
-        name = equation.primitive.name
-        if any(word in name for word in _CALLS_OUT):
-            raise HushbayesError(f"The model uses a callback ({name}), which could copy a row out. Remove it.")
-        if name == "svd":  # on an infinite entry, LAPACK's never returns, or complains on standard output
-            raise HushbayesError(
-                "The model uses svd, perhaps through pinv, lstsq or a matrix's 2-norm, which one row's infinite value "
-                "could stall. Use eigh, qr, cholesky or solve; for a fixed matrix, use NumPy's function."
-            )
-        # Under vmap, the other key types draw every row's numbers from the first row's key.
-        types = {str(getattr(result.aval, "dtype", "")) for result in equation.outvars} - {"key<fry>"}
-        if any(word in name for word in _SEES_BATCH) or any(kind.startswith("key<") for kind in types):
-            raise HushbayesError(f"The model uses {name}, which lets one row affect another. Remove it.")
-        for inner in _inner(tuple(equation.params.values())):
-            _check(inner)
-        if equation.effects:
-            raise HushbayesError(f"The model has a side effect ({name}), which could copy a row out. Remove it.")
+    own = _jax_primitives()
+    for equation in _equations(jaxpr):
+        if reason := _refusal(equation, own):
+            raise HushbayesError("The model uses " + reason.format(name=equation.primitive.name))
+
+
+def _batches_safely(jaxpr: Jaxpr) -> bool:
+    return all(equation.primitive.name in primitives.BATCHED for equation in _equations(jaxpr))
 
 
 def each_row(function: Callable[[Any, Any], Any], public: Any, rows: Any) -> Any:
