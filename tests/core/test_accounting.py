@@ -9,7 +9,7 @@ import pytest
 from prv_accountant import PoissonSubsampledGaussianMechanism, PRVAccountant
 
 from hushbayes import BudgetError, HushbayesError
-from hushbayes.contract.budget import Budget, Neighbours
+from hushbayes.contract.budget import Budget, HypotheticalBudget, Neighbours
 from hushbayes.contract.costs import Barker, Gaussians, Lots
 from hushbayes.core.accounting import exact, plans, pld, renyi
 
@@ -32,7 +32,7 @@ def test_the_exact_formula_errs_on_the_safe_side_and_by_little(eps, delta):
     mu = exact.mu_of(eps, delta)
     assert true_delta(mu, eps) <= delta < true_delta(mu * 1.001, eps)
     assert true_delta(mu, exact.epsilon_of(mu, delta)) <= delta
-    assert plans.fits((Gaussians(mu),), Budget(eps, delta))
+    assert plans.fits((Gaussians(mu),), HypotheticalBudget(eps, delta))
 
 
 @pytest.mark.parametrize(

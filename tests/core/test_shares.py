@@ -46,7 +46,7 @@ def test_a_divided_budget_holds_by_an_independent_accountant(kinds):
 
 @pytest.mark.parametrize("kinds", MIXES, ids="-".join)
 @pytest.mark.parametrize(
-    "budget", [Budget(0.01, 1e-9), Budget(0.3, 1e-5), Budget(1, 1e-6), Budget(1e4, 1e-30)], ids=str
+    "budget", [Budget(0.01, 1e-9), Budget(0.3, 1e-5), Budget(1, 1e-6), Budget(1e4, 1e-28)], ids=str
 )
 def test_a_division_fits_its_budget_and_no_smaller_one(budget, kinds):
     costs = costs_of(budget, kinds)

@@ -8,7 +8,11 @@ from numbers import Integral, Real
 from hushbayes.contract.errors import HushbayesError, quoted, suggest
 
 # Past these, float64 cannot carry the accounting.
-SMALLEST_EPSILON, LARGEST_EPSILON, SMALLEST_DELTA = 1e-6, 1e6, 1e-100
+SMALLEST_EPSILON, LARGEST_EPSILON = 1e-6, 1e6
+SMALLEST_ACCOUNTED_DELTA = 1e-100
+
+# The least δ of anything that draws noise. A billion guesses find the noise's 128-bit key with chance 3e-30.
+SMALLEST_DELTA = 1e-30
 
 
 class Neighbours(StrEnum):
@@ -53,14 +57,25 @@ def valid_epsilon(value: object) -> float:
 
 
 def valid_delta(value: object) -> float:
+    """A δ that the accountant can work with. Where noise will be drawn, use `honoured_delta`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
         raise HushbayesError(
             f"delta must lie strictly between 0 and 1, but it is {quoted(value)}. "
             "Choose it well below 1/rows, such as 1e-6."
         )
-    if float(value) < SMALLEST_DELTA:
-        raise HushbayesError(f"delta must be at least {SMALLEST_DELTA:g}, but it is {quoted(value)}.")
+    if float(value) < SMALLEST_ACCOUNTED_DELTA:
+        raise HushbayesError(f"delta must be at least {SMALLEST_ACCOUNTED_DELTA:g}, but it is {quoted(value)}.")
     return float(value)
+
+
+def honoured_delta(value: object) -> float:
+    """A δ that a release can promise."""
+    if isinstance(value, Real) and 0 < float(value) < SMALLEST_DELTA:
+        raise HushbayesError(
+            f"delta must be at least {SMALLEST_DELTA:g}, but it is {quoted(value)}. "
+            "Noise that comes from a 128-bit key cannot honour a smaller one."
+        )
+    return valid_delta(value)
 
 
 def valid_unit(value: object) -> str | None:
@@ -81,5 +96,15 @@ class Budget:
     def __post_init__(self) -> None:
         valid_unit(self.unit)
         object.__setattr__(self, "epsilon", valid_epsilon(self.epsilon))
-        object.__setattr__(self, "delta", valid_delta(self.delta))
+        object.__setattr__(self, "delta", self._valid_delta())
         object.__setattr__(self, "neighbours", Neighbours.named(self.neighbours))
+
+    def _valid_delta(self) -> float:
+        return honoured_delta(self.delta)
+
+
+class HypotheticalBudget(Budget):
+    """A budget to ask the accountant about. No noise is drawn for it, so its δ may be smaller than a release's."""
+
+    def _valid_delta(self) -> float:
+        return valid_delta(self.delta)

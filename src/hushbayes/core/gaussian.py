@@ -25,10 +25,13 @@ def parameters(form: str, bound: float, sensitivity: float, noise_sd: float) -> 
 def add_noise(total: Any, standard_normal: Any, noise_sd: Any, grid: Any) -> Any:
     """`total` plus noise, rounded to the grid. The arrays are float64, from NumPy or JAX.
 
-    Claim: with sensitivity Δ this is the Gaussian mechanism at μ = Δ / noise_sd.
+    Claim: with sensitivity Δ this is the Gaussian mechanism at μ = Δ / noise_sd, up to a small relative error in each
+        result's chance. For `Entropy.normal` that is at most 5e-9 max(|z|, 3), at z deviations from the total.
     Argument: the rounded sum is a function of the exact sum of total and noise, so it is post-processing. Which
-        floats the noise can take would betray the total's low bits (Mironov 2012), but each grid cell holds about
-        2³⁰ of them, so every total reaches the same grid points, with the Gaussian's chances to about 1e-9.
-    Not covered: that 1e-9, and the tails of `Entropy.normal`, which end near 12 deviations (a mass below 1e-32).
+        floats the noise can take would betray the total's low bits (Mironov 2012), but the sums that give one result
+        fill a cell at least 2⁻²² deviations wide: half a grid step, as the sum is rounded twice. The sampler and the
+        product with `noise_sd` move each of its two edges by at most 5.2e-16 max(|z|, 3) deviations.
+    Not covered: that relative error, which is not added to ε or δ. docs/threat-model.md sums it over a release's
+        draws, and `normals` gives it for the trainer's.
     """
     return ((total + noise_sd * standard_normal) / grid).round() * grid

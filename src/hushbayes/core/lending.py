@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hushbayes.contract.account import Account, Charge, Unrecorded
-from hushbayes.contract.budget import LARGEST_EPSILON, Neighbours, valid_delta
+from hushbayes.contract.budget import LARGEST_EPSILON, Neighbours, honoured_delta, valid_delta
 from hushbayes.contract.costs import Barker, Cost
 from hushbayes.contract.errors import BudgetError
 from hushbayes.contract.programs import Proof
@@ -64,7 +64,7 @@ def guarantee(proof: Proof, delta: float) -> tuple[float, float]:
             f"With these arguments {proof.grade} gives epsilon = {epsilon:g} and delta = {delta:g}, which promises "
             "nothing. Choose arguments that cost less."
         )
-    return epsilon, delta
+    return epsilon, honoured_delta(delta) if delta else 0.0
 
 
 def cost_of(proof: Proof, delta: float) -> Charge:

@@ -1,11 +1,14 @@
 """Many standard normals at once, by Box and Muller's transform, with less work on the host than NumPy's ziggurat.
 
 Claim: each is within 2e-15 (r + 1/r) of an exact normal, where r is its pair's radius, and the exact ones are
-    independent. That is the precision on which `gaussian.add_noise` rests. The tails have no end.
+    independent. The tails have no end. So after `gaussian.add_noise`, the chance of a pair's two results has a
+    relative error of at most 4e-8 (r + 1/r), if r > 1e-5.
 Argument: if E is a standard exponential and A a uniform angle, √(2E) cos A and √(2E) sin A are independent standard
     normals. `Entropy.fill_polar` draws both to 53 bits. The angle is folded into a quarter turn without rounding, and
-    there the sine's series is cut where its next term is below 2e-18.
-Not covered: as in `gaussian`.
+    there the sine's series is cut where its next term is below 2e-18. A pair's cell has four edges, and is at least
+    2⁻²² wide each way.
+Not covered: that relative error, which is not added to ε or δ; and pairs with r ≤ 1e-5, about 5 in 1e11, whose cells
+    hold few values of E.
 """
 
 import math
