@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint wheel demo bench lock
+.PHONY: test lint wheel floors demo bench lock
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -19,6 +19,9 @@ lint: .venv/installed
 
 wheel:
 	PYTHON=$(PYTHON) scripts/try_wheel.sh
+
+floors:
+	PYTHON=$(PYTHON) scripts/try_floors.sh
 
 # A release is never overwritten, so each run gets a folder of its own.
 demo: .venv/installed

@@ -6,7 +6,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH
-export HUSHBAYES_CACHE="$scratch/cache"
+export HUSHBAYES_CACHE="$scratch/cache" HUSHBAYES_LEDGER="$scratch/ledger.db"
 
 "${PYTHON:-python3}" -m venv env
 env/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist "$root"
