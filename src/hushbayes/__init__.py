@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from hushbayes.methods.mcmc.hmc import HMC
     from hushbayes.methods.mcmc.penalty import Penalty
     from hushbayes.methods.score.method import Score
+    from hushbayes.models.numpyro.centring import center, scale
     from hushbayes.release.release import Release, load
     from hushbayes.release.study import Study
     from hushbayes.release.trained import Trained
@@ -57,6 +58,7 @@ _HOMES = {
     "VI": "methods.gradient.vi",
     "accuracy": "api.accuracy",
     "audit": "evaluate.audit",
+    "center": "models.numpyro.centring",
     "check": "api.check",
     "compare": "evaluate.compare",
     "describe": "api.describe",
@@ -65,6 +67,7 @@ _HOMES = {
     "load": "release.release",
     "plan": "evaluate.plan",
     "run": "api.run",
+    "scale": "models.numpyro.centring",
     "simulate": "evaluate.simulate",
     "study": "api.study",
     "train": "api.train",
@@ -93,6 +96,7 @@ __all__ = [
     "__version__",
     "accuracy",
     "audit",
+    "center",
     "check",
     "compare",
     "describe",
@@ -101,6 +105,7 @@ __all__ = [
     "load",
     "plan",
     "run",
+    "scale",
     "simulate",
     "study",
     "train",

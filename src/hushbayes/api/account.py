@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from hushbayes.contract.budget import Budget, Neighbours, valid_delta
+from hushbayes.contract.budget import HypotheticalBudget, Neighbours, valid_delta
 from hushbayes.contract.costs import Barker, Lots
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.core.accounting import plans
@@ -32,7 +32,9 @@ def account_gaussian(
     if noise is not None and epsilon is None:
         return _account(Lots(noise, rate, steps), delta, relation)
     if epsilon is not None and noise is None:
-        return _account(plans.calibrate_lots(Budget(epsilon, delta, relation), rate, steps), delta, relation)
+        return _account(
+            plans.calibrate_lots(HypotheticalBudget(epsilon, delta, relation), rate, steps), delta, relation
+        )
     raise HushbayesError("Give either --noise, to find its epsilon, or --epsilon, to find the noise that it needs.")
 
 
@@ -50,6 +52,6 @@ def account_barker(
     if steps is not None and epsilon is None:
         return _account(Barker(rows, batch, steps), delta, relation)
     if epsilon is not None and steps is None:
-        tests = plans.calibrate_barker(Budget(epsilon, delta, relation), rows, batch, (), _MOST_STEPS)
+        tests = plans.calibrate_barker(HypotheticalBudget(epsilon, delta, relation), rows, batch, (), _MOST_STEPS)
         return _account(tests, delta, relation)
     raise HushbayesError("Give either --steps, to find their epsilon, or --epsilon, to find the steps that it buys.")

@@ -1,10 +1,9 @@
 """One receipt, and one set of warnings, for releases that shared a plan."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hushbayes.contract.account import Charge
 from hushbayes.contract.receipt import Mechanism, Receipt
 from hushbayes.core.accounting.shares import Plan
 from hushbayes.release.release import Release
@@ -27,10 +26,5 @@ def accountant(plan: Plan, titles: Sequence[str], receipts: Mapping[str, Receipt
 
 def own_warnings(release: Release) -> tuple[str, ...]:
     """A new release's warnings, less those about its budget."""
-    on_budget = budget_warnings(release.receipt.epsilon, release.receipt.delta, release.counted)
+    on_budget = budget_warnings(release.receipt)
     return tuple(text for text in release.warnings if text not in on_budget)
-
-
-def warnings_on(whole: Charge, parts: Iterable[Release]) -> list[str]:
-    """Those about the budget that the parts shared."""
-    return budget_warnings(whole.epsilon, whole.delta, max(part.counted for part in parts))

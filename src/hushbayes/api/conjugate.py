@@ -1,6 +1,6 @@
 """Conjugate fits: one column's shares or mean, with the noise in one of four places."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -44,17 +44,17 @@ class PreparedConjugate(Tabulated):
         method = {"name": self.method.name, "reason": self.reason, "settings": asdict(self.method)}
         return {"model": self.model.describe(), "method": method, **super().public()}
 
-    def read(self, data: Any, dialect: Dialect = Dialect(), progress: bool = False) -> Totals:  # noqa: B008 (it is frozen)
-        totals = super().read(data, dialect, progress)
+    def read(self, data: Any, dialect: Dialect, progress: bool = False, *, censored: Collection[str] = ()) -> Totals:
+        totals = super().read(data, dialect, progress, censored=censored)
         self._check_size(totals)
         return totals
 
     def _check_size(self, totals: Totals) -> None:
         if isinstance(self.method, Hellinger):
-            size = self.model.candidates(totals.rows, False).size  # the number of rows is public here
+            size = self.model.candidates(totals.tally.rows, False).size  # the number of rows is public here
             if size > MOST_CANDIDATES or size * self.model.tabulation.cells > 4 * MOST_CANDIDATES:
                 raise HushbayesError(
-                    f"{totals.rows:,} rows could give too many posteriors for hellinger to choose among. {_BETTER}"
+                    f"The table could give too many posteriors for hellinger to choose among. {_BETTER}"
                 )
 
     def exact(self, totals: Totals, rng: np.random.Generator, draws: int = 4_000) -> dict[str, Floats]:
@@ -63,22 +63,26 @@ class PreparedConjugate(Tabulated):
 
     def _tell(self, totals: Totals, teller: Teller) -> Released:
         model, method, cells = self.model, self.method, totals.sums[0][0, :-1]
-        rows = totals.rows if self.cost.neighbours is Neighbours.REPLACE else None
+        rows = teller.public_rows(totals) if isinstance(method, Counted) else None
 
         def released() -> Released:
             return Released(teller.mechanisms, teller.transcript(), rows, self.where is not None)
 
         if isinstance(method, Output):
-            teller.laplace(cells, "the sufficient statistics")
+            teller.laplace(cells, "the sufficient statistics", 1 - self.cells_share)
         elif isinstance(method, OPS):
             teller.sample(cells, _tempered(model, method), "draws from the tempered posterior", method.draws)
         elif isinstance(method, Input) and isinstance(model, Mean):
-            teller.gaussian(cells, "the sum of the rows, each with its own noise", each_of_rows=totals.rows)
+            teller.gaussian(
+                cells, "the sum of the rows, each with its own noise", each_of_rows=teller.public_rows(totals)
+            )
         else:
             if share := as_written(method.count_share):
                 teller.laplace(cells.sum(keepdims=True), "the number of usable rows", share)
             if isinstance(method, Input):
-                teller.respond(cells, totals.rows, "the counts of the rows' randomized answers", 1 - share)
+                teller.respond(
+                    cells, teller.public_rows(totals), "the counts of the rows' randomized answers", 1 - share
+                )
             else:
                 among = candidates_after(model, method, released())
                 teller.pick(cells, among, "a posterior near the table's", 1 - share)
@@ -86,24 +90,29 @@ class PreparedConjugate(Tabulated):
 
     def answers(self, totals: Totals, entropy: Entropy) -> tuple[Floats, ...]:
         """The transcript alone, charged to nothing: for audits, on invented tables."""
-        return self._tell(totals, Teller(self.cost, entropy, Unrecorded())).transcript
+        self._tell(totals, teller := Teller(self.cost, entropy, Unrecorded()))
+        self._cells(totals, teller)
+        return teller.transcript()
+
+    def _cells(self, totals: Totals, teller: Teller) -> tuple[dict[str, Any], list[str]]:
+        """The other methods stand for published ones, and keep their whole budget."""
+        return self.count_cells(totals, teller) if isinstance(self.method, Output) else ({}, [])
 
     def release(self, totals: Totals, entropy: Entropy, account: Account) -> Release:
         self._check_size(totals)
         teller = Teller(self.cost, entropy, account)
         released = self._tell(totals, teller)
+        shares, on_cells = self._cells(totals, teller)
         receipt = teller.receipt(self.public())
         draws, warnings, diagnostics = infer(
             np.random.default_rng(entropy.below(2**128)), self.model, self.method, released
         )
-        counted = released.rows or diagnostics.get("noisy count of usable rows", 1)
         return Release(
             {name: values[None] for name, values in draws.items()},
             receipt,
-            released.transcript,
-            (*budget_warnings(self.cost.epsilon, self.cost.delta, counted), *warnings),
-            {**diagnostics, "accuracy bound": self._bound(released.mechanisms[-1], released.rows)},
-            counted=counted,
+            teller.transcript(),
+            (*budget_warnings(receipt), *warnings, *on_cells),
+            {**diagnostics, **shares, "accuracy bound": self._bound(released.mechanisms[-1], released.rows)},
         )
 
     def _bound(self, used: Mechanism, rows: int | None) -> dict[str, Any]:

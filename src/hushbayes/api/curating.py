@@ -1,6 +1,6 @@
 """Putting a table behind a curator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,6 @@ from hushbayes.core.entropy import Entropy
 from hushbayes.core.pieces import Cutter
 from hushbayes.core.stores import Local, Store
 from hushbayes.tables.read import open_table
-from hushbayes.tables.tally import review
 
 _HELD_CHUNK = 2**21  # rows; a frame's chunks cost no memory, and the cores wait for each other after each
 
@@ -41,13 +40,12 @@ def curate(
     account: Account,
     *,
     where: Callable[[Row], Any] | None = None,
-    declared_rows: int | None = None,
+    censored: Collection[str] = (),
     check_rows: Callable[[int], None] = lambda rows: None,
     progress: bool = False,
 ) -> Curator:
     """Read the table and tell the custodian of its bad cells. Nothing is charged until a method fixes its plan."""
     store = _store(data, schema, dialect, budget.unit, Cutter.drawn(entropy, where), progress)
-    notices = review(store.tally)
+    custodian.review(store.tally, schema, store.kept, cohort=where is not None, censored=censored)
     check_rows(store.rows)
-    custodian.tell(notices)
-    return Curator(store, budget, entropy, declared_rows=declared_rows, account=account)
+    return Curator(store, budget, entropy, account=account)

@@ -9,9 +9,11 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from hushbayes.api.accuracy import accuracy
+from hushbayes.api.admission import admit, numbers_in
+from hushbayes.api.booking import Booking
 from hushbayes.api.names import check_unit_unused, column_list
 from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
-from hushbayes.api.spending import Ledger, LedgerPath, account_for
+from hushbayes.api.spending import Ledger, LedgerPath
 from hushbayes.api.tabulating import Tabulated, tabulator_of
 from hushbayes.contract.account import Account, Charge
 from hushbayes.contract.budget import Budget, Neighbours
@@ -19,12 +21,13 @@ from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError, quoted, suggest
 from hushbayes.contract.receipt import Mechanism
 from hushbayes.contract.schema import Schema, SchemaSource, folded
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.contract.tabulation import Bins
 from hushbayes.core.accounting import plans
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.record import check_found
 from hushbayes.core.tabulating import Totals
-from hushbayes.core.teller import Teller, gaussian_sd, laplace_scale
+from hushbayes.core.teller import Teller, gaussian_sd, laplace_scale, tabulation_sensitivity
 from hushbayes.methods.description import USUAL_BINS, BinsWanted, Description
 from hushbayes.release.release import Release
 from hushbayes.release.wording import budget_warnings
@@ -34,8 +37,8 @@ MECHANISMS = ("auto", "laplace", "gaussian")
 
 def _noise_sd(cost: Charge, tabulations: int) -> float:
     """In one cell, with the budget shared equally."""
-    share = Fraction(1, tabulations)
-    return gaussian_sd(cost, share) if cost.gaussian else math.sqrt(2) * laplace_scale(cost, share)
+    share, moved = Fraction(1, tabulations), tabulation_sensitivity(cost)
+    return gaussian_sd(cost, share, moved) if cost.gaussian else math.sqrt(2) * laplace_scale(cost, share, moved)
 
 
 @dataclass(frozen=True)
@@ -58,22 +61,26 @@ class PreparedDescription(Tabulated):
 
     def release(self, totals: Totals, entropy: Entropy, account: Account) -> Release:
         teller, description, cost = Teller(self.cost, entropy, account), self.description, self.cost
-        noised, share = teller.gaussian if cost.gaussian else teller.laplace, Fraction(1, len(description.wanted))
+        noised = teller.gaussian if cost.gaussian else teller.laplace
+        share = (1 - self.cells_share) / len(description.wanted)
         for wanted, cells in zip(description.wanted, totals.sums, strict=True):
             noised(cells[:, :-1] if wanted.column is None else cells, description.purpose(wanted), share)
-        receipt, answers = teller.receipt(self.public()), teller.transcript()
-        draws, table1 = description.draws(np.random.default_rng(entropy.below(2**128)), teller.mechanisms, answers)
-        counted = max(float(answers[0].sum()), 1)
-        warnings = [
-            *budget_warnings(cost.epsilon, cost.delta, counted),
+        mechanisms, answers = teller.mechanisms, teller.transcript()
+        shares, on_cells = self.count_cells(totals, teller)
+        receipt = teller.receipt(self.public())
+        draws, table1 = description.draws(np.random.default_rng(entropy.below(2**128)), mechanisms, answers)
+        warnings = (
+            *budget_warnings(receipt),
             *description.warnings(answers[0], _noise_sd(cost, len(answers))),
-        ]
-        diagnostics = {"accuracy bound": self._bound(teller.mechanisms[-1], sum(map(len, answers)))}
-        return Release(draws, receipt, answers, tuple(warnings), diagnostics, table1=table1, counted=counted)
+            *on_cells,
+        )
+        diagnostics = {"accuracy bound": self._bound(mechanisms[-1], sum(map(len, answers))), **shares}
+        return Release(draws, receipt, teller.transcript(), warnings, diagnostics, table1=table1)
 
     def _bound(self, last: Mechanism, cells: int) -> dict[str, Any]:
-        cost, tabulations = self.cost, len(self.description.wanted)
-        sensitivity = last.parameters["sensitivity"] * (math.sqrt(tabulations) if cost.gaussian else tabulations)
+        """`last` has its share of the budget, so it is as noisy as a larger sensitivity with all of it."""
+        cost = self.cost
+        sensitivity = last.parameters["sensitivity"] / (math.sqrt(last.share) if cost.gaussian else last.share)
         found = accuracy(last.kind, epsilon=cost.epsilon, delta=cost.delta, sensitivity=sensitivity, count=cells)
         return {**found.to_dict(), "statement": found.sentence("the noise in every count of a single group")}
 
@@ -128,13 +135,15 @@ def describe(
     neighbours: str = "replace",
     where: str | None = None,
     unit: str | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     dialect: Dialect | None = None,
     dry_run: Literal[False] = False,
     insecure_seed: int | None = None,
     progress: bool = True,
 ) -> Release: ...
-def describe(  # type: ignore[misc]
+@saying_what_was_spent()  # type: ignore[misc]
+def describe(
     data: Any,
     *,
     epsilon: float,
@@ -148,6 +157,7 @@ def describe(  # type: ignore[misc]
     neighbours: str = "replace",
     where: str | None = None,
     unit: str | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     dialect: Dialect | None = None,
     dry_run: bool = False,
@@ -177,12 +187,15 @@ def describe(  # type: ignore[misc]
         )
     choices: dict[str, Any] = {"columns": columns, "by": by, "bins": bins, "sampling": sampling, "where": where}
     prepared = prepare(known := Schema.of(schema), budget, mechanism=mechanism, **choices)
-    if mechanism == "auto" and ledger is not None and ((terms := Ledger(ledger).terms).rho or not terms.delta):
+    terms = None if ledger is None else Ledger(ledger).terms
+    if mechanism == "auto" and terms and terms.capped and (terms.rho or not terms.delta):
         # A pure ledger has no delta to spend, and a zCDP one charges far more for pure epsilon.
         prepared = prepare(known, budget, mechanism="gaussian" if terms.rho else "laplace", **choices)
         prepared = replace(prepared, reason="it suits the ledger")
+    dialect = dialect or Dialect()
     if dry_run:
-        check_header(data, prepared.schema.columns, unit, dialect or Dialect())
+        check_header(data, prepared.schema.columns, unit, dialect)
         return rehearse({"": outline(prepared, 1.0)}, prepared.cost, ledger)
-    account = account_for(ledger, "describe" + ("" if by is None else f" by {by}"), prepared.cost, entropy)
-    return prepared.release(prepared.read(data, dialect or Dialect(), progress), entropy, account)
+    booking = Booking(ledger, "describe" + ("" if by is None else f" by {by}"), prepared.cost, entropy)
+    booking.table = admit(data, dialect, prepared.schema, prepared.cost, one_row_each, numbers_in(where, bins))
+    return booking.kept(prepared.release(prepared.read(data, dialect, progress), entropy, booking))

@@ -8,17 +8,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hushbayes.api import clusters, custodian
+from hushbayes.api.admission import admit
+from hushbayes.api.booking import Booking
 from hushbayes.api.names import check_unit_unused, column_list
-from hushbayes.api.spending import LedgerPath, account_for
+from hushbayes.api.spending import LedgerPath
 from hushbayes.api.template import header_names
 from hushbayes.contract.account import Charge, as_written, rounded
 from hushbayes.contract.budget import Budget, Neighbours
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.polls import Hint, Use
+from hushbayes.contract.polls import FEWEST_VOTES, Hint, Use
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.receipt import Mechanism, Receipt
 from hushbayes.contract.schema import Column, Date, Found, Numeric, Schema, SchemaSource, days, folded
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.core import pollster
 from hushbayes.core.accounting import exact
 from hushbayes.core.entropy import Entropy
@@ -30,11 +33,12 @@ from hushbayes.tables.votes import read_votes
 
 MAX_COLUMNS = 500
 # A search takes the share of μ² at which a level of 1 person in 40 has an even chance to be named, within these limits.
-_SMALL_LEVEL, _LEAST_SHARE, _MOST_SHARE, _SHARE_WITHOUT_ROWS = 1 / 40, 0.05, 1 / 3, 0.2
+_SMALL_LEVEL, _LEAST_SHARE, _MOST_SHARE = 1 / 40, 0.05, 1 / 3
+_SHARE_WITHOUT_ROWS = 0.2
 
 ASSUMPTIONS = (
-    "Levels that were found privately passed a threshold, which a level of one person passes with a chance that is "
-    "part of delta. A threshold's transcript holds only the counts that passed.",
+    f"Levels that were found privately passed a threshold. A level of under {FEWEST_VOTES} people never does, and one "
+    "of just that many does with a chance that is part of delta. The transcript holds only the counts that passed.",
 )
 # What a model of one column needs it to be.
 _ONE_COLUMN = {"beta-bernoulli": Use.BINARY, "dirichlet-categorical": Use.LEVELS, "normal-mean": Use.NUMBER}
@@ -116,7 +120,7 @@ def _threshold(columns: int, budget: Budget, share: float) -> float:
 
 
 def share_for(columns: int, budget: Budget, rows: int | None) -> float:
-    """The share of a release's μ² that its search takes. `rows` is the number of people, if that is public."""
+    """The share of a release's μ² that its search takes. `rows` is the number of people, if that was declared."""
     if rows is None:
         return _SHARE_WITHOUT_ROWS
     needed = (_threshold(columns, budget, 1.0) / (_SMALL_LEVEL * rows)) ** 2
@@ -136,7 +140,7 @@ class Discovered:
 
     def explain(self, error: HushbayesError | str) -> "NotFound":
         """A failure that came after the charge, with what the charge bought."""
-        message = f"{error}\nThe budget is spent, since this rests on a private search for the schema."
+        message = f"{error}\nThis came after the private search for the schema."
         if self.schema.columns:
             cost = {key: getattr(self.receipt, key) for key in ("private", "epsilon", "delta", "neighbours", "unit")}
             short = Schema(self.schema.columns, (Found(tuple(self.schema.columns), cost),))
@@ -184,26 +188,22 @@ class Finder:
         self._wanted, self._budget, self._entropy = wanted, budget, entropy
         uses = {name: hint.use for name, hint in wanted.items()}
         self._votes, people = read_votes(data, uses, dialect, unit, entropy.words, all_needed=all_needed)
-        rows = people if budget.neighbours is Neighbours.REPLACE else declared_rows
-        # Someone whose rows have no readable key is not counted, so a count of people may stop the run but set nothing.
-        public = rows if unit is None else declared_rows
-        self.share = share or share_for(len(wanted), budget, public)
+        self.share = share or share_for(len(wanted), budget, declared_rows)
         self.mu, self.delta = whole_mu(budget) * math.sqrt(self.share), threshold_delta(budget)
         least = _threshold(len(wanted), budget, self.share)
-        if rows is not None and rows < 3 * least:
-            there = "fewer" if public is None else f"{public:,}"
+        if people < 3 * least:  # the exact count may stop the run, but sets nothing
             raise HushbayesError(
                 f"At epsilon = {budget.epsilon:g} it takes about {3 * least:,.0f} people to find the schema of "
                 f"{', '.join(map(repr, list(wanted)[:12]))}{', ...' * (len(wanted) > 12)} privately, and there are "
-                f"{there}. Nothing was spent. Declare bounds or levels from public knowledge (--schema), which "
-                "is free: `hushbayes schema DATA` prints a template."
+                "fewer. Declare bounds or levels from public knowledge (--schema), which is free: "
+                "`hushbayes schema DATA` prints a template."
             )
         for name, hint in wanted.items() if all_needed else ():
             has_levels = None if hint.use is Use.ANY else hint.use in search.WITH_LEVELS
             if self._votes[name].largest_group(has_levels) < least / 5:
                 raise HushbayesError(
                     f"Column {name!r} cannot be found privately at this budget: it holds identifiers or free text, or "
-                    "too few of its cells are filled. Nothing was spent. Declare it in a schema, or leave it out."
+                    "too few of its cells are filled. Declare it in a schema, or leave it out."
                 )
 
     def _receipt(self, record: Record) -> Receipt:
@@ -216,7 +216,7 @@ class Finder:
             epsilon=own,
             delta=budget.delta,
             neighbours=budget.neighbours,
-            accountant={"name": "exact Gaussian", "plan": plan, "threshold delta": self.delta, **part},
+            accountant={"name": "exact Gaussian", "plan": plan, "mu": self.mu, "threshold delta": self.delta, **part},
             public={},
             assumptions=ASSUMPTIONS,
             unit=budget.unit,
@@ -242,6 +242,7 @@ class Finder:
         return found
 
 
+@saying_what_was_spent()
 def find_schema(
     data: Any,
     *,
@@ -251,6 +252,7 @@ def find_schema(
     schema: SchemaSource | None = None,
     neighbours: str = "replace",
     unit: str | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     dialect: Dialect | None = None,
     insecure_seed: int | None = None,
@@ -274,16 +276,18 @@ def find_schema(
     else:
         wanted = hints(list(column_list(columns)), None, None, known)
     if not wanted:
-        raise HushbayesError("No column is left to find: the schema has them all. Nothing was spent.")
+        raise HushbayesError("No column is left to find: the schema has them all.")
 
     cost = search_charge(budget, whole_mu(budget))
-    account = account_for(ledger, f"schema {', '.join(wanted)}", cost, entropy)
+    booking = Booking(ledger, f"schema {', '.join(wanted)}", cost, entropy)
+    booking.table = admit(data, dialect, Schema({}), cost, one_row_each, to_find=wanted)
     finder = Finder(data, wanted, dialect, budget, entropy, share=1.0, all_needed=columns is not None)
-    account.charge(cost)
+    booking.charge(cost)
     found, failures = finder.search()
-    account.file(found.receipt)
+    booking.file(found.receipt)
     if not found.schema.columns:
         raise found.explain(" ".join(failures))
     for warning in (*found.warnings, *(f"{failure} It is left out." for failure in failures)):
         custodian.warn(warning)
-    return known.merged(found.schema)
+    booking.keep_schema(schema := known.merged(found.schema))
+    return schema

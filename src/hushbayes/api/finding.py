@@ -6,23 +6,28 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from hushbayes.api import composing, discovery, tasks
+from hushbayes.api import composing, custodian, discovery, tasks
+from hushbayes.api.admission import admit
+from hushbayes.api.booking import Booking
 from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.request import Request, Task
-from hushbayes.api.spending import LedgerPath, account_for, quote
+from hushbayes.api.spending import LedgerPath
 from hushbayes.api.study_file import about
+from hushbayes.api.tabulating import Tabulated, tabulator_of
 from hushbayes.contract.account import Charge
 from hushbayes.contract.budget import Budget
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import BoundsError, HushbayesError
 from hushbayes.contract.polls import Hint
 from hushbayes.contract.schema import Schema
+from hushbayes.contract.tabulation import Counts
 from hushbayes.core.accounting.shares import Plan, remainder
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.record import citation
 from hushbayes.release.release import Release
+from hushbayes.release.wording import budget_warnings
 from hushbayes.tables.read import open_table
-from hushbayes.tables.tally import Tally, review
+from hushbayes.tables.tally import Tally
 
 _TITLES = ("finding the schema", "the fit")
 
@@ -62,61 +67,72 @@ class Finding:
             if not (undeclared := [name for name in error.columns if name in self.wanted]):
                 raise
             raise HushbayesError(
-                f"{error.need}, and bounds that are found privately cannot be relied on for that. Nothing was spent. "
+                f"{error.need}, and bounds that are found privately cannot be relied on for that. "
                 f"Declare the bounds of {', '.join(map(repr, undeclared))} from public knowledge (--schema)."
             ) from None
         return invented
 
-    def _planned(self, mu: float) -> tuple[Plan, Charge, Budget, Task]:
-        """The plan in which the search has `mu`; the search's cost; and the fit, on invented bounds and levels."""
+    def _planned(self) -> tuple[Plan, Charge, Budget, Task]:
+        """The plan; the search's cost; and the fit's budget, with the fit on invented bounds and levels."""
         budget, invented = self.budget, self._invented
-        search = discovery.search_charge(budget, mu)
+        share = discovery.share_for(len(self.wanted), budget, self.request.rows)
+        search = discovery.search_charge(budget, discovery.whole_mu(budget) * math.sqrt(share))
         rest = remainder(budget, search, self._task(invented, budget).cost)
         trial = self._task(invented, rest)
         return Plan(budget, [search, trial.cost]), search, rest, trial
 
-    def _estimated(self) -> tuple[Plan, Charge, Budget, Task]:
-        """The search's share depends on the number of rows, which is not known yet."""
-        share = discovery.share_for(len(self.wanted), self.budget, self.request.rows)
-        return self._planned(discovery.whole_mu(self.budget) * math.sqrt(share))
-
     def rehearse(self, data: Any, dialect: Dialect, ledger: LedgerPath | None) -> Rehearsal:
-        plan, _, _, trial = self._estimated()
+        plan, _, _, trial = self._planned()
         check_header(data, trial.schema.columns, self.budget.unit, dialect)
         return rehearse({"": outline(trial, plan.shares[1], self.wanted)}, plan.cost, ledger)
 
     def release(
-        self, data: Any, dialect: Dialect, entropy: Entropy, ledger: LedgerPath | None, progress: bool
+        self,
+        data: Any,
+        dialect: Dialect,
+        entropy: Entropy,
+        ledger: LedgerPath | None,
+        one_row_each: bool,
+        progress: bool,
     ) -> Release:
-        quote(ledger, self._estimated()[0].cost)
-        finder = discovery.Finder(data, self.wanted, dialect, self.budget, entropy, declared_rows=self.request.rows)
-        plan, search, rest, trial = self._planned(finder.mu)
-        self._review(trial, data, dialect)
-        account = account_for(
-            ledger, f"fit {self.request.subject}, finding {', '.join(self.wanted)}", plan.cost, entropy
+        plan, search, rest, trial = self._planned()
+        booking = Booking(ledger, f"fit {self.request.subject}, finding {', '.join(self.wanted)}", plan.cost, entropy)
+        declared = self.known.only(name for name in trial.schema.columns if name not in self.wanted)
+        booking.table = admit(
+            data, dialect, declared, plan.cost, one_row_each, trial.constants, self.wanted, together=True
         )
-        plan.pay(account)
-        plan.accounts[0].charge(search)
-        try:
-            found = finder.run()
+        finder = discovery.Finder(data, self.wanted, dialect, self.budget, entropy, declared_rows=self.request.rows)
+        with custodian.once():
+            self._review(trial, declared, data, dialect)
+            plan.pay(booking)
+            plan.accounts[0].charge(search)
             try:
-                task = self._task(found.schema, rest, paid=True)
-                fitted = task.read(data, dialect, entropy, plan.accounts[1], progress)()
-            except HushbayesError as error:
-                raise found.explain(error) from None
-        except discovery.NotFound as failure:
-            if failure.found:
-                account.file(failure.found.receipt)
-            raise
+                found = finder.run()
+                try:
+                    with custodian.paid():
+                        task = self._task(found.schema, rest, paid=True)
+                        fitted = task.read(data, dialect, entropy, plan.accounts[1], progress)()
+                except HushbayesError as error:
+                    raise found.explain(error) from None
+            except discovery.NotFound as failure:
+                if failure.found:
+                    booking.file(failure.found.receipt)
+                    booking.keep_schema(self.known.merged(failure.found.schema))
+                raise
         release = _joined(plan, found, fitted)
-        account.file(release.receipt)
-        return release
+        booking.file(release.receipt)
+        return booking.kept(release)
 
-    def _review(self, trial: Task, data: Any, dialect: Dialect) -> None:
+    def _review(self, trial: Task, declared: Schema, data: Any, dialect: Dialect) -> None:
         """The fit reads the table only after the charge, so the stops that need nothing found are made here first."""
-        if declared := [name for name in trial.schema.columns if name not in self.wanted]:
-            chunks = open_table(data, self.known.only(declared), dialect, self.budget.unit).chunks()
-            review(sum((chunk.tally for chunk in chunks), Tally()))
+        if declared.columns:
+            chunks = open_table(data, declared, dialect, self.budget.unit).chunks()
+            total = sum((chunk.tally for chunk in chunks), Tally())
+            custodian.review(total, declared, total.usable, censored=trial.censored)
+        where = self.request.where
+        if where is not None and not discovery.hints((), None, where, declared):
+            cohort = Tabulated(trial.cost, *tabulator_of(declared, [Counts()], where), where)
+            cohort.read(data, dialect, censored=trial.censored)
         with about("the fit that would follow the search for the schema"):
             trial.check_size(data, dialect)
 
@@ -137,6 +153,6 @@ def _joined(plan: Plan, found: discovery.Discovered, fitted: Release) -> Release
         assumptions=(*(text for text in inner.assumptions if text not in outdated), *found.assumptions),
         found_schema={"columns": cited["columns"] | new["columns"], "found": [*earlier, {**own, "here": True}]},
     )
-    warnings = (*composing.warnings_on(plan.cost, [fitted]), *found.warnings, *composing.own_warnings(fitted))
+    warnings = (*budget_warnings(receipt), *found.warnings, *composing.own_warnings(fitted))
     transcript = (*found.transcript, *fitted.transcript)
     return replace(fitted, receipt=receipt, transcript=transcript, warnings=warnings)

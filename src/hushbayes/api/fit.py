@@ -6,14 +6,17 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hushbayes.api import discovery, tasks
+from hushbayes.api.admission import admit
+from hushbayes.api.booking import Booking
 from hushbayes.api.finding import Finding
 from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.request import Request
-from hushbayes.api.spending import LedgerPath, account_for, keeps_zcdp
+from hushbayes.api.spending import LedgerPath, keeps_zcdp
 from hushbayes.contract.budget import Budget, Neighbours, whole
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.schema import Schema, SchemaSource
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.core.entropy import Entropy
 from hushbayes.release.release import Release
 from hushbayes.tables.read import column_names
@@ -23,9 +26,7 @@ if TYPE_CHECKING:
     from hushbayes.methods.method import Method
 
 
-def declared_rows(rows: int | None, budget: Budget) -> int | None:
-    if rows is not None and budget.neighbours is Neighbours.REPLACE:
-        raise HushbayesError("rows is for add-remove. Under replace the number of rows is public already.")
+def declared_rows(rows: int | None) -> int | None:
     return None if rows is None else whole("rows", rows)
 
 
@@ -66,6 +67,7 @@ def fit(
     neighbours: str = "replace",
     where: str | None = None,
     unit: str | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     rows: int | None = None,
     dialect: Dialect | None = None,
@@ -73,7 +75,8 @@ def fit(
     insecure_seed: int | None = None,
     progress: bool = True,
 ) -> Release: ...
-def fit(  # type: ignore[misc]
+@saying_what_was_spent()  # type: ignore[misc]
+def fit(
     model: Any,
     data: Any,
     *,
@@ -86,6 +89,7 @@ def fit(  # type: ignore[misc]
     neighbours: str = "replace",
     where: str | None = None,
     unit: str | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     rows: int | None = None,
     dialect: Dialect | None = None,
@@ -107,23 +111,24 @@ def fit(  # type: ignore[misc]
             that it leaves out are found privately, from a share of the budget; `release.schema` then serves later fits.
         priors: From a coefficient's or a term's name to a prior, such as {"age": "normal(0, 0.1)"}.
         method: "auto", a method's name, or its settings, such as `Score(draws=500)`.
-        neighbours: "replace" treats the number of rows as public; "add-remove" protects it too.
-        where: A condition that picks a cohort, such as "age >= 65". Use it in place of filtering `data` yourself,
-            which under "replace" would treat the cohort's size as public.
+        neighbours: "replace" hides any change in one person's values. "add-remove" hides whether they are there, which
+            at the same epsilon promises less, and needs less noise.
+        where: A condition that picks a cohort, such as "age >= 65".
         unit: The column that names each person, where a person may have many rows.
-        ledger: A ledger's file, which is charged before anything is computed, and refuses an overspend.
-        rows: Under "add-remove", a number of rows that is public knowledge. It need not be exact.
+        one_row_each: Says that every row is a different person, although an identifier repeats.
+        ledger: A ledger's file, which is charged before anything is computed, and refuses an overspend. The default
+            ledger keeps every release in any case.
+        rows: A number of rows that is public knowledge, and so may guide the method. It need not be exact.
         dialect: How a text file is written, where that is ambiguous.
         dry_run: Return what would be done and charged. No row is read, nothing is spent, and `data` may be None.
         insecure_seed: Makes the run repeatable, and so NOT private. For tests only.
         progress: Whether to show a progress bar.
 
     Raises:
-        HushbayesError: For bad input, before any budget is spent; or, saying so, if a column that was paid for is
-            not found.
+        HushbayesError: For bad input. Its message ends by saying whether budget was spent.
     """
     budget, entropy = Budget(epsilon, delta, Neighbours.named(neighbours), unit), Entropy(insecure_seed)
-    declared = declared_rows(rows, budget)
+    declared = declared_rows(rows)
     known, dialect = Schema({}) if schema is None else Schema.of(schema), dialect or Dialect()
     tasks.check_order(model, data)
     tasks.check_pair(model, family, known.columns)
@@ -137,10 +142,11 @@ def fit(  # type: ignore[misc]
         finding = Finding(request, known, wanted, budget)
         if dry_run:
             return finding.rehearse(data, dialect, ledger)
-        return finding.release(data, dialect, entropy, ledger, progress)
+        return finding.release(data, dialect, entropy, ledger, one_row_each, progress)
     task = tasks.fitting(request, known, budget)
     if dry_run:
         check_header(data, task.schema.columns, unit, dialect)
         return rehearse({"": outline(task, 1.0)}, task.cost, ledger)
-    account = account_for(ledger, f"fit {request.subject}", task.cost, entropy)
-    return task.read(data, dialect, entropy, account, progress)()
+    booking = Booking(ledger, f"fit {request.subject}", task.cost, entropy)
+    booking.table = admit(data, dialect, task.schema, task.cost, one_row_each, task.constants)
+    return booking.kept(task.read(data, dialect, entropy, booking, progress)())

@@ -6,7 +6,6 @@ from contextlib import suppress
 from hushbayes.contract.account import Account, Charge, Unrecorded
 from hushbayes.contract.budget import Budget
 from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.progress import silent
 from hushbayes.contract.receipt import Receipt
 from hushbayes.core.accounting import exact
 from hushbayes.core.curator import Curator
@@ -40,18 +39,19 @@ def _rounded_up(value: float) -> float:
 
 
 def check_sufficient(method: Method, model: Model, budget: Budget, rows: int | None) -> None:
-    """Refuse a method for which the budget and a public number of rows are plainly too small."""
+    """Refuse a method for which the budget and the table are plainly too small."""
     if not rows or not isinstance(method, Demanding):
         return
+    rows = int(float(f"{rows:.2g}"))  # so that the message cannot give the size away
     if lack := method.shortfall(model, budget, rows, exact.mu_of(budget.epsilon, budget.delta)):
         epsilon = _rounded_up(exact.epsilon_of(lack.mu, budget.delta))
         raise HushbayesError(
-            f"On {rows:,} rows at epsilon = {budget.epsilon:.3g}, {lack.cause}. Nothing was spent. About "
+            f"On a table of this size at epsilon = {budget.epsilon:.3g}, {lack.cause}. About "
             f"{_rounded_up(lack.rows):,.0f} rows, or epsilon = {epsilon:g}, would suffice; or use {lack.remedy}."
         )
 
 
-def try_plan(method: Method, model: Model, curator: Curator) -> None:
-    """Run the method up to its charge. Behind a shut `Gate`, the curator fixes no plan and so answers nothing."""
+def try_plan(method: Method, curator: Curator) -> None:
+    """Plan up to the charge. Behind a shut `Gate`, the curator fixes no plan and so answers nothing."""
     with suppress(_Planned):
-        method.run(model, curator, silent)
+        method.plan(curator)

@@ -1,9 +1,7 @@
 """A fit in two steps: all that needs no rows, and then the run."""
 
-import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +9,13 @@ import jax
 import numpy as np
 
 from hushbayes.api import custodian
+from hushbayes.api.admission import numbers_in
 from hushbayes.api.curating import curate
 from hushbayes.api.foresight import Gate, check_sufficient, try_plan
 from hushbayes.api.names import check_unit_unused
 from hushbayes.api.request import Request
 from hushbayes.contract.account import Account, Charge
-from hushbayes.contract.budget import Budget, Neighbours
+from hushbayes.contract.budget import Budget
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats, Row
@@ -28,8 +27,11 @@ from hushbayes.core.isolation import vet
 from hushbayes.core.pieces import Cutter
 from hushbayes.core.record import check_found
 from hushbayes.core.stores import Local
-from hushbayes.methods.choice import choose
+from hushbayes.methods.cell_shares import GAUSSIAN_SHARE, cell_shares, marks_of
+from hushbayes.methods.choice import choose, waits_for_rows
 from hushbayes.methods.method import Method
+from hushbayes.methods.moments import noisy_moments
+from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import condition
 from hushbayes.models.formula.reach import check_reach
 from hushbayes.models.invented import invented_rows
@@ -37,10 +39,11 @@ from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 from hushbayes.release.convergence import diagnose
 from hushbayes.release.release import Release
-from hushbayes.release.wording import PRIOR_WEIGHTS, budget_warnings
+from hushbayes.release.wording import MOMENTS, PRIOR_WEIGHTS, budget_warnings
 from hushbayes.tables.read import open_table
 
 _GAUSSIAN = ("score", "penalty", "hmc")  # the methods whose plan is Gaussian noise over all rows, and nothing else
+_COUNT_SHARE = 0.001  # for the count of rows on which `auto` may wait
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,12 @@ class PreparedModel:
     schema: Schema  # of the columns in use alone
     cohort: Callable[[Row], Any] | None
 
-    def method(self, rows: int | None) -> tuple[Method, str]:
+    def method(self, rows: float | None) -> tuple[Method, str]:
         """The method and the reason for it. One that cannot fit this model refuses here."""
         method, reason = choose(self.request.method, self.model, self.budget, rows)
         if self.request.composed and self.request.method == "auto":
             reason = f"it composes exactly with {self.request.composed}, and its intervals allow for the noise"
-            reason += "" if method.name == "score" else f"; by itself, a model this large would get {method.name}"
+            reason += "; by itself, a model this large might get vi" * waits_for_rows(self.model, self.budget)
             return choose("score", self.model, self.budget)[0], reason
         return method, reason
 
@@ -69,6 +72,19 @@ class PreparedModel:
         if self.method(self.request.rows)[0].name in _GAUSSIAN:
             return plans.gaussian_charge(self.budget)
         return Charge(self.budget.epsilon, self.budget.delta, self.budget.neighbours, self.budget.unit)
+
+    @property
+    def censored(self) -> tuple[str, ...]:
+        return self.model.censored
+
+    @property
+    def constants(self) -> Iterable[float]:
+        request = self.request
+        return [*self.model.constants, *numbers_in(self.description, request.priors, request.where, request.method)]
+
+    def _check_size(self, rows: int) -> None:
+        self.model.check_table(rows)
+        self.check_sufficient(rows)
 
     def curator(self, data: Any, dialect: Dialect, entropy: Entropy, account: Account, progress: bool) -> Curator:
         """Read the table, with the checks that need its rows. Nothing is charged yet."""
@@ -81,18 +97,14 @@ class PreparedModel:
                 entropy,
                 account,
                 where=self.cohort,
-                declared_rows=self.request.rows,
-                check_rows=self.model.check_table,
+                censored=self.censored,
+                check_rows=self._check_size,
                 progress=progress,
             )
 
     def public(self) -> dict[str, Any]:
-        """What the receipt will list as public, as far as that is known before the rows are counted."""
-        method, reason = self.method(self.request.rows)
-        with suppress(HushbayesError):
-            if self.budget.neighbours is Neighbours.REPLACE and self.method(1) != self.method(sys.maxsize):
-                reason += "; but for a model this large, the choice waits for the number of rows"
-        return self._public(method, reason)
+        """What the receipt will list as public, as far as that is known before the run."""
+        return self._public(*self.method(self.request.rows))
 
     def _public(self, method: Method, reason: str) -> dict[str, Any]:
         where, rows = self.request.where, self.request.rows
@@ -104,81 +116,84 @@ class PreparedModel:
             **({} if rows is None else {"declared rows": rows}),
         }
 
-    def _try_plan(self, curator: Curator) -> None:
-        """`score` takes any table. Others may refuse one as too large to hold, or too small for their steps."""
-        if (method := self.method(curator.rows)[0]).name != "score":
-            with jax.enable_x64(True):
-                try_plan(method, self.model, curator)
-
     def check_sufficient(self, rows: int | None) -> None:
         """After a search for the schema has been paid for, wide intervals beat a refusal. `check_size` comes before."""
         if not self.request.unsure:
-            check_sufficient(self.method(rows)[0], self.model, self.budget, rows)
+            check_sufficient(self.method(self.request.rows)[0], self.model, self.budget, rows)
 
     def check_size(self, data: Any, dialect: Dialect) -> None:
-        if callable(self.request.model) or self.method(self.request.rows)[0].name != "score":
+        if (method := self.method(self.request.rows)[0]).name != "score" or callable(self.request.model):
             source, entropy = open_table(data, self.schema, dialect, self.budget.unit), Entropy()
             store = Local(source.chunks, Cutter.drawn(entropy), source.in_memory)
             with jax.enable_x64(True):
                 self.model.check_table(store.rows)
-            curator = Curator(store, self.budget, entropy, declared_rows=self.request.rows, account=Gate())
-            self._try_plan(curator)
-            check_sufficient(self.method(curator.rows)[0], self.model, self.budget, curator.rows)
+            try_plan(method, Curator(store, self.budget, entropy, account=Gate()))
+            check_sufficient(method, self.model, self.budget, store.rows)
 
     def read(
         self, data: Any, dialect: Dialect, entropy: Entropy, account: Account, progress: bool
     ) -> Callable[[], Release]:
         gate = Gate()
         curator = self.curator(data, dialect, entropy, gate, progress)
-        self._try_plan(curator)
-        self.check_sufficient(curator.rows)
+        try_plan(self.method(self.request.rows)[0], curator)  # it may refuse a table as too large, or too small
         gate.account = account
         return partial(self.release, curator, progress)
 
-    def _named(self, thetas: Floats) -> dict[str, Floats]:
-        """What the user named, by chain and draw."""
-        chains, draws, size = thetas.shape
-        values = self.model.values(thetas.reshape(-1, size))
-        return {name: np.asarray(found).reshape(chains, draws, *found.shape[1:]) for name, found in values.items()}
+    def _settled_method(self, curator: Curator) -> tuple[Method, str]:
+        request = self.request
+        undecided = request.method == "auto" and not request.composed and request.rows is None
+        if undecided and waits_for_rows(self.model, self.budget):
+            return self.method(float(curator.count(_COUNT_SHARE).value[0]))
+        return self.method(request.rows)
 
     def release(self, curator: Curator, progress: bool) -> Release:
-        """Run the method, whose first step charges the curator's account."""
+        """Charge the curator's account, and run the method."""
         with jax.enable_x64(True):
-            method, reason = self.method(curator.rows)
+            self.method(self.request.rows)[0].plan(curator)
+            # Only a Barker test with no pilot has no sums to share.
+            count_cells = curator.count_cells(marks_of(self.schema), GAUSSIAN_SHARE) if curator.mu else None
+            method, reason = self._settled_method(curator)
+            moments = noisy_moments(self.model.centred, curator) if self.model.centred else {}
+            model = _model(self.request, self.schema, moments) if moments else self.model
             with custodian.progress_bar(progress) as report:
-                inference = method.run(self.model, curator, report)
-            named = self._named(inference.thetas)
-            chains = {} if inference.chains is None else self._named(inference.chains)
-        convergence, doubts = diagnose(chains, widened=inference.widened) if chains else ({}, [])
-        noisy_count = "noisy count of people" if self.budget.unit else "noisy count of usable rows"
-        counted = curator.rows or inference.diagnostics.get(noisy_count, 1)
-        diagnostics = {**inference.diagnostics, **convergence}
-        if isinstance(scaled := inference.model or self.model, Regression):
-            diagnostics[PRIOR_WEIGHTS] = scaled.prior_weights()
-        return Release(
-            named,
-            curator.receipt(self._public(method, reason)),
-            curator.transcript(),
-            (*budget_warnings(self.budget.epsilon, self.budget.delta, counted), *inference.warnings, *doubts),
-            diagnostics,
-            counted=counted,
-            chains=chains,
+                inference = method.run(model, curator, report)
+            named = _named(model, inference.thetas)
+            chains = {} if inference.chains is None else _named(model, inference.chains)
+            described = replace(self, description=model.describe()) if moments else self
+        shares, on_cells = (
+            cell_shares(self.schema, count_cells(), self.budget.unit, self.censored) if count_cells else ({}, [])
         )
+        convergence, doubts = diagnose(chains, widened=inference.widened) if chains else ({}, [])
+        diagnostics = {**inference.diagnostics, **convergence, **shares}
+        if isinstance(scaled := inference.model or model, Regression):
+            diagnostics[PRIOR_WEIGHTS] = scaled.prior_weights()
+        if moments:
+            diagnostics[MOMENTS] = {name: {"mean": mean, "sd": sd} for name, (mean, sd) in moments.items()}
+        receipt = curator.receipt(described._public(method, reason))
+        warnings = (*budget_warnings(receipt), *inference.warnings, *doubts, *on_cells)
+        return Release(named, receipt, curator.transcript(), warnings, diagnostics, chains=chains)
 
 
-def _model(request: Request, schema: Schema) -> Model:
+def _named(model: Model, thetas: Floats) -> dict[str, Floats]:
+    """What the user named, by chain and draw."""
+    chains, draws, size = thetas.shape
+    values = model.values(thetas.reshape(-1, size))
+    return {name: np.asarray(found).reshape(chains, draws, *found.shape[1:]) for name, found in values.items()}
+
+
+def _model(request: Request, schema: Schema, moments: Moments | None = None) -> Model:
     model, family, priors = request.model, request.family, request.priors
     if callable(model):
         if family is not None or priors:
             raise HushbayesError("A NumPyro model states its own likelihood and priors, so give no family or priors.")
         from hushbayes.models.numpyro.model import NumPyroModel  # NumPyro is slow to import
 
-        return NumPyroModel.compile(model, schema)
+        return NumPyroModel.compile(model, schema, moments)
     if not isinstance(model, str):
         raise HushbayesError(f"The model must be a formula or a NumPyro function, but it is a {type(model).__name__}.")
     if not isinstance(priors, Mapping | None):
         raise HushbayesError("priors maps names to priors, as in {'age': 'normal(0, 0.1)'}.")
-    return Regression.compile(model, family, schema, priors or {})
+    return Regression.compile(model, family, schema, priors or {}, moments)
 
 
 def prepare(request: Request, schema: Schema, budget: Budget) -> PreparedModel:
@@ -195,6 +210,8 @@ def prepare(request: Request, schema: Schema, budget: Budget) -> PreparedModel:
         if callable(request.model):
             vet(jax.value_and_grad(model.log_likelihood), np.zeros(model.size), invented_rows(used, 1))
         prepared = PreparedModel(request, budget, model, model.describe(), used, cohort)
-        prepared.method(request.rows)
+        method, _ = prepared.method(request.rows)
+        if model.centred and not getattr(method, "pilot", True):
+            raise HushbayesError("center() and scale() are paid for from the pilot's share, so pilot cannot be 0.")
         prepared.check_sufficient(request.rows)
     return prepared

@@ -15,7 +15,6 @@ from hushbayes.release import wording
 from hushbayes.tables.source import open_columns, with_unit
 
 _NOT_FROM_SCHEMA = ("formula", "numpyro", "column", "family", "link")
-_LARGE_DELTA = 1e-4  # the rows are not counted here, but with 1,000 of them the real run would warn
 
 
 def check_header(data: Any, columns: Collection[str], unit: str | None, dialect: Dialect) -> None:
@@ -96,7 +95,5 @@ class Rehearsal:
 
 def rehearse(parts: Mapping[str, Mapping[str, Any]], cost: Charge, ledger: LedgerPath | None) -> Rehearsal:
     """A ledger that would refuse the real run refuses this one too."""
-    warnings = wording.budget_warnings(cost.epsilon, 0, 1)
-    if cost.delta > _LARGE_DELTA:
-        warnings.append(f"delta = {cost.delta:g} suits only a very small table. Keep it well below 1/rows.")
+    warnings = wording.weak_promises(cost.epsilon, cost.delta, gaussian=cost.gaussian)
     return Rehearsal(parts, cost, quote(ledger, cost), tuple(warnings))

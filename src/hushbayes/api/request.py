@@ -1,6 +1,6 @@
 """What a user asks to have fitted, and the shape of a release that is ready to be made."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -45,6 +45,14 @@ class Task(Protocol):
     @property
     def schema(self) -> Schema:
         """Of the columns in use alone."""
+
+    @property
+    def censored(self) -> tuple[str, ...]:
+        """The columns whose cells it expects beyond their bounds."""
+
+    @property
+    def constants(self) -> Iterable[float]:
+        """The numbers that it would publish as they stand, apart from the schema's."""
 
     def public(self) -> dict[str, Any]:
         """What its receipt will list as public."""

@@ -5,16 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hushbayes.api import custodian
+from hushbayes.api.admission import admit, numbers_in
+from hushbayes.api.booking import Booking
 from hushbayes.api.check import check
 from hushbayes.api.names import column_list
 from hushbayes.api.proofs import proof_of
-from hushbayes.api.spending import LedgerPath, account_for, quote
+from hushbayes.api.spending import LedgerPath, quote
 from hushbayes.checker import CheckResult
 from hushbayes.contract.account import Charge
 from hushbayes.contract.budget import Neighbours, valid_delta
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.schema import Schema, SchemaSource
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.lending import Loan, cost_of
 from hushbayes.core.mechanisms import Mechanisms
@@ -63,6 +66,7 @@ def _notices(records: Records, neighbours: Neighbours) -> Sequence[str]:
     return records.notices
 
 
+@saying_what_was_spent()
 def run(
     program: str | os.PathLike[str] | CheckResult,
     data: Any,
@@ -71,6 +75,7 @@ def run(
     arguments: Mapping[str, Any] | None = None,
     delta: float = 1e-6,
     schema: SchemaSource | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     dialect: Dialect | None = None,
     insecure_seed: int | None = None,
@@ -86,12 +91,13 @@ def run(
         arguments: Main's public parameters, such as {"eps": 1}. A string is a Hush expression, such as "beta 1 1".
         delta: Where a `zcdp` or `rdp` grade is converted to (epsilon, delta). A `dp` grade states its own.
         schema: Bounds and levels. Without one, a `bool` is read from yes and no, true and false, or 1 and 0.
+        one_row_each: Says that every row is a different person, although an identifier repeats.
         ledger: A ledger's file, which is charged before the program runs, and refuses an overspend.
         dialect: How a text file is written, where that is ambiguous.
         insecure_seed: Makes the run repeatable, and so NOT private. For tests only.
 
     Raises:
-        HushbayesError: For a program that is not proved or for bad input, before any budget is spent.
+        HushbayesError: For a program that is not proved or for bad input. It says whether budget was spent.
     """
     delta, entropy, names = valid_delta(delta), Entropy(insecure_seed), _column_names(columns)
     if not isinstance(arguments, Mapping | None):
@@ -104,10 +110,14 @@ def run(
     free = Charge(0, 0, Neighbours.named(proved.neighbours), rho=None if main.grade.kind == "rdp" else 0)
     quote(ledger, free)
 
-    records = Records(data, fields, used, dialect or Dialect())
+    table = admit(data, dialect := dialect or Dialect(), used, free, one_row_each, numbers_in(arguments))
+    records = Records(data, fields, used, dialect)
+    custodian.review(records.tally, used, records.count - records.unusable)
     proof = proof_of(checked, public, records.count)
     purpose = f"run {proof.sha256[:12]}, graded {proof.grade}, on {', '.join(names)}"
-    loan = Loan(proof, delta, entropy, account_for(ledger, purpose, cost_of(proof, delta), entropy))
+    booking = Booking(ledger, purpose, cost_of(proof, delta), entropy)
+    booking.table = table
+    loan = Loan(proof, delta, entropy, booking)
     custodian.tell(_notices(records, proof.neighbours))
 
     def interpret(rows: list[Any], mechanisms: Mechanisms) -> _Outcome:
@@ -127,17 +137,13 @@ def run(
 
     outcome = loan.lend(records, interpret)
     if outcome.stop:
-        raise HushbayesError(
-            f"{outcome.stop} The run had begun, so count its budget as spent. A stop can depend on the rows: do not "
-            "publish it."
-        )
+        raise HushbayesError(f"{outcome.stop} A stop can depend on the rows: do not publish it.")
     receipt, transcript = loan.close(list(results.numbers(outcome.value)), {"columns": names, "schema": used.to_dict()})
     draws = results.draws(outcome.value)
-    rows = records.count if proof.neighbours is Neighbours.REPLACE else 1
     warnings = (
-        *budget_warnings(receipt.epsilon, receipt.delta, rows),
+        *budget_warnings(receipt),
         *outcome.warnings,
         *[_AS_RETURNED] * bool(draws),
     )
     result = {"type": str(main.result_type), "value": outcome.value, "text": written(outcome.value, main.result_type)}
-    return Release(draws, receipt, transcript, warnings, result=result)
+    return booking.kept(Release(draws, receipt, transcript, warnings, result=result))

@@ -1,28 +1,28 @@
-"""`Ledger`, and the account that a call's `ledger=` names."""
+"""`Ledger`, and what a charge would take from one."""
 
 import math
 import os
+from collections.abc import Iterable
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from hushbayes.api import custodian
-from hushbayes.contract.account import Account, Charge, Unrecorded, as_written, listed, rounded
+from hushbayes.contract import home
+from hushbayes.contract.account import Charge, TableName, as_written, listed, rounded
 from hushbayes.contract.budget import (
     SMALLEST_DELTA,
     SMALLEST_EPSILON,
     Neighbours,
+    honoured_delta,
     valid_delta,
     valid_epsilon,
     valid_unit,
     whole,
 )
 from hushbayes.contract.errors import BudgetError, HushbayesError, quoted
-from hushbayes.contract.receipt import Receipt
 from hushbayes.core import ledger as book
 from hushbayes.core.accounting import exact
-from hushbayes.core.accounting.filters import Terms
-from hushbayes.core.entropy import Entropy
+from hushbayes.core.accounting.filters import UNCAPPED, Balance, Terms
 
 LedgerPath = str | os.PathLike[str]
 
@@ -36,16 +36,18 @@ def _path(path: object) -> Path:
 def _delta_or_zero(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise HushbayesError(f"{name} must be at least 0 and below 1, but it is {quoted(value)}.")
-    return valid_delta(value) if value else 0.0
+    return honoured_delta(value) if value else 0.0
 
 
 class Ledger:
     """One total budget for all releases about the same people, kept in a file. Pass it, or its path, as `ledger=`."""
 
-    def __init__(self, path: LedgerPath) -> None:
-        """Open a ledger that exists."""
+    def __init__(self, path: LedgerPath | None = None) -> None:
+        """Open a ledger that exists. With no path, open the default one, which has no cap and keeps each release."""
+        if path is None and not ((path := home.default_ledger()) and path.exists()):
+            raise HushbayesError(f"There is no default ledger yet, or {home.VARIABLE} is empty. Name a ledger's file.")
         self._path = _path(path)
-        self.terms = book.balance(self._path).terms
+        self.terms = book.terms_of(self._path)
 
     @classmethod
     def create(
@@ -85,11 +87,14 @@ class Ledger:
         return str(self._path)
 
     def balance(self) -> dict[str, Any]:
-        """The terms, with what is `spent` and `left`. It is not `private` once a run with a seed has been charged."""
+        """The terms, with what is `spent` and `left`. It is not `private` once a run with a seed has been charged.
+
+        A ledger with no cap has no terms and nothing `left`. Its `tables` say in words what was spent on each.
+        """
         balance, entries = book.history(self._path)
         terms = balance.terms
-        return {
-            "format_version": book.FORMAT_VERSION,
+        found = {
+            "format_version": book.format_version(terms),
             "accounting": "added" if terms.rho is None else "zcdp",
             "neighbours": str(terms.neighbours),
             "unit": terms.unit,
@@ -99,9 +104,21 @@ class Ledger:
             "charges": len(entries),
             "private": all(entry.private for entry in entries),
         }
+        if terms.capped:
+            return found
+        runs = book.runs(self._path)
+        tables = {str(table): totals_of(runs, table) for table in dict.fromkeys(run.table for run in runs)}
+        return found | dict.fromkeys(["neighbours", "total", "left"]) | {"tables": tables}
+
+    def _kept(self, number: int) -> str | None:
+        folder = home.kept_release(self._path, number)
+        return str(folder) if folder.is_dir() else None
 
     def history(self) -> list[dict[str, Any]]:
-        """Each charge, oldest first. Its `receipt` is None if the run stopped, or is still going."""
+        """Each charge, oldest first. Its `receipt` is None if the run stopped, or is still going.
+
+        In the default ledger, its `release` is the folder that `load` opens.
+        """
         balance, entries = book.history(self._path)
         return [
             {
@@ -111,6 +128,7 @@ class Ledger:
                 "private": entry.private,
                 "charged": balance.shown(entry.cost),
                 "receipt": entry.receipt and entry.receipt.to_dict(),
+                "release": self._kept(entry.number),
             }
             for entry in entries
         ]
@@ -120,6 +138,8 @@ class Ledger:
 
         With `pure`, the answer is for releases that have no delta, such as those with Laplace noise.
         """
+        if not self.terms.capped:
+            raise BudgetError("This ledger has no cap, so there is nothing to divide.")
         balance = book.balance(self._path)
         if not (each := balance.split(releases, pure=pure)):
             raise BudgetError(f"The ledger has {listed(balance.left)} left, which is too little for that.")
@@ -135,39 +155,22 @@ class Ledger:
         return exact.mu_of(terms.epsilon / count, terms.delta / count) / math.sqrt(2 * rho / count)
 
     def __repr__(self) -> str:
-        return f"Ledger({str(self._path)!r}): {listed(book.balance(self._path).left)} left"
+        left = f"{listed(book.balance(self._path).left)} left" if self.terms.capped else "no cap"
+        return f"Ledger({str(self._path)!r}): {left}"
 
 
-class _Booking:
-    """One release's way into a ledger."""
-
-    def __init__(self, ledger: Ledger, purpose: str, quoted: Charge, private: bool) -> None:
-        self._path, self._terms, self._purpose = Path(ledger), ledger.terms, purpose
-        self._quoted, self._private, self._number = quoted, private, 0
-        book.charge(self._path, quoted, purpose, private, commit=False)
-
-    def charge(self, cost: Charge) -> None:
-        # Sampling lowers ε but not ρ, so a sampled plan would take many times what its ε suggests.
-        if self._terms.rho and cost.rho and cost.rho > 1.01 * (self._quoted.rho or 0):
-            raise BudgetError(
-                "This method's guarantee rests on sampling rows, which earns nothing under zCDP. Nothing was charged. "
-                "Use the method score, or a ledger made without --zcdp."
-            )
-        self._number = book.charge(self._path, cost, self._purpose, self._private)
-
-    def file(self, receipt: Receipt) -> None:
-        try:
-            book.file(self._path, self._number, receipt)
-        except HushbayesError as error:
-            custodian.warn(f"The charge stands, but the ledger has no copy of its receipt. {error}")
-
-
-def account_for(ledger: LedgerPath | None, purpose: str, cost: Charge, entropy: Entropy) -> Account:
-    """Call this before reading rows: it refuses a ledger that could not take `cost` now.
-
-    `purpose` is the line that the ledger's history shows, such as "fit smoker ~ age". It must be public.
-    """
-    return Unrecorded() if ledger is None else _Booking(Ledger(ledger), purpose, cost, entropy.private)
+def totals_of(runs: Iterable[book.Run], table: TableName) -> str:
+    """What was spent on a table. Costs under different relations or units do not add, so each has its own sum."""
+    alike: dict[tuple[Neighbours, str | None], list[Charge]] = {}
+    for run in runs:
+        if run.table.is_like(table):
+            alike.setdefault((run.cost.neighbours, run.cost.unit), []).append(run.cost)
+    sums = []
+    for (neighbours, unit), costs in alike.items():
+        spent = listed(Balance(UNCAPPED, list(map(UNCAPPED.price, costs))).spent)
+        person = "" if unit is None else f", for each {unit!r}"
+        sums.append(f"{spent} in {len(costs):,} charge{'s' * (len(costs) > 1)} ({neighbours} neighbours{person})")
+    return "; and ".join(sums)
 
 
 def keeps_zcdp(ledger: LedgerPath | None) -> bool:
@@ -175,9 +178,11 @@ def keeps_zcdp(ledger: LedgerPath | None) -> bool:
 
 
 def quote(ledger: LedgerPath | None, cost: Charge) -> dict[str, Any] | None:
-    """What `cost` would take from the ledger, and what it would leave."""
+    """What `cost` would take from the ledger, and what it would leave of its cap. A ledger that cannot pay refuses."""
     if ledger is None:
         return None
     book.charge(path := _path(ledger), cost, "", True, commit=False)
+    if not book.terms_of(path).capped:
+        return None
     balance = book.balance(path)
     return {"charged": balance.shown(cost), "left": balance.after(cost).left}

@@ -5,22 +5,25 @@ from dataclasses import replace
 from typing import Any, Literal, overload
 
 from hushbayes.api import composing, custodian, tasks
+from hushbayes.api.admission import admit
+from hushbayes.api.booking import Booking
 from hushbayes.api.fit import declared_rows
 from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.request import Request, Task
-from hushbayes.api.spending import LedgerPath, account_for
+from hushbayes.api.spending import LedgerPath
 from hushbayes.api.study_file import Part, StudySource, about, read_study
 from hushbayes.contract.budget import Budget
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.receipt import Mechanism, Receipt
 from hushbayes.contract.schema import Schema
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.core.accounting.shares import Plan, divide
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.record import apart, citation
 from hushbayes.release.release import Release
 from hushbayes.release.study import Study
-from hushbayes.release.wording import ONE_BUDGET
+from hushbayes.release.wording import ONE_BUDGET, budget_warnings
 
 _STOPPED = "This study shows that a part stopped. That can depend on the table, and lies outside the guarantee."
 _NEEDED = {
@@ -57,7 +60,7 @@ def _released(steps: Mapping[str, Callable[[], Release]]) -> dict[str, Release]:
             cause = str(error) if isinstance(error, HushbayesError) else type(error).__name__
             custodian.warn(f"The part {title!r} stopped, for a cause that is NOT FOR PUBLICATION: {cause}")
     if not releases:
-        raise HushbayesError("Every part of the study stopped, as told above. Count its budget as spent.")
+        raise HushbayesError("Every part of the study stopped, as told above.")
     return releases
 
 
@@ -114,7 +117,7 @@ def _assembled(title: str, used: Schema, plan: Plan, titles: Sequence[str], rele
         )
         parts[name] = replace(release, receipt=own, warnings=composing.own_warnings(release))
     stopped = [f"The part {name!r} stopped. Its share of the budget is spent." for name in titles if name not in parts]
-    return Study(parts, receipt, (*composing.warnings_on(plan.cost, releases.values()), *stopped), title)
+    return Study(parts, receipt, (*budget_warnings(receipt), *stopped), title)
 
 
 @overload
@@ -126,18 +129,21 @@ def study(
     *,
     epsilon: float | None = None,
     delta: float | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     dialect: Dialect | None = None,
     dry_run: Literal[False] = False,
     insecure_seed: int | None = None,
     progress: bool = True,
 ) -> Study: ...
-def study(  # type: ignore[misc]
+@saying_what_was_spent()  # type: ignore[misc]
+def study(
     source: StudySource,
     data: Any = None,
     *,
     epsilon: float | None = None,
     delta: float | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     dialect: Dialect | None = None,
     dry_run: bool = False,
@@ -153,6 +159,7 @@ def study(  # type: ignore[misc]
         data: The table, in place of the study's own `data`.
         epsilon: The budget of all the parts together, in place of the study's own.
         delta: Likewise. It is 1e-6 if neither gives it.
+        one_row_each: Says that every row is a different person, although an identifier repeats. So can the study.
         ledger: A ledger's file, which is charged once, before anything is computed, and refuses an overspend.
         dialect: How a text file is written, where that is ambiguous.
         dry_run: Return what would be done and charged. No row is read, and nothing is spent.
@@ -169,7 +176,7 @@ def study(  # type: ignore[misc]
         if key not in written and not (dry_run and key == "data"):
             raise HushbayesError(f"The study does not give its {key}. {remedy}")
     budget = Budget(**{key: written[key] for key in ("epsilon", "delta", "neighbours", "unit") if key in written})
-    schema, rows = Schema.of(written["schema"]), declared_rows(written.get("rows"), budget)
+    schema, rows = Schema.of(written["schema"]), declared_rows(written.get("rows"))
     data, dialect, entropy = written.get("data"), dialect or Dialect(), Entropy(insecure_seed)
 
     kinds = [_task(part, schema, budget, rows).cost for part in parts]
@@ -184,15 +191,18 @@ def study(  # type: ignore[misc]
         return rehearse(outlines, plan.cost, ledger)
 
     title = written.get("title", "")
-    account = account_for(ledger, f"study {title or ', '.join(ready)}", plan.cost, entropy)
+    booking = Booking(ledger, f"study {title or ', '.join(ready)}", plan.cost, entropy)
+    constants = [constant for task in ready.values() for constant in task.constants]
+    one_row_each = one_row_each or written.get("one_row_each", False)
+    booking.table = admit(data, dialect, _used(schema, ready.values()), plan.cost, one_row_each, constants)
     steps = {}
     with custodian.once():
         for (name, task), share in zip(ready.items(), plan.accounts, strict=True):
             with about(f"the part {name!r}"):
                 steps[name] = task.read(data, dialect, entropy, share, progress)
-    plan.pay(account)
+    plan.pay(booking)
     releases = _released(steps)
     # A found column's cost and seed reach the receipt through its parts, so a stopped part's columns stay out.
     result = _assembled(title, _used(schema, (ready[name] for name in releases)), plan, list(ready), releases)
-    account.file(result.receipt)
-    return result
+    booking.file(result.receipt)
+    return booking.kept(result)

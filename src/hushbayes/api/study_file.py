@@ -26,7 +26,7 @@ _SETTINGS: dict[str, dict[str, str | None]] = {
 }
 _STUDY: dict[str, str | None] = {
     **dict.fromkeys(("title", "neighbours", "unit", "where"), _TEXT),
-    **dict.fromkeys(("data", "schema", "epsilon", "delta", "rows", *_SETTINGS)),
+    **dict.fromkeys(("data", "schema", "epsilon", "delta", "rows", "one_row_each", *_SETTINGS)),
 }
 
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from hushbayes.api import custodian
 from hushbayes.api.names import check_where
-from hushbayes.contract.account import Charge
+from hushbayes.contract.account import Charge, as_written
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.schema import Schema
 from hushbayes.contract.tabulation import Counts, Tabulation
 from hushbayes.core.tabulating import Tabulator, Totals
+from hushbayes.core.teller import Teller
+from hushbayes.methods import cell_shares
 from hushbayes.tables.read import open_table
-from hushbayes.tables.tally import Tally, review
+from hushbayes.tables.tally import Tally
 
 
 def tabulator_of(
@@ -50,7 +53,7 @@ class Tabulated:
         """What the receipt lists as public."""
         return {"schema": self.schema.to_dict(), **({} if self.where is None else {"where": self.where})}
 
-    def read(self, data: Any, dialect: Dialect = Dialect(), progress: bool = False) -> Totals:  # noqa: B008 (it is frozen)
+    def read(self, data: Any, dialect: Dialect, progress: bool = False, *, censored: Collection[str] = ()) -> Totals:
         """The exact totals, after every check that needs rows. Nothing is charged."""
         source, tally = open_table(data, self.schema, dialect, self.cost.unit), Tally()
         sums = [np.zeros((self.tabulator.by.cells, wanted.cells + 1)) for wanted in self.tabulator.wanted]
@@ -60,9 +63,20 @@ class Tabulated:
                 report("Reading", fraction)
 
             # A person's rows may lie anywhere, so with a unit the table is held whole.
-            for chunk in source.chunks(reading) if self.cost.unit is None else [source.whole(reading)]:
+            for chunk in source.chunks(reading) if self.cost.unit is None else [source.joined(reading)]:
                 tally += chunk.tally
                 for total, more in zip(sums, self.tabulator.sums(chunk), strict=True):
                     total += more
-        custodian.tell(review(tally))
-        return Totals(tuple(sums), tally.rows)
+        counted = sums[0][:, :-1].sum()
+        custodian.review(tally, self.schema, counted, cohort=self.where is not None, censored=censored)
+        return Totals(tuple(sums), tally)
+
+    @property
+    def cells_share(self) -> Fraction:
+        """Of the budget, for the counts of clamped and unusable cells."""
+        return as_written(cell_shares.GAUSSIAN_SHARE if self.cost.gaussian else cell_shares.PURE_SHARE)
+
+    def count_cells(self, totals: Totals, teller: Teller) -> tuple[dict[str, Any], list[str]]:
+        """Diagnostics and warnings."""
+        counts = teller.count_cells(totals.tally.people(cell_shares.marks_of(self.schema)), self.cells_share)
+        return cell_shares.cell_shares(self.schema, counts, self.cost.unit)

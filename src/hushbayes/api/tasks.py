@@ -1,12 +1,13 @@
 """From a request to the task that will answer it. JAX is imported only for a model that needs it."""
 
 import os
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from glob import glob
 from typing import Any
 
+from hushbayes.api.admission import numbers_in
 from hushbayes.api.request import Request, Task
 from hushbayes.contract.account import Account, Charge
 from hushbayes.contract.budget import Budget
@@ -25,6 +26,7 @@ class _Tabulating:
     """A conjugate fit or a description, which keeps the table's totals between reading and releasing."""
 
     prepared: Any
+    censored = ()
 
     @property
     def cost(self) -> Charge:
@@ -35,6 +37,10 @@ class _Tabulating:
     def schema(self) -> Schema:
         schema: Schema = self.prepared.schema
         return schema
+
+    @property
+    def constants(self) -> Iterable[float]:
+        return numbers_in([value for key, value in self.public().items() if key != "schema"])
 
     def public(self) -> dict[str, Any]:
         return dict(self.prepared.public())

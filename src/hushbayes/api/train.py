@@ -13,12 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.api import custodian
+from hushbayes.api.admission import admit
+from hushbayes.api.booking import Booking
 from hushbayes.api.fit import declared_rows
-from hushbayes.api.spending import LedgerPath, account_for
+from hushbayes.api.spending import LedgerPath
+from hushbayes.contract.account import TableName
 from hushbayes.contract.budget import Budget, Neighbours, positive, whole
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError, quoted
 from hushbayes.contract.schema import Schema, SchemaSource
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.contract.training import Schedule, Tallies
 from hushbayes.core.accounting import plans
 from hushbayes.core.batches import LEAST_CLIP, MOST_CLIP
@@ -32,15 +36,15 @@ from hushbayes.release.trained import Trained
 from hushbayes.release.wording import budget_warnings
 from hushbayes.tables.arrays import Examples, read_arrays
 from hushbayes.tables.frames import is_frame
-from hushbayes.tables.read import read_table
+from hushbayes.tables.read import open_table
+from hushbayes.tables.tally import Tally
 
 _EPOCHS = 10
+_MOST_CONSTANTS = 1_000  # in one array
 
 
-def _examples(
-    data: Any, schema: SchemaSource | None, dialect: Dialect | None, unit: str | None
-) -> tuple[Examples, Any, dict[str, Any]]:
-    """The rows, the person of each if there is a unit, and what is public about them."""
+def _table_schema(data: Any, schema: SchemaSource | None, dialect: Dialect | None, unit: str | None) -> Schema | None:
+    """The schema of a file or a frame. Arrays have none."""
     if isinstance(data, str | os.PathLike) or is_frame(data):
         if schema is None:
             raise HushbayesError("A table needs a schema: the bounds or levels of each column that the loss reads.")
@@ -48,8 +52,7 @@ def _examples(
         if not known.columns:
             raise HushbayesError("The schema has no columns. List each column that the loss reads.")
         check_found(known, unit)
-        table = read_table(data, known, dialect or Dialect(), unit)
-        return Examples.of_table(table), table.units, {"schema": known.to_dict()}
+        return known
     if schema is not None or dialect is not None:
         raise HushbayesError("schema and dialect are for a file or a frame. Arrays need neither.")
     if unit is not None:
@@ -57,8 +60,26 @@ def _examples(
             "unit names a column of a file or a frame. With arrays, make one example of each person: put their rows "
             "on a second axis, padded and with a mask, and let the loss average over it."
         )
+    return None
+
+
+def _examples(
+    data: Any, schema: Schema | None, dialect: Dialect, unit: str | None
+) -> tuple[Examples, Any, dict[str, Any]]:
+    """The rows, the person of each if there is a unit, and what is public about them."""
+    if schema is not None:
+        table = open_table(data, schema, dialect, unit).joined()
+        custodian.review(table.tally, schema, table.tally.usable)
+        return Examples.of_table(table), table.units, {"schema": schema.to_dict()}
     examples = read_arrays(data)
+    custodian.review(Tally(len(examples.usable)), Schema({}), int(examples.usable.sum()))
     return examples, None, {"example": [f"{a.dtype}{list(a.shape[1:])}" for a in jax.tree.leaves(examples.arrays)]}
+
+
+def _constants(gradient: RowGradient) -> list[float]:
+    """The numbers in the loss. A large array holds frozen weights, among which some would match by chance."""
+    held = (np.asarray(each) for each in gradient.held() if jnp.issubdtype(jax.typeof(each).dtype, jnp.floating))
+    return [float(number) for each in held if each.size <= _MOST_CONSTANTS for number in each.flat]
 
 
 def _checked_params(params: Any) -> Any:
@@ -135,6 +156,7 @@ def _warnings(params: Any, tallies: Tallies, expected_lot: float) -> list[str]:
     return warnings
 
 
+@saying_what_was_spent()
 @usual_rules()
 def train(
     loss: Callable[..., Any],
@@ -153,6 +175,7 @@ def train(
     loss_range: tuple[float, float] = (0.0, 5.0),
     neighbours: str = "replace",
     unit: str | None = None,
+    one_row_each: bool = False,
     ledger: LedgerPath | None = None,
     rows: int | None = None,
     schema: SchemaSource | None = None,
@@ -178,11 +201,12 @@ def train(
         clip: A fixed bound on each example's gradient. By default the bound adapts, privately.
         clipped_share: The share of the examples that an adaptive bound aims to clip.
         loss_range: Where each loss is clamped for the noisy loss curve. It does not touch the gradients.
-        neighbours: "replace" treats the number of rows as public; "add-remove" protects it too.
+        neighbours: "replace" hides any change in one person's example, and "add-remove" whether they are there.
         unit: For a table, the column that names each person. Lots are then of people, each of whom gives one of their
             rows at random; `lot`, `epochs` and `rows` count people, and the loss is averaged over people.
+        one_row_each: For a table, says that every row is a different person, although an identifier repeats.
         ledger: A ledger's file, which is charged before the first lot, and refuses an overspend.
-        rows: Under "add-remove" or with a unit, a public number of rows. Without it, 3% of epsilon buys a noisy count.
+        rows: A number of rows that is public knowledge. Without it, 3% of epsilon buys a noisy count.
         schema: For a table, each column's public bounds or levels.
         dialect: How a text file is written, where that is ambiguous.
         fast: Whether dense layers may skip forming each example's gradient, where that is valid.
@@ -190,10 +214,10 @@ def train(
         progress: Whether to show a progress bar.
 
     Raises:
-        HushbayesError: For bad input, before any budget is spent.
+        HushbayesError: For bad input. Its message ends by saying whether budget was spent.
     """
     budget, entropy = Budget(epsilon, delta, Neighbours.named(neighbours), unit), Entropy(insecure_seed)
-    declared = declared_rows(rows, budget) if unit is None or rows is None else whole("rows", rows)
+    declared = declared_rows(rows)
     schedule = Schedule(lot, _EPOCHS if epochs is None and steps is None else epochs, steps)
     batch, loss_range = None if batch is None else whole("batch", batch), _checked_range(loss_range)
     if clip is not None and not LEAST_CLIP <= (clip := positive("clip", clip)) <= MOST_CLIP:
@@ -203,11 +227,17 @@ def train(
     learner = Descent(_checked_params(params), optimizer, clip, float(clipped_share))
     _check_optimizer(learner)
 
-    account = account_for(ledger, "train", plans.gaussian_charge(budget), entropy)
-    examples, keys, public = _examples(data, schema, dialect, unit)
+    known, dialect = _table_schema(data, schema, dialect, unit), dialect or Dialect()
+    booking = Booking(ledger, "train", cost := plans.gaussian_charge(budget), entropy)
+    examples, keys, public = _examples(data, known, dialect, unit)
     gradient, blank = _traced(loss, learner.first_params, examples, fast)
-    trainer = Trainer(examples, keys, budget, entropy, account, declared)
+    trainer = Trainer(examples, keys, budget, entropy, booking, declared)
     trainer.refuse_held_rows(gradient)
+    if known is None:
+        examples.check_constants(_constants(gradient))
+        booking.table = TableName(None, tuple(public["example"]))
+    else:
+        booking.table = admit(data, dialect, known, cost, one_row_each, _constants(gradient))
     custodian.tell(examples.notices)
     with custodian.progress_bar(progress) as report:
         state, clips, tallies = trainer.run(
@@ -222,8 +252,6 @@ def train(
         "parameters on the fast path": sum(math.prod(size) for size in gradient.sizes if len(size) == 2),
     }
     public |= {"method": {"name": "train", "settings": settings}, **({"declared rows": declared} if declared else {})}
-    warnings = [
-        *budget_warnings(budget.epsilon, budget.delta, trainer.rows or 1),
-        *_warnings(state.params, tallies, float(state.expected_lot)),
-    ]
-    return Trained(state.params, trainer.receipt(public), history(clips, tallies, loss_range), tuple(warnings))
+    receipt = trainer.receipt(public)
+    warnings = (*budget_warnings(receipt), *_warnings(state.params, tallies, float(state.expected_lot)))
+    return booking.kept(Trained(state.params, receipt, history(clips, tallies, loss_range), warnings))

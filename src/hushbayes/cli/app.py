@@ -16,6 +16,7 @@ from hushbayes.cli import (
     compare,
     describe,
     fit,
+    inspect,
     plan,
     run,
     schema,
@@ -24,6 +25,7 @@ from hushbayes.cli import (
     study,
 )
 from hushbayes.contract.errors import HushbayesError
+from hushbayes.contract.spent import saying_what_was_spent
 from hushbayes.contract.text import printable
 from hushbayes.contract.version import __version__
 
@@ -47,11 +49,18 @@ class _Command(TyperCommand):
             )
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        """A command that can spend says in each stop whether it did, also where its own arguments are at fault."""
+        if "ledger" not in ctx.params:
+            return super().invoke(ctx)
+        with saying_what_was_spent():
+            return super().invoke(ctx)
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 # In the order of the work: prepare, release, publish, and examine.
-for _module in (schema, simulate, plan, fit, describe, study, show, check, run, compare, audit, accuracy):
+for _module in (schema, inspect, simulate, plan, fit, describe, study, show, check, run, compare, audit, accuracy):
     app.command(_module.__name__.rpartition(".")[2])(_module.command)
 app.add_typer(budget.app, name="budget")
 app.add_typer(account.app, name="account")

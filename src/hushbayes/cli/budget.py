@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep one total budget over many releases.")
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="The ledger.")]
+FileOrDefault = Annotated[str | None, typer.Argument(metavar="FILE", help="The ledger. Without it, the default one.")]
 
 
 def _standing(ledger: "Ledger", releases: int) -> dict[str, Any]:
@@ -31,6 +32,9 @@ def _flags(each: dict[str, float]) -> str:
 
 
 def _lines(standing: dict[str, Any]) -> list[str]:
+    if standing["total"] is None:
+        tables = (f"{table}: {spent}" for table, spent in standing["tables"].items())
+        return ["This ledger has no cap. `hushbayes budget init` makes one that has.", *tables]
     person = "each row" if standing["unit"] is None else f"each value of {standing['unit']!r}"
     kept = "a zCDP filter" if standing["accounting"] == "zcdp" else "epsilons and deltas add"
     split, charges = standing["split"], standing["charges"]
@@ -88,7 +92,7 @@ def init(
 
 @app.command()
 def show(
-    file: File,
+    file: FileOrDefault = None,
     releases: Annotated[int, typer.Option(help="Say what to ask for, to get this many equal releases.")] = 1,
     as_json: options.Json = False,
 ) -> None:
@@ -100,7 +104,7 @@ def show(
 
 
 @app.command()
-def history(file: File, as_json: options.Json = False) -> None:
+def history(file: FileOrDefault = None, as_json: options.Json = False) -> None:
     """Each charge, oldest first. With --json, each comes with its receipt."""
     from hushbayes.api.spending import Ledger
 

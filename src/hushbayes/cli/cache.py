@@ -3,8 +3,8 @@
 Claim: the cache holds nothing taken from a table.
 Argument: it holds compiled programs, to which rows are arguments. A formula's programs follow from the formula, the
     schema and released values. Their shapes are fixed, but for a loop's, which show about how many rows there are. So
-    the cache is used only for a formula, and only where that number is public or no loop can run. A NumPyro model, a
-    loss or a Hush program could hold private values as constants, and never uses it.
+    the cache is used only for a formula, and only where no loop can run. A NumPyro model, a loss
+    or a Hush program could hold private values as constants, and never uses it.
 """
 
 import os
@@ -21,9 +21,9 @@ def _folder() -> Path | None:
     return Path(base, "hushbayes")
 
 
-def keep_compiled(*, formula: bool, neighbours: str, method: str) -> None:
+def keep_compiled(*, formula: bool, methods: set[str]) -> None:
     """Call it before JAX is imported. The user's own JAX settings win, and a folder that fails is done without."""
-    if not formula or (neighbours != "replace" and method != "score") or "jax" in sys.modules:
+    if not formula or not methods <= {"auto", "score", "vi"} or "jax" in sys.modules:
         return
     with suppress(OSError, RuntimeError):
         if (folder := _folder()) is not None:

@@ -32,8 +32,9 @@ def command(
     ] = None,
     neighbours: options.Neighbours = "replace",
     unit: options.Unit = None,
+    one_row_each: options.OneRowEach = False,
     ledger: options.Ledger = None,
-    rows: Annotated[int | None, typer.Option(help="Under add-remove, a number of rows that is public.")] = None,
+    rows: Annotated[int | None, typer.Option(help="A number of rows that is public knowledge.")] = None,
     scheduler: options.Scheduler = None,
     dry_run: options.DryRun = False,
     prob: options.Prob = 0.9,
@@ -64,7 +65,7 @@ def command(
     changed = options.method_settings(options.assignments("--set", settings))
     check(out, prob)
     loaded = model_of(model)
-    keep_compiled(formula=isinstance(loaded, str), neighbours=neighbours, method=method)
+    keep_compiled(formula=isinstance(loaded, str), methods={method})
     given: dict[str, Any] = {
         "epsilon": epsilon,
         "delta": delta,
@@ -75,6 +76,7 @@ def command(
         "neighbours": neighbours,
         "where": where,
         "unit": unit,
+        "one_row_each": one_row_each,
         "ledger": ledger,
         "rows": rows,
         "dialect": Dialect(separator, decimal, encoding),

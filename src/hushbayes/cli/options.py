@@ -38,7 +38,7 @@ Neighbours = Annotated[
     str,
     typer.Option(
         metavar="replace|add-remove",
-        help="Both protect what rows hold. replace treats the number of rows as public; add-remove protects it too.",
+        help="replace hides any change in a person's values. add-remove hides whether they are there, with less noise.",
     ),
 ]
 Schema = Annotated[str | None, typer.Option(metavar="FILE", help="TOML with each column's public bounds or levels.")]
@@ -46,7 +46,7 @@ Out = Annotated[
     str | None,
     typer.Option(
         metavar="FOLDER",
-        help="Save the release and its report in this new folder. Without it, the results are only printed.",
+        help="Save the release and its report in this new folder. Without it, only the default ledger keeps a copy.",
     ),
 ]
 InsecureSeed = Annotated[int | None, typer.Option(help="Make the run repeatable, and so NOT private. For tests only.")]
@@ -59,6 +59,9 @@ Epsilon = Annotated[
 Ledger = Annotated[str | None, typer.Option(metavar="FILE", help="Charge this ledger, and refuse an overspend.")]
 Unit = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that names each person, who may have many rows.")
+]
+OneRowEach = Annotated[
+    bool, typer.Option("--one-row-each", help="Every row is a different person, although an identifier repeats.")
 ]
 Where = Annotated[str | None, typer.Option(metavar="CONDITION", help='A cohort, such as "age >= 65".')]
 Prob = Annotated[float, typer.Option(help="The level of the intervals: 0.95 gives 95% intervals.")]

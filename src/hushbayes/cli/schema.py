@@ -42,6 +42,7 @@ def command(
     schema: Annotated[str | None, typer.Option(metavar="FILE", help="What is known already, and is kept.")] = None,
     neighbours: options.Neighbours = "replace",
     unit: options.Unit = None,
+    one_row_each: options.OneRowEach = False,
     ledger: options.Ledger = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the schema in this new file.")] = None,
     separator: options.Separator = None,
@@ -50,7 +51,7 @@ def command(
     insecure_seed: options.InsecureSeed = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print a schema to fill in, from the header alone and for free. With --epsilon, find it privately instead."""
+    """Print a schema to fill in, from the column names and for free. With --epsilon, find it privately instead."""
     from hushbayes.contract.dialect import Dialect
 
     dialect = Dialect(separator, decimal, encoding)
@@ -59,7 +60,7 @@ def command(
     if epsilon is None:
         from hushbayes.api.template import schema_template
 
-        if columns or schema or unit or ledger or as_json:
+        if columns or schema or unit or one_row_each or ledger or as_json:
             raise HushbayesError("A template takes no such options. To find the schema privately, add --epsilon.")
         text = schema_template(data, dialect)
     else:
@@ -73,6 +74,7 @@ def command(
             schema=schema,
             neighbours=neighbours,
             unit=unit,
+            one_row_each=one_row_each,
             ledger=ledger,
             dialect=dialect,
             insecure_seed=insecure_seed,

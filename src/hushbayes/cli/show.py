@@ -1,5 +1,6 @@
 """`hushbayes show`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,12 +8,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hushbayes.cli import options
+from hushbayes.contract import home
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.text import csv_text, printable
 
 if TYPE_CHECKING:
     from hushbayes.release.published import Published
     from hushbayes.release.release import Release
+
+
+def _found(folder: str) -> str:
+    """The folder itself if there is one, or else the one that the default ledger keeps under that number."""
+    if Path(folder).exists() or not re.fullmatch("[0-9]{1,18}", folder) or not (ledger := home.default_ledger()):
+        return folder
+    if not (kept := home.kept_release(ledger, int(folder))).is_dir():
+        raise HushbayesError(
+            f"The default ledger has no release {folder}. `hushbayes budget history` lists its charges."
+        )
+    return str(kept)
+
+
+def _show_schema(file: Path, as_json: bool) -> None:
+    from hushbayes.contract.schema import Schema
+
+    schema = Schema.of(file)
+    options.print_json(schema.to_dict()) if as_json else print(schema.to_toml(), end="")
 
 
 def _show_trained(folder: str, as_json: bool) -> None:
@@ -50,7 +70,9 @@ def _warn(shown: "Published") -> None:
 
 
 def command(
-    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A saved release or study.")],
+    folder: Annotated[
+        str, typer.Argument(metavar="FOLDER", help="A saved release or study, or its number in the default ledger.")
+    ],
     prob: options.Prob = 0.9,
     exponentiate: options.Exponentiate = False,
     part: Annotated[str | None, typer.Option(metavar="TITLE", help="Show one part of a study.")] = None,
@@ -68,6 +90,7 @@ def command(
     """Show a saved release again, or save a copy with a new report. It reads no table, and costs no budget."""
     from hushbayes.cli.publish import check, publish
     from hushbayes.release.release import load
+    from hushbayes.release.storage import SCHEMA
     from hushbayes.release.study import Study
 
     given = {"--methods": methods, "--predict": predict, "--csv": as_csv, "--out": out, "--json": as_json}
@@ -79,6 +102,9 @@ def command(
     if exponentiate and predict is not None:
         raise HushbayesError("Predictions are on the outcome's own scale, so leave --exponentiate out.")
     check(out, prob)
+    folder = _found(folder)
+    if [path.name for path in Path(folder).glob("*")] == [SCHEMA]:
+        return _show_schema(Path(folder, SCHEMA), as_json)
     if Path(folder, "training.json").exists() and chosen <= {"--json"}:
         return _show_trained(folder, as_json)
     shown = load(folder)

@@ -16,7 +16,8 @@ def _keep_compiled(file: str) -> None:
     from hushbayes.cli.cache import keep_compiled
 
     if os.path.isfile(file):
-        keep_compiled(formula=True, neighbours=read_study(file)[0].get("neighbours", "replace"), method="auto")
+        methods = {str(part.settings.get("method", "auto")) for part in read_study(file)[1]}
+        keep_compiled(formula=True, methods=methods)
 
 
 def command(
@@ -24,6 +25,7 @@ def command(
     data: Annotated[str | None, typer.Argument(metavar="DATA", help="The table, in place of the file's own.")] = None,
     epsilon: Annotated[float | None, typer.Option(help="The whole budget, in place of the file's own.")] = None,
     delta: Annotated[float | None, typer.Option(help="Its delta, in place of the file's own.")] = None,
+    one_row_each: options.OneRowEach = False,
     ledger: options.Ledger = None,
     out: options.Out = None,
     scheduler: options.Scheduler = None,
@@ -48,6 +50,7 @@ def command(
     given: dict[str, Any] = {
         "epsilon": epsilon,
         "delta": delta,
+        "one_row_each": one_row_each,
         "ledger": ledger,
         "dialect": dialect,
         "insecure_seed": insecure_seed,

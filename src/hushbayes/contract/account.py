@@ -51,6 +51,24 @@ class Charge:
             raise BudgetError("A charge must be finite, and cannot be negative.")
 
 
+@dataclass(frozen=True)
+class TableName:
+    """What is public of a table, by which the default ledger tells it from others. A frame has no path."""
+
+    path: str | None = None
+    columns: tuple[str, ...] = ()
+
+    def is_like(self, other: "TableName") -> bool:
+        """Files go by their paths. A frame goes by its columns, of which it may have gained or lost some."""
+        if self.path and other.path:
+            return self.path == other.path
+        own, others = set(self.columns), set(other.columns)
+        return own <= others or others <= own
+
+    def __str__(self) -> str:
+        return self.path or f"a frame of {', '.join(self.columns[:6])}{', ...' * (len(self.columns) > 6)}"
+
+
 class Account(Protocol):
     def charge(self, cost: Charge) -> None:
         """Record the cost durably, or raise. No noisy answer may be computed before it returns."""
@@ -60,7 +78,7 @@ class Account(Protocol):
 
 
 class Unrecorded:
-    """For a custodian who keeps the count themselves."""
+    """For runs on invented tables."""
 
     def charge(self, cost: Charge) -> None: ...
 

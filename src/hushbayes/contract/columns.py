@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import islice
 from numbers import Real
@@ -93,14 +93,20 @@ def _given(**settings: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Numeric:
-    """A number. Values outside the bounds are clamped to them, but a `missing` code is no value."""
+    """A number. Values outside the bounds are clamped to them, but a `missing` code is no value.
+
+    `clamp` says that this is meant, so that a run does not stop where many values lie outside.
+    """
 
     lower: float
     upper: float
     missing: tuple[Level, ...] = ()
     label: str | None = None
+    clamp: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.clamp, bool):
+            raise HushbayesError(f"clamp is true or false, but it is {quoted(self.clamp)}.")
         if not (_is_number(self.lower) and _is_number(self.upper)):
             raise HushbayesError(
                 f"bounds must be two finite numbers or two dates, but they are [{self.lower!r}, {self.upper!r}]."
@@ -118,7 +124,7 @@ class Numeric:
         return [self.lower, self.upper]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"bounds": self.bounds, **_given(missing=list(self.missing), label=self.label)}
+        return {"bounds": self.bounds, **_given(missing=list(self.missing), label=self.label, clamp=self.clamp)}
 
 
 @dataclass(frozen=True)
@@ -220,7 +226,7 @@ def column_of(entry: object) -> Column:
         return entry
     if not isinstance(entry, Mapping):
         raise HushbayesError(_FORMS)
-    settings = ["bounds", "levels", "groups", "missing", "label", "format"]
+    settings = ["bounds", "levels", "groups", "missing", "label", "format", "clamp"]
     for key in entry:
         if key == "labels":
             raise HushbayesError("'labels' is not a setting. Name the codes thus: levels = { male = 1, female = 2 }.")
@@ -233,6 +239,8 @@ def column_of(entry: object) -> Column:
     dated = len(bounds) == 2 and all(map(_is_date, bounds))
     if "format" in rest and not dated:
         raise HushbayesError("format is for a column whose bounds are dates, such as [2000-01-01, 2020-12-31].")
+    if "levels" in rest and "clamp" in rest:
+        raise HushbayesError('clamp is for a column with bounds. To keep cells of no level, add the level "(other)".')
     if "levels" in rest:
         return _categorical(**rest)
     if "groups" in rest:

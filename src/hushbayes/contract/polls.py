@@ -11,6 +11,8 @@ from hushbayes.contract.uses import Use
 Name = str | int | float
 """A cell in its canonical spelling."""
 
+FEWEST_VOTES = 10  # a cell with fewer is never named, so that delta is never the chance of publishing one person's
+
 
 def name_of(value: str | float) -> Name:
     """The one spelling of all the cells that mean `value`."""

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushbayes.contract.budget import Budget
-from hushbayes.contract.costs import Barker, Lots
 
 Floats = NDArray[np.floating[Any]]
 
@@ -127,25 +126,29 @@ class Oracle(Protocol):
     @property
     def budget(self) -> Budget: ...
 
+    def public_rows(self) -> int:
+        """The exact number of rows, for a method whose proof needs it. The receipt then lists it as public."""
+
     @property
-    def rows(self) -> int | None:
-        """The number of rows where it is public: exact under `replace`, as declared under `add-remove`."""
+    def mu(self) -> float:
+        """The total of the plan's Gaussian releases, or 0 if it has none."""
+
+    @property
+    def sampled(self) -> Any:
+        """The plan's `Lots`, or its `Barker` tests."""
 
     @property
     def unspent(self) -> float:
         """The share of the Gaussian releases' total that is left."""
 
-    def plan_sums(self, *, looped: bool = False) -> float:
-        """Give the whole budget to sums over all rows, and return their total μ. Say if some are for `sum_loop`."""
+    def plan_sums(self, *, looped: bool = False) -> None:
+        """Give the whole budget to sums over all rows. Say if some are for `sum_loop`."""
 
-    def plan_lots(self, rate: float, steps: int) -> Lots:
-        """Give the whole budget to `steps` Poisson lots, with the least noise that it allows."""
+    def plan_lots(self, rate: float, steps: int, pilot_share: float = 0.0) -> None:
+        """Keep `pilot_share` of μ² for sums, which end at the first lot, and give the rest to `steps` Poisson lots."""
 
-    def plan_piloted_lots(self, rate: float, steps: int, pilot_share: float) -> tuple[float, Lots]:
-        """Keep `pilot_share` of μ² for sums, which end at the first lot. Returns the sums' μ and the lots."""
-
-    def plan_barker(self, batch: int, pilot_share: float, least: int, most: int) -> tuple[float, Barker]:
-        """Keep `pilot_share` of μ² for sums, and give the rest to Barker tests. Returns the sums' μ and the tests."""
+    def plan_barker(self, batch: int, pilot_share: float, least: int, most: int) -> None:
+        """Keep `pilot_share` of μ² for sums, and give the rest to Barker tests."""
 
     def count(self, share: float) -> Noisy:
         """The noisy number of usable rows, where each person has one. It needs no pass."""

@@ -9,6 +9,9 @@ from hushbayes.contract.errors import HushbayesError
 FORMAT_VERSION = 1
 # A receipt's unit is "row", or the name of the column that names each person. That name may itself be "row".
 _UNITS: dict[str | None, str] = {None: "row", "row": "the column 'row'"}
+SIZE = "the number of rows"  # among the public facts, where a method's proof needs it
+_SIZES = (SIZE, "the number of people")
+SMALLER_DELTA = "at a smaller delta"  # the accountant's key for a second guarantee that the same noise gives
 
 
 def unit_named(column: str | None) -> str:
@@ -65,6 +68,10 @@ class Receipt:
     def unit_column(self) -> str | None:
         """The column that names each person; None where a person is a row."""
         return {name: column for column, name in _UNITS.items()}.get(self.unit, self.unit)
+
+    @property
+    def size_is_public(self) -> bool:
+        return any(fact in _SIZES for fact in self.public.get("facts", ()))
 
     def to_dict(self) -> dict[str, Any]:
         return {

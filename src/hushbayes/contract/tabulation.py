@@ -9,6 +9,12 @@ from dataclasses import dataclass
 STEPS = 2**20
 """A weight is a whole number of 1 / STEPS, so that floats add weights exactly."""
 
+Mark = tuple[str, str]
+"""A column, and what is wrong with a cell of it. The people who have such a cell are counted, with noise."""
+CLAMPED, UNUSABLE = "clamped", "unusable"
+EVERYONE: Mark = ("", "")
+CELL_COUNTS = "counts of clamped and unusable cells"  # their purpose in a receipt
+
 
 @dataclass(frozen=True)
 class Counts:

@@ -1,19 +1,20 @@
 """The curator: it alone holds the rows, and it answers only with noise that it has charged for."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from hushbayes.contract.account import Account, Unrecorded
-from hushbayes.contract.budget import Budget, Neighbours, positive, whole
+from hushbayes.contract.budget import Budget, Neighbours, positive
 from hushbayes.contract.costs import Barker, Cost, Gaussians, Lots, require_replace
 from hushbayes.contract.errors import BudgetError, HushbayesError
 from hushbayes.contract.queries import Answer, BarkerStage, Floats, Form, Loop, Noisy, RowFunction, Stage, Sum
 from hushbayes.contract.receipt import Mechanism, Receipt
+from hushbayes.contract.tabulation import CELL_COUNTS, Mark
 from hushbayes.core import barker, clipping, gaussian
 from hushbayes.core.accounting import exact, plans
 from hushbayes.core.entropy import Entropy
@@ -24,6 +25,8 @@ from hushbayes.core.stores import Advance, Local, Store, unwatched
 from hushbayes.core.summation import Rows
 from hushbayes.tables.table import Table
 
+_MOST_OF_A_PILOT = 0.1  # that the counts of cells take
+
 
 class Curator:
     """Answers a method's queries about one table, within one budget. See `contract.queries.Oracle`.
@@ -32,8 +35,8 @@ class Curator:
     Argument: the plan is fixed before the first query, and the accountant bounds its cost by the budget. Each query
         is charged to the plan before a row is read, and refused if the plan cannot pay. Its noise is set from the
         sensitivity that the clipping enforces. No answer, shape or error depends on the rows in any other way.
-    Not covered: running time; reports of progress, which only the custodian sees; and the number of people under
-        `replace`, which is public.
+        An unusable row counts for as little as an absent one, so the number of rows shows only through `public_rows`.
+    Not covered: running time, and reports of progress, which only the custodian sees.
     """
 
     def __init__(
@@ -42,7 +45,6 @@ class Curator:
         budget: Budget,
         entropy: Entropy,
         *,
-        declared_rows: int | None = None,
         account: Account | None = None,
     ) -> None:
         store = Local(lambda _: [table], Cutter.drawn(entropy), True) if isinstance(table, Table) else table
@@ -50,9 +52,6 @@ class Curator:
             raise HushbayesError("The table and the budget disagree on whether a person has one row.")
         self._store, self._budget, self._entropy = store, budget, entropy
         self._account, self._record = account or Unrecorded(), Record()
-        self._public_rows = None if declared_rows is None else whole("rows", declared_rows)
-        if budget.neighbours is Neighbours.REPLACE:
-            self._public_rows = store.rows if budget.unit is None else None
         self._plan: tuple[Cost, ...] = ()
         self._unspent = Fraction(0)
         self._steps_left = 0
@@ -62,9 +61,19 @@ class Curator:
     def budget(self) -> Budget:
         return self._budget
 
+    def public_rows(self) -> int:
+        require_replace(self._budget.neighbours)
+        self._require_one_row_each()
+        self._record.size_is_public = True
+        return self._store.rows
+
     @property
-    def rows(self) -> int | None:
-        return self._public_rows
+    def mu(self) -> float:
+        return next((cost.mu for cost in self._plan if isinstance(cost, Gaussians)), 0.0)
+
+    @property
+    def sampled(self) -> Any:
+        return self._planned(Lots | Barker)
 
     @property
     def unspent(self) -> float:
@@ -94,7 +103,7 @@ class Curator:
         self._unspent = Fraction(any(isinstance(cost, Gaussians) for cost in plan))
         self._steps_left = sum(cost.steps for cost in plan if not isinstance(cost, Gaussians))
 
-    def _planned(self, kind: type) -> Any:
+    def _planned(self, kind: Any) -> Any:
         for cost in self._plan:
             if isinstance(cost, kind):
                 return cost
@@ -105,29 +114,22 @@ class Curator:
             raise BudgetError("The plan's steps are used up.")
         self._steps_left -= steps
 
-    def plan_sums(self, *, looped: bool = False) -> float:
+    def _pilot(self, share: float) -> tuple[Gaussians, ...]:
+        return (Gaussians(exact.mu_of(self._budget.epsilon, self._budget.delta) * math.sqrt(share)),) if share else ()
+
+    def plan_sums(self, *, looped: bool = False) -> None:
         if looped:
             self._held()
-        self._fix(Gaussians(exact.mu_of(self._budget.epsilon, self._budget.delta)))
-        return float(self._planned(Gaussians).mu)
+        self._fix(*self._pilot(1.0))
 
-    def plan_lots(self, rate: float, steps: int) -> Lots:
-        lots = plans.calibrate_lots(self._budget, rate, steps)
-        self._fix(lots)
-        return lots
-
-    def plan_piloted_lots(self, rate: float, steps: int, pilot_share: float) -> tuple[float, Lots]:
-        pilot = Gaussians(exact.mu_of(self._budget.epsilon, self._budget.delta) * math.sqrt(pilot_share))
-        lots = plans.calibrate_lots(self._budget, rate, steps, (pilot,))
-        self._fix(pilot, lots)
+    def plan_lots(self, rate: float, steps: int, pilot_share: float = 0.0) -> None:
+        pilot = self._pilot(pilot_share)
+        self._fix(*pilot, plans.calibrate_lots(self._budget, rate, steps, pilot))
         self._sums_share = pilot_share
-        return pilot.mu, lots
 
-    def plan_barker(self, batch: int, pilot_share: float, least: int, most: int) -> tuple[float, Barker]:
-        require_replace(self._budget.neighbours)
-        mu = exact.mu_of(self._budget.epsilon, self._budget.delta) * math.sqrt(pilot_share)
-        pilot = (Gaussians(mu),) if pilot_share else ()
-        tests = plans.calibrate_barker(self._budget, self._store.rows, batch, pilot, most)
+    def plan_barker(self, batch: int, pilot_share: float, least: int, most: int) -> None:
+        pilot = self._pilot(pilot_share)
+        tests = plans.calibrate_barker(self._budget, self.public_rows(), batch, pilot, most)
         if tests.steps < least:
             raise BudgetError(
                 f"The budget pays for only {tests.steps:,} steps in all chains together. Ask for fewer steps "
@@ -135,7 +137,6 @@ class Curator:
             )
         self._fix(*pilot, tests)
         self._sums_share = pilot_share
-        return mu, tests
 
     def _charge_shares(self, shares: Sequence[float]) -> list[float]:
         """Take shares of the Gaussians' total, and return the μ that each buys."""
@@ -163,6 +164,22 @@ class Curator:
         return self._noised(
             np.array([self._store.kept], float), *self._charge_sum(query, 1, *self._charge_shares([share]))
         )
+
+    def count_cells(self, marks: Sequence[Mark], share: float) -> Callable[[], Noisy]:
+        """Set aside a share of the whole budget, for the noisy number of people who have each mark.
+
+        A person moves each count by at most 1. No answer changes the query, so it may be made at any later time, once.
+        """
+        own = min(share / self._sums_share, _MOST_OF_A_PILOT)
+        mus = self._charge_shares([own])
+
+        def answer() -> Noisy:
+            sensitivity = math.sqrt(len(marks)) * (1 + 1e-15)
+            parameters = gaussian.parameters("one vote a count", 1.0, sensitivity, sensitivity / mus.pop())
+            mechanism = Mechanism("gaussian", CELL_COUNTS, own * self._sums_share, parameters)
+            return self._noised(self._store.tally.people(marks), mechanism, self._record.charge(mechanism))
+
+        return answer
 
     def sums(
         self,
@@ -203,8 +220,7 @@ class Curator:
         # The accountant takes `noise` in units of one row's length, and itself allows for the relation.
         noise_sd = lots.noise * clipping.sensitivity(Form.VECTOR, bound, length, Neighbours.ADD_REMOVE)
         parameters = {**gaussian.parameters(Form.VECTOR, bound, sensitivity, noise_sd), "rate": lots.rate}
-        share = 1 - self._sums_share if len(self._plan) > 1 else 1.0
-        mechanism = Mechanism("sampled gaussian", purpose, share / lots.steps, parameters)
+        mechanism = Mechanism("sampled gaussian", purpose, (1 - self._sums_share) / lots.steps, parameters)
         log = self._record.charge(mechanism, repeat=True)
         lot = rows.take(self._entropy.lot(len(rows.keep), lots.rate))
         (total,) = lot.integers(function, parts, public, [bound])
@@ -238,16 +254,12 @@ class Curator:
     def receipt(self, public: Mapping[str, Any]) -> Receipt:
         """It states the whole budget even if less was used, since what was used may depend on noisy answers."""
         budget = self._budget
-        accountant = {
-            "name": plans.spent(self._plan, budget.delta, budget.neighbours).accountant,
-            "plan": [{"kind": type(cost).__name__.lower(), **asdict(cost)} for cost in self._plan],
-        }
         receipt = self._record.receipt(
             private=self._entropy.private,
             epsilon=budget.epsilon,
             delta=budget.delta,
             neighbours=budget.neighbours,
-            accountant=accountant,
+            accountant=plans.statement(self._plan, budget),
             public=public,
             unit=budget.unit,
         )

@@ -15,15 +15,16 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
-from hushbayes.contract.account import Charge
+from hushbayes.contract.account import Charge, TableName
 from hushbayes.contract.budget import Neighbours
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.files import reading
 from hushbayes.contract.receipt import Receipt, check_format
 from hushbayes.core.accounting.filters import Balance, Terms
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds ledgers with no cap. One with a cap is still written as version 1.
 PATIENCE = 60  # seconds to wait for another process, which holds the lock for milliseconds
 _APPLICATION = int.from_bytes(b"hush")
 _TABLES = {
@@ -32,6 +33,8 @@ _TABLES = {
     "epsilon REAL NOT NULL, delta REAL NOT NULL, rho REAL, extra_delta REAL NOT NULL",
     "receipts": "charge INTEGER PRIMARY KEY REFERENCES charges, json TEXT NOT NULL",
 }
+# With no cap, charges may differ in their relation and their unit, and are about many tables.
+_UNCAPPED_TABLES = _TABLES | {"runs": "charge INTEGER PRIMARY KEY REFERENCES charges, json TEXT NOT NULL"}
 _DAMAGED = "is not a hushbayes ledger, or is damaged. Check the path, or restore the file from its latest backup"
 _CAUSES = {
     sqlite3.SQLITE_BUSY: "is locked by another program. Close that, and try again",
@@ -59,6 +62,19 @@ class Entry:
     def private(self) -> bool:
         """A run with no seed of its own may still use a schema that was found with one."""
         return self.unseeded and (self.receipt is None or self.receipt.private)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A charge to a ledger with no cap, and the table that it was for."""
+
+    number: int
+    cost: Charge
+    table: TableName
+
+
+def format_version(terms: Terms) -> int:
+    return 1 if terms.capped else FORMAT_VERSION
 
 
 @contextmanager
@@ -110,23 +126,29 @@ def create(path: Path, terms: Terms) -> None:
     try:
         if path.exists() and (not path.is_file() or path.stat().st_size):
             raise taken
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(0o777 if terms.capped else 0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise HushbayesError(f"The ledger {str(path)!r} cannot be written: {os.strerror(error.errno or 0)}.") from None
     with _transaction(path, write=True, mode="rwc") as database:
         if database.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise taken
         database.execute(f"PRAGMA application_id = {_APPLICATION}")
-        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        for table, columns in _TABLES.items():
+        database.execute(f"PRAGMA user_version = {format_version(terms)}")
+        for table, columns in (_TABLES if terms.capped else _UNCAPPED_TABLES).items():
             database.execute(f"CREATE TABLE {table} ({columns})")
             for change in ("UPDATE", "DELETE"):  # against a slip in a database browser
                 database.execute(
                     f"CREATE TRIGGER no_{change}_{table} BEFORE {change} ON {table} "
                     "BEGIN SELECT RAISE(ABORT, 'a ledger only grows'); END"
                 )
-        database.execute("INSERT INTO terms VALUES (?)", [json.dumps(asdict(terms))])
+        stored = {name: value for name, value in asdict(terms).items() if (name, value) != ("capped", True)}
+        database.execute("INSERT INTO terms VALUES (?)", [json.dumps(stored)])
         database.execute("COMMIT")
+
+
+def terms_of(path: Path) -> Terms:
+    with _opened(path) as (_, terms):
+        return terms
 
 
 def balance(path: Path) -> Balance:
@@ -134,13 +156,19 @@ def balance(path: Path) -> Balance:
         return _balance(database, terms)
 
 
-def charge(path: Path, cost: Charge, purpose: str, private: bool, *, commit: bool = True) -> int:
+def charge(
+    path: Path, cost: Charge, purpose: str, private: bool, table: TableName | None = None, *, commit: bool = True
+) -> int:
     """Enter a charge, and return its number. Without `commit` it is undone, which shows that it could be made."""
     text, time = purpose.encode(errors="backslashreplace").decode(), datetime.now(UTC).isoformat(timespec="seconds")
     with _opened(path, write=True) as (database, terms):
-        _balance(database, terms).require(cost)
+        if terms.capped:
+            _balance(database, terms).require(cost)
         values = (time, text, private, cost.epsilon, cost.delta, cost.rho, cost.extra_delta)
         number = database.execute("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
+        if not terms.capped:
+            about = {"neighbours": cost.neighbours, "unit": cost.unit, **asdict(table or TableName())}
+            database.execute("INSERT INTO runs VALUES (?, ?)", (number, json.dumps(about)))
         database.execute("COMMIT" if commit else "ROLLBACK")
     assert number is not None
     return number
@@ -151,6 +179,18 @@ def file(path: Path, number: int, receipt: Receipt) -> None:
     with _opened(path, write=True) as (database, _):
         database.execute("INSERT INTO receipts VALUES (?, ?)", (number, text))
         database.execute("COMMIT")
+
+
+def runs(path: Path) -> list[Run]:
+    """Every charge of a ledger with no cap, oldest first."""
+
+    def run(number: int, epsilon: float, delta: float, about: dict[str, Any]) -> Run:
+        cost = Charge(epsilon, delta, Neighbours(about["neighbours"]), about["unit"])
+        return Run(number, cost, TableName(about["path"], tuple(about["columns"])))
+
+    with _opened(path) as (database, _):
+        rows = database.execute("SELECT id, epsilon, delta, json FROM charges JOIN runs ON charge = id ORDER BY id")
+        return [run(number, epsilon, delta, json.loads(text)) for number, epsilon, delta, text in rows]
 
 
 def history(path: Path) -> tuple[Balance, list[Entry]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from hushbayes.contract.costs import Barker, Cost
 from hushbayes.contract.errors import BudgetError
 from hushbayes.contract.programs import Proof
 from hushbayes.contract.queries import Floats
-from hushbayes.contract.receipt import Mechanism, Receipt
+from hushbayes.contract.receipt import SMALLER_DELTA, Mechanism, Receipt
 from hushbayes.core.accounting import plans, renyi
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.mechanisms import Mechanisms, lots_of
@@ -50,15 +50,20 @@ def barker_rdp(order: Number, batch: int, rows: int, neighbours: Neighbours) -> 
     return _divergence(Barker(rows, batch), order, neighbours)
 
 
+def _converted(proof: Proof, delta: float) -> float:
+    """The ε of a `zcdp` or an `rdp` grade."""
+    if proof.kind == "zcdp":
+        return renyi.zcdp_epsilon(proof.cost[0], delta)
+    return renyi.epsilon_of(np.array(proof.cost), delta)
+
+
 def guarantee(proof: Proof, delta: float) -> tuple[float, float]:
     """The (ε, δ) that a proved grade gives. `delta` serves only to convert `zcdp` and `rdp`."""
     delta = valid_delta(delta)
     if proof.kind == "dp":
         epsilon, delta = (*proof.cost, 0.0)[:2]
-    elif proof.kind == "zcdp":
-        epsilon = renyi.zcdp_epsilon(proof.cost[0], delta)
     else:
-        epsilon = renyi.epsilon_of(np.array(proof.cost), delta)
+        epsilon = _converted(proof, delta)
     if not (0 <= epsilon <= LARGEST_EPSILON and 0 <= delta < 1):
         raise BudgetError(
             f"With these arguments {proof.grade} gives epsilon = {epsilon:g} and delta = {delta:g}, which promises "
@@ -95,6 +100,7 @@ class Loan:
             raise BudgetError("A proved grade pays for one run.")
         self._account.charge(self._cost)
         proof = self._proof
+        self._record.size_is_public = proof.neighbours is Neighbours.REPLACE  # a program may take the list's length
         parameters = {"sha256": proof.sha256, "grade": proof.grade, "names": list(proof.mechanisms)}
         self._answers = self._record.charge(Mechanism("hush program", "the program's result", 1.0, parameters))
         return program(records.rows(proof.neighbours, self._entropy.below), Mechanisms(self._entropy))
@@ -108,6 +114,7 @@ class Loan:
         accountant: dict[str, Any] = {"name": "Hush proof", "grade": proof.grade}
         if proof.kind != "dp":
             accountant["conversion"] = "Rényi"
+            accountant[SMALLER_DELTA] = plans.at_smaller_delta(partial(_converted, proof), self._cost.delta)
         if proof.kind == "zcdp":
             accountant["rho"] = proof.cost[0]
         receipt = self._record.receipt(

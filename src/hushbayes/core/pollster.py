@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from hushbayes.contract.budget import Neighbours, positive
 from hushbayes.contract.errors import BudgetError
-from hushbayes.contract.polls import Bins, Names, NoisyVotes
+from hushbayes.contract.polls import FEWEST_VOTES, Bins, Names, NoisyVotes
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.receipt import Mechanism
 from hushbayes.core import gaussian
@@ -25,8 +25,8 @@ def sensitivity(columns: int, neighbours: Neighbours) -> float:
 
 
 def threshold(noise_sd: float, columns: int, delta: float) -> float:
-    """What a count of 1 passes, in any of `columns`, with chance at most `delta`. It allows for the grid."""
-    return 1 + gaussian.grid_of(noise_sd) - noise_sd * float(ndtri(delta / columns * (1 - 1e-6)))
+    """What `FEWEST_VOTES` pass, in any of `columns`, with chance at most `delta`. It allows for the grid."""
+    return FEWEST_VOTES + gaussian.grid_of(noise_sd) - noise_sd * float(ndtri(delta / columns * (1 - 1e-6)))
 
 
 class Pollster:
@@ -36,12 +36,13 @@ class Pollster:
         Gaussian releases whose μ² add up to at most `mu`². So if a plan that starts with a Gaussian release at `mu` is
         (ε, δ)-DP, with this in its place it is (ε, δ + `delta`)-DP. Alone, it is `delta`-approximate (`mu`²/2)-zCDP.
     Argument: each person has at most one vote in each column. `count` has public bins, so it is a Gaussian release.
-        For `name`, fix the neighbours, and consider the mechanism that noises only the cells which both tables hold:
-        it is a Gaussian release, with the threshold as post-processing. Each table holds at most one further cell in
-        each column, with one vote and noise of its own. Unless one of those passes the threshold, which has chance at
-        most `delta` whatever was answered before, `name` answers as that mechanism does. Write P and P′ for the runs
-        with that mechanism, and w for 1 − `delta`. An event's chance on one table is at most w P + `delta`, so at most
-        w (exp(ε) P′ + δ) + `delta`, and its chance on the other is at least w P′.
+        `name` discards every cell with under `FEWEST_VOTES`. Fix the neighbours, and consider the mechanism that noises
+        only the cells which both tables keep: it is a Gaussian release, with the threshold as post-processing. Each
+        table keeps at most one further cell in each column, with just `FEWEST_VOTES` and noise of its own. Unless one
+        of those passes the threshold, which has chance at most `delta` whatever was answered before, `name` answers as
+        that mechanism does. Write P and P′ for the runs with that mechanism, and w for 1 − `delta`. An event's chance
+        on one table is at most w P + `delta`, so at most w (exp(ε) P′ + δ) + `delta`, and its chance on the other is
+        at least w P′.
         What fails the threshold leaves no trace, not even in a length, and the order is that of the spellings.
     Not covered: running time, and what `gaussian.add_noise` leaves out.
     """
@@ -94,8 +95,10 @@ class Pollster:
         found = {}
         for column in columns:
             names, counts = self._votes[column].named()
-            noisy = self._noised(counts, parameters)
-            passed = np.flatnonzero(noisy > least)
+            kept = np.flatnonzero(counts >= FEWEST_VOTES)
+            noisy = self._noised(counts[kept], parameters)
+            passed = noisy > least
             log.append(noisy[passed])
-            found[column] = Names({names[i]: float(noisy[i]) for i in passed}, parameters["noise_sd"], least)
+            votes = {names[i]: float(count) for i, count in zip(kept[passed], noisy[passed], strict=True)}
+            found[column] = Names(votes, parameters["noise_sd"], least)
         return found

@@ -12,7 +12,7 @@ import numpy as np
 from hushbayes.contract.budget import Neighbours
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats
-from hushbayes.contract.receipt import Mechanism, Receipt, unit_named
+from hushbayes.contract.receipt import SIZE, Mechanism, Receipt, unit_named
 from hushbayes.contract.schema import Schema, folded
 from hushbayes.contract.version import __version__
 
@@ -79,6 +79,7 @@ class Record:
     def __init__(self) -> None:
         self._mechanisms: list[Mechanism] = []
         self._answers: list[list[Floats]] = []
+        self.size_is_public = False  # set by whoever uses the exact number of rows
 
     def charge(self, mechanism: Mechanism, *, repeat: bool = False) -> list[Floats]:
         """Enter a mechanism before it runs, and return the list to which its answers go.
@@ -110,7 +111,6 @@ class Record:
     ) -> Receipt:
         """`unit` is the column that names each person; without one, a person is a row."""
         person = "Each person has one row." if unit is None else f"All of a person's rows hold one value of {unit!r}."
-        sizes = [f"the number of {'rows' if unit is None else 'people'}"] if neighbours is Neighbours.REPLACE else []
         public, found_schema = apart(public)
         earlier = found_schema["found"] if found_schema else []
         private = private and all(found["receipt"]["private"] for found in earlier)
@@ -121,7 +121,7 @@ class Record:
             delta=delta,
             neighbours=str(neighbours),
             unit=unit_named(unit),
-            public={"facts": ["the column names", *sizes], **public},
+            public={"facts": ["the column names", *[SIZE] * self.size_is_public], **public},
             mechanisms=tuple(self._mechanisms),
             accountant=accountant,
             assumptions=(*([] if private else [SEEDED]), person, *ASSUMPTIONS, *cited, *assumptions),

@@ -16,14 +16,15 @@ from numpy.typing import NDArray
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.tabulation import STEPS, Bins, Counts, Moments, Tabulation
 from hushbayes.tables.table import Table
+from hushbayes.tables.tally import Tally
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Not private. For each tabulation, its sums by group and cell; and the number of rows."""
+    """Not private. For each tabulation, its sums by group and cell; and the table's tally."""
 
     sums: tuple[Floats, ...] = field(repr=False)
-    rows: int = field(repr=False)
+    tally: Tally = field(repr=False)
 
 
 @dataclass(frozen=True)

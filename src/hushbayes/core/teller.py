@@ -10,15 +10,17 @@ import numpy as np
 
 from hushbayes.contract.account import Account, Charge, as_written, rounded
 from hushbayes.contract.budget import Budget, Neighbours
+from hushbayes.contract.costs import Gaussians
 from hushbayes.contract.errors import BudgetError
-from hushbayes.contract.queries import Floats
+from hushbayes.contract.queries import Floats, Noisy
 from hushbayes.contract.receipt import Mechanism, Receipt
-from hushbayes.contract.tabulation import STEPS
+from hushbayes.contract.tabulation import CELL_COUNTS, STEPS
 from hushbayes.core import exponential, gaussian, laplace, response, tempering
-from hushbayes.core.accounting import exact, renyi
+from hushbayes.core.accounting import exact, plans, renyi
 from hushbayes.core.accounting.search import edge
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.record import Record
+from hushbayes.core.tabulating import Totals
 from hushbayes.reals.candidates import Candidates
 from hushbayes.reals.numbers import nearest
 
@@ -26,13 +28,17 @@ WHOLE = Fraction(1)
 _ROWS_AT_ONCE = 2**20
 
 
-def laplace_scale(cost: Charge, share: Fraction, *, one_cell: bool = False) -> Fraction:
-    sensitivity = 2 if cost.neighbours is Neighbours.REPLACE and not one_cell else 1
-    return laplace.on_grid(sensitivity / (as_written(cost.epsilon) * share))
+def tabulation_sensitivity(cost: Charge, cells: int = 2) -> float:
+    """In the norm that the charge's noise needs. A single cell moves by at most 1 under either relation."""
+    moved = 2 if cost.neighbours is Neighbours.REPLACE and cells > 1 else 1
+    return math.sqrt(moved) if cost.gaussian else moved
 
 
-def gaussian_sd(cost: Charge, share: Fraction) -> float:
-    sensitivity = math.sqrt(2 if cost.neighbours is Neighbours.REPLACE else 1)
+def laplace_scale(cost: Charge, share: Fraction, sensitivity: float) -> Fraction:
+    return laplace.on_grid(Fraction(sensitivity) / (as_written(cost.epsilon) * share))
+
+
+def gaussian_sd(cost: Charge, share: Fraction, sensitivity: float) -> float:
     return sensitivity / (exact.mu_of(cost.epsilon, cost.delta) * math.sqrt(share)) * (1 + 1e-14)
 
 
@@ -89,22 +95,45 @@ class Teller:
         self._log.append(noisy.copy())
         return noisy
 
-    def laplace(self, cells: Floats, purpose: str, share: Fraction = WHOLE) -> Floats:
-        """A tabulation with Laplace noise. One that has a single cell moves by at most 1 under either relation."""
-        scale = laplace_scale(self.cost, share, one_cell=cells.size == 1)
-        sensitivity = 2 if self._replace and cells.size > 1 else 1
+    def _laplace(self, cells: Floats, purpose: str, share: Fraction, sensitivity: float) -> Floats:
+        scale = laplace_scale(self.cost, share, sensitivity)
         parameters = {"sensitivity": sensitivity, "scale": float(scale), "grid": 1 / STEPS}
         self._enter(not self.cost.delta, "laplace", purpose, share, 1, **parameters)
         return self._answer(laplace.add_noise_to_all(self._entropy, cells, scale))
 
+    def _gaussian(self, cells: Floats, purpose: str, share: Fraction, parameters: Mapping[str, Any]) -> Floats:
+        self._enter(self.cost.gaussian, "gaussian", purpose, share, 1, **parameters)
+        normal = self._entropy.normal(cells.shape)
+        return self._answer(gaussian.add_noise(cells, normal, parameters["noise_sd"], parameters["grid"]))
+
+    def laplace(self, cells: Floats, purpose: str, share: Fraction = WHOLE) -> Floats:
+        """A tabulation with Laplace noise."""
+        return self._laplace(cells, purpose, share, tabulation_sensitivity(self.cost, cells.size))
+
     def gaussian(self, cells: Floats, purpose: str, share: Fraction = WHOLE, *, each_of_rows: int = 1) -> Floats:
         """A tabulation with Gaussian noise. Noise on each of a public number of rows is drawn as its sum."""
-        noise_sd = gaussian_sd(self.cost, share) * math.sqrt(each_of_rows)
-        parameters = gaussian.parameters("tabulation", 1.0, math.sqrt(2 if self._replace else 1), noise_sd)
-        valid = self.cost.gaussian and each_of_rows >= 1 and (self._replace or each_of_rows == 1)
-        self._enter(valid, "gaussian", purpose, share, 1, **parameters)
-        normal = self._entropy.normal(cells.shape)
-        return self._answer(gaussian.add_noise(cells, normal, noise_sd, parameters["grid"]))
+        if each_of_rows < 1 or not (self._replace or each_of_rows == 1):
+            raise BudgetError("The charge does not pay for this use of the gaussian mechanism.")
+        sensitivity = tabulation_sensitivity(self.cost)
+        noise_sd = gaussian_sd(self.cost, share, sensitivity) * math.sqrt(each_of_rows)
+        return self._gaussian(cells, purpose, share, gaussian.parameters("tabulation", 1.0, sensitivity, noise_sd))
+
+    def count_cells(self, counts: Floats, share: Fraction) -> Noisy:
+        """Numbers of people, each of which one person moves by at most 1."""
+        if self.cost.gaussian:
+            sensitivity = math.sqrt(len(counts)) * (1 + 1e-15)
+            noise_sd = gaussian_sd(self.cost, share, sensitivity)
+            parameters = gaussian.parameters("one vote a count", 1.0, sensitivity, noise_sd)
+            return Noisy(self._gaussian(counts, CELL_COUNTS, share, parameters), noise_sd)
+        noisy = self._laplace(counts, CELL_COUNTS, share, len(counts))
+        return Noisy(noisy, math.sqrt(2) * self._mechanisms[-1].parameters["scale"])
+
+    def public_rows(self, totals: Totals) -> int:
+        """The exact number of rows, for a method whose proof needs it. The receipt then lists it as public."""
+        if not self._replace:
+            raise BudgetError("Under add-remove the number of rows is secret.")
+        self._record.size_is_public = True
+        return totals.tally.rows
 
     def respond(self, counts: Floats, rows: int, purpose: str, share: Fraction) -> Floats:
         """The counts of all rows' randomized responses. Rows that `counts` leaves out respond too."""
@@ -147,8 +176,8 @@ class Teller:
         cost = self.cost
         accountant: dict[str, Any] = {"name": "Rényi", "rho": cost.rho} if cost.delta else {"name": "pure epsilon"}
         if cost.gaussian:
-            plan = [{"kind": "gaussians", "mu": exact.mu_of(cost.epsilon, cost.delta)}]
-            accountant = {"name": "exact Gaussian", "plan": plan}
+            budget = Budget(cost.epsilon, cost.delta, cost.neighbours)
+            accountant = plans.statement((Gaussians(exact.mu_of(cost.epsilon, cost.delta)),), budget)
         receipt = self._record.receipt(
             private=self._entropy.private,
             epsilon=cost.epsilon,

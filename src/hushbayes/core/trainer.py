@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from hushbayes.contract.errors import BudgetError, HushbayesError
 from hushbayes.contract.held import LONG, about_as_long
 from hushbayes.contract.progress import Progress
 from hushbayes.contract.queries import Floats, Form
-from hushbayes.contract.receipt import Mechanism, Receipt
+from hushbayes.contract.receipt import SMALLER_DELTA, Mechanism, Receipt
 from hushbayes.contract.training import Learner, Schedule, Tallies
 from hushbayes.core import batches, gaussian, normals
 from hushbayes.core.accounting import exact, plans
@@ -33,7 +33,7 @@ from hushbayes.tables.arrays import Examples
 if TYPE_CHECKING:
     import polars as pl
 
-# What a noisy count of the rows takes of ε and of δ, where their number is secret and none was declared.
+# What a noisy count of the rows takes of ε and of δ, where their number was not declared.
 _COUNT_EPSILON, _COUNT_DELTA = 0.03, 0.1
 _BATCH_ENTRIES = 2**22  # of gradients and factors, held at once by default
 
@@ -129,16 +129,17 @@ class Trainer:
         account: Account,
         declared_rows: int | None = None,
     ) -> None:
-        """`keys` name each row's person, where the budget has a unit. `rows` then counts people, and never exactly:
-        someone whose only row has no readable key would be missed, and the rate would show it."""
+        """`keys` name each row's person, where the budget has a unit. `rows` then counts people.
+
+        It is declared or noisy, and never exact, since the rate would show it.
+        """
         if len(examples.usable) > MAX_ROWS:
             raise HushbayesError(f"A table may have at most {MAX_ROWS:,} rows.")
         if (keys is None) != (budget.unit is None):
             raise ValueError("A budget for each person needs each row's person, and no other does.")
         self._arrays, self._people = examples.arrays, RowPicker(examples.usable, keys)
         self._budget, self._entropy, self._account, self._record = budget, entropy, account, Record()
-        public = budget.neighbours is Neighbours.REPLACE and keys is None
-        self.rows: float | None = len(examples.usable) if public else declared_rows
+        self.rows: float | None = declared_rows
         self._accountant: dict[str, Any] = {}
         self._used = False
 
@@ -189,7 +190,9 @@ class Trainer:
             raise BudgetError(f"This schedule costs more than epsilon = {budget.epsilon:g}.")
         if budget is self._budget:
             self._account.charge(plans.charge((lots,), budget))
-        self._accountant |= {"name": spent.accountant, "plan": [{"kind": "lots", **asdict(lots)}]}
+        self._accountant |= plans.statement((lots,), budget)
+        if budget is not self._budget:  # the lots follow from the count, so only their calibrated cost is a promise
+            del self._accountant[SMALLER_DELTA]
         # The accountant takes `noise` in units of one row's reach, and itself allows for the relation.
         reach, sides = batches.radius(size), 2 if budget.neighbours is Neighbours.REPLACE else 1
         parameters = {**gaussian.parameters(Form.VECTOR, 1.0, sides * reach, lots.noise * reach), "rate": lots.rate}

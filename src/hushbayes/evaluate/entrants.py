@@ -128,7 +128,7 @@ class _Program:
             )
         if (key := (budget, len(frame))) not in self._chosen:
             self._chosen[key] = self._choose(*key)
-        with custodian.silenced():
+        with custodian.not_sensitive():
             release = run(
                 self._checked,
                 frame,

@@ -22,7 +22,7 @@ from hushbayes.evaluate.trials import Trials
 from hushbayes.methods.method import Method
 from hushbayes.models.regression import Regression
 from hushbayes.release.summary import valid_prob
-from hushbayes.release.wording import budget_warnings
+from hushbayes.release.wording import weak_promises
 
 EPSILONS = (0.25, 0.5, 1.0, 2.0, 4.0)
 MOST_ROWS = 10**12
@@ -186,5 +186,5 @@ def plan(
         {epsilon: trials.widths[epsilon] for epsilon in epsilons},
         answers,
         tuple(assumptions.made),
-        (*notes, *budget_warnings(1.0, budget.delta, rows), *_warnings(trials, epsilons, model.names)),
+        (*notes, *weak_promises(0, delta, gaussian=True), *_warnings(trials, epsilons, model.names)),
     )

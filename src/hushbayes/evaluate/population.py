@@ -117,6 +117,11 @@ class Population:
     ) -> None:
         if not schema.columns:
             raise HushbayesError("The schema has no columns. Add a line such as age = { bounds = [18, 90] }.")
+        if model and model.centred:
+            raise HushbayesError(
+                "center() and scale() take their moments from a real table. Here, write in the mean and the deviation "
+                "that you assume, as in I((age - 64) / 11)."
+            )
         self.schema, self._response = schema, model and _Response(model, schema, assumptions)
         outcome = self._response and self._response.outcome
         self._filled = outcome.filled if outcome else ()

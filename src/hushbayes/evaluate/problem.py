@@ -12,6 +12,7 @@ from hushbayes.api import conjugate, custodian, preparing, tasks
 from hushbayes.api.fit import fit
 from hushbayes.api.request import Request
 from hushbayes.contract.budget import Budget, whole
+from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import Schema, SchemaSource
@@ -77,7 +78,7 @@ class Problem:
     def private(self, frame: pl.DataFrame, method: Any, budget: Budget, seed: int) -> Release:
         """Through `fit` itself, so that what is measured is what a user gets."""
         request = self.request
-        with custodian.silenced():
+        with custodian.not_sensitive():
             return fit(
                 request.model,
                 frame,
@@ -178,8 +179,8 @@ class Conjugate(Problem):
         return lambda rows, rng: replace(population.draw(rows, rng), truth=truth), population.notes
 
     def plain(self, sample: Sample, rng: np.random.Generator) -> dict[str, Floats]:
-        with custodian.silenced():
-            return self.prepared.exact(self.prepared.read(frame_of(sample, self.schema)), rng, DRAWS)
+        with custodian.not_sensitive():
+            return self.prepared.exact(self.prepared.read(frame_of(sample, self.schema), Dialect()), rng, DRAWS)
 
 
 def problem_of(request: Request, schema: Schema, budget: Budget) -> Problem:

@@ -32,19 +32,23 @@ def configured(name: str, settings: Mapping[str, Any]) -> Method:
     return method
 
 
-def _automatic(model: Model, budget: Budget, rows: int | None) -> tuple[Method, str]:
+def waits_for_rows(model: Model, budget: Budget) -> bool:
+    """Whether `auto` needs to know about how many rows there are. Either method that it may pick plans sums alone."""
+    is_linear = isinstance(model, Regression) and model.likelihood.family.link.is_linear and not model.groups
+    return is_linear and model.size >= _FEWEST_FOR_VI and budget.unit is None
+
+
+def _automatic(model: Model, budget: Budget, rows: float | None) -> tuple[Method, str]:
     """`vi` only where noise would hide the Jacobian that `score` inverts, and `vi` has been measured to cover.
 
     That noise grows as d^1.5 / (rows · ε), and the noise in the correlations which the guide must notice as
     d / (rows · ε); see docs/vi-and-sgld.md.
     """
     d, usual = model.size, "it gets the most from a budget, and its intervals allow for the noise"
-    if not isinstance(model, Regression) or not model.likelihood.family.link.is_linear:
-        return Score(), usual
-    if d < _FEWEST_FOR_VI or model.groups or budget.unit is not None:
+    if not waits_for_rows(model, budget):
         return Score(), usual
     if rows is None:
-        return Score(), "its intervals hold at any number of rows, and none was declared"
+        return Score(), "it suits most tables; but for a model this large, the choice waits for a noisy count of rows"
     worth = rows * budget.epsilon * (1 if budget.neighbours is Neighbours.REPLACE else math.sqrt(2))
     if d**1.5 <= _JACOBIAN_NOISE * worth:
         return Score(), usual
@@ -53,8 +57,8 @@ def _automatic(model: Model, budget: Budget, rows: int | None) -> tuple[Method, 
     return VI(), "the model has too many parameters for score at this budget"
 
 
-def choose(method: str | Method, model: Model, budget: Budget, rows: int | None = None) -> tuple[Method, str]:
-    """The method to run and the reason for it, from public facts alone."""
+def choose(method: str | Method, model: Model, budget: Budget, rows: float | None = None) -> tuple[Method, str]:
+    """The method to run and the reason for it, from public facts and a declared or noisy number of rows."""
     reason = "it was asked for"
     if method == "auto":
         method, reason = _automatic(model, budget, rows)

@@ -69,4 +69,8 @@ class Method(Protocol):
     def check(self, model: Model, budget: Budget) -> None:
         """Refuse what the method cannot do, before any row is read."""
 
-    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference: ...
+    def plan(self, oracle: Oracle) -> None:
+        """Fix the plan, which charges it."""
+
+    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+        """Spend what is left of the plan."""

@@ -1,9 +1,13 @@
 """The general model: a prior and a one-row log likelihood, over one vector of unconstrained parameters."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hushbayes.contract.queries import Floats, Row
+
+if TYPE_CHECKING:
+    from hushbayes.models.formula.expressions import Expression  # it imports JAX, which conjugate models do without
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,18 @@ class Model(Protocol):
     @property
     def columns(self) -> tuple[str, ...]:
         """The table's columns that it reads."""
+
+    @property
+    def centred(self) -> Mapping[str, "Expression"]:
+        """The numbers whose noisy moments it needs, by name."""
+
+    @property
+    def censored(self) -> tuple[str, ...]:
+        """The columns whose cells it expects beyond their bounds."""
+
+    @property
+    def constants(self) -> tuple[float, ...]:
+        """The numbers in its code, which its draws could give away."""
 
     def log_likelihood(self, theta: Any, row: Row) -> Any: ...
 

@@ -11,6 +11,7 @@ from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import Schema
 from hushbayes.models.formula.bases import spelled
+from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.design import Block
 from hushbayes.models.formula.expressions import columns_of
 from hushbayes.models.formula.outcomes import FollowUp
@@ -28,10 +29,14 @@ class Predictor:
 
     @classmethod
     def of(
-        cls, description: Mapping[str, Any], schema: Schema, prior_weights: PriorWeights | None = None
+        cls,
+        description: Mapping[str, Any],
+        schema: Schema,
+        prior_weights: PriorWeights | None = None,
+        moments: Moments | None = None,
     ) -> "Predictor":
-        """From a receipt's description of the model, and how its run scaled the default priors."""
-        return cls(Regression.described(description, schema, prior_weights))
+        """From a receipt's description of the model, and how its run scaled the default priors and the terms."""
+        return cls(Regression.described(description, schema, prior_weights, moments))
 
     @property
     def _blocks(self) -> tuple[Block, ...]:

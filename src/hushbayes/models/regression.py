@@ -14,7 +14,9 @@ from hushbayes.contract.errors import HushbayesError, suggest
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema, folded
 from hushbayes.models.families import family_named, family_of
+from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.design import Block, Design
+from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.formula.standardising import Standardising, from_bounds
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.model import Normal
@@ -130,10 +132,12 @@ class Regression:
     prior_map: Any = None  # the matrix from the coefficients to what their priors are on
 
     @classmethod
-    def compile(cls, formula: str, family: str | None, schema: Schema, priors: Mapping[str, Any]) -> "Regression":
+    def compile(
+        cls, formula: str, family: str | None, schema: Schema, priors: Mapping[str, Any], moments: Moments | None = None
+    ) -> "Regression":
         if family is not None:
             family_named(family)  # a family that is refused says more than the faults of a formula written for it
-        design = Design.compile(formula, schema)
+        design = Design.compile(formula, schema, moments)
         chosen = family_of(family, design)
         likelihood = Likelihood(design, chosen.outcome(design.outcome), chosen)
         found = _default_priors(likelihood)
@@ -147,12 +151,16 @@ class Regression:
 
     @classmethod
     def described(
-        cls, description: Mapping[str, Any], schema: Schema, prior_weights: PriorWeights | None = None
+        cls,
+        description: Mapping[str, Any],
+        schema: Schema,
+        prior_weights: PriorWeights | None = None,
+        moments: Moments | None = None,
     ) -> "Regression":
         """The model of which `describe` gave this description, and `prior_weights` these weights."""
         texts = {name: text for name, text in description["priors"].items() if not name.startswith("(1 | ")}
         priors = {name: text[: text.index(")") + 1] for name, text in texts.items()}
-        model = cls.compile(description["formula"], description["family"], schema, priors)
+        model = cls.compile(description["formula"], description["family"], schema, priors, moments)
         design, prior_map = model.likelihood.design, np.eye(model.slopes)
         if any(text.endswith(_ON_MIDDLE) for text in texts.values()):
             prior_map += np.outer(design.baseline, np.where(design.indicators, 0.0, design.ranges.mean(axis=1)))
@@ -175,6 +183,20 @@ class Regression:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.likelihood.design.columns
+
+    @property
+    def centred(self) -> Mapping[str, Expression]:
+        return self.likelihood.design.centred
+
+    @property
+    def censored(self) -> tuple[str, ...]:
+        follow_up = self.likelihood.design.follow_up
+        return follow_up.time.columns if follow_up else ()
+
+    @property
+    def constants(self) -> tuple[float, ...]:
+        """Its description shows them all."""
+        return ()
 
     @property
     def names(self) -> tuple[str, ...]:

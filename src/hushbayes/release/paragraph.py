@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from hushbayes.contract.account import rounded
 from hushbayes.contract.schema import MISSING
 from hushbayes.contract.text import printable
 from hushbayes.models.families import FAMILIES
@@ -45,6 +46,7 @@ def _analysis(title: str, part: "Release") -> str:
         family = FAMILIES.get(model["family"])  # a later version's release may name one that this version lacks
         kind = family.title if family else f"{model['family']} regression"
         rows = f" The rows that it used numbered {used}, by a noisy count." if (used := wording.rows_used(part)) else ""
+        rows += f" {centring}" if (centring := wording.centring(part)) else ""
         return f"We fitted a Bayesian {kind}{named}, {model['formula']}{event}{cohort}.{rows}"
     if "numpyro" in model:
         return f"We fitted a Bayesian model written in NumPyro{named}{cohort}."
@@ -110,6 +112,8 @@ def _privacy(shown: "Published") -> list[str]:
     unit = receipt.unit_column
     whom = f"all the rows of any one person, as identified by the column {unit}" if unit else "any one person's row"
     sentences = [f"{what} satisfies differential privacy with {budget}, with respect to {change} {whom}."]
+    if mu := receipt.accountant.get("mu"):
+        sentences.append(f"Its Gaussian noise has μ = {rounded(mu, up=True, digits=3):g}.")
     declared, found = shown.columns("declared"), list(shown.columns("found"))
     public = [*receipt.public.get("facts", ()), *["the declared bounds and levels of the variables"] * bool(declared)]
     if public:

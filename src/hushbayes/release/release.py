@@ -16,7 +16,7 @@ from hushbayes.contract.receipt import Receipt
 from hushbayes.release import conjugate, storage
 from hushbayes.release.published import Published
 from hushbayes.release.summary import Summary, privacy_shares, summarise
-from hushbayes.release.wording import PRIOR_WEIGHTS
+from hushbayes.release.wording import MOMENTS, PRIOR_WEIGHTS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +40,6 @@ class Release(Published):
     # A description's layout: `by`, its `groups`, and `rows` with a `column`, a `kind`, a `level` and, for each group,
     # one of the draws' names in `cells`.
     table1: Mapping[str, Any] | None = None
-    # The number of people, public or noisy, that delta was weighed against. It is not saved.
-    counted: float = 1
     # A sampler's raw Markov chains after warm-up, laid out as `draws`, which allow also for what the chains miss.
     chains: Mapping[str, Floats] = field(default_factory=dict)
 
@@ -63,6 +61,11 @@ class Release(Published):
     def model(self) -> Mapping[str, Any]:
         """The model and its priors, as the receipt states them."""
         return self.receipt.public.get("model", {})
+
+    @property
+    def moments(self) -> dict[str, tuple[float, float]]:
+        """The noisy mean and standard deviation of each number that `center` or `scale` took."""
+        return {name: (one["mean"], one["sd"]) for name, one in self.diagnostics.get(MOMENTS, {}).items()}
 
     @cached_property
     def ratios(self) -> dict[str, str]:
@@ -110,7 +113,7 @@ class Release(Published):
             raise HushbayesError(f"This needs a release that was fitted from a formula, and this one was not.{remedy}")
         from hushbayes.models.prediction import Predictor  # imports JAX
 
-        return Predictor.of(self.model, self.schema, self.diagnostics.get(PRIOR_WEIGHTS))
+        return Predictor.of(self.model, self.schema, self.diagnostics.get(PRIOR_WEIGHTS), self.moments)
 
     def prior_draws(self, count: int = 4_000) -> dict[str, Floats]:
         """Draws from the prior, under the parameters' names. They are the same at each call."""

@@ -18,6 +18,7 @@ from hushbayes.contract.files import read_text, reading
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.receipt import FORMAT_VERSION as RECEIPT_FORMAT_VERSION
 from hushbayes.contract.receipt import Receipt, check_format
+from hushbayes.contract.schema import Schema
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,6 +30,7 @@ FORMAT_VERSION = 1
 STUDY_FORMAT_VERSION = 1
 TRAINED_FORMAT_VERSION = 1
 CHECKSUMS = "SHA256SUMS"
+SCHEMA = "schema.toml"
 
 # The files that state a format version: what a message calls each, and the newest version that can be read.
 _VERSIONED = {
@@ -209,7 +211,11 @@ def write_for_readers(folder: Path, shown: "Published", prob: float, exponentiat
     if (summary := shown.to_csv(prob, exponentiate)).count("\n") > 1:
         (folder / "summary.csv").write_text(summary, encoding="utf-8" if summary.isascii() else "utf-8-sig")
     if shown.schema.found:
-        (folder / "schema.toml").write_text(shown.schema.to_toml(), encoding="utf-8")
+        write_schema(folder, shown.schema)
+
+
+def write_schema(folder: Path, schema: Schema) -> None:
+    (folder / SCHEMA).write_text(schema.to_toml(), encoding="utf-8")
 
 
 @contextmanager

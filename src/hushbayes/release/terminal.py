@@ -78,6 +78,8 @@ def show(console: Console, shown: "Published", prob: float, exponentiate: bool) 
         _say(console, f"Found privately, and not public beforehand: {wording.columns(found)}.")
     if earlier := wording.earlier_costs(shown.receipt):
         _say(console, f"The schema was found by an earlier release, whose cost is not counted below: {earlier}.")
+    if strength := wording.noise_strength(shown.receipt):
+        _say(console, strength)
     for warning in shown.warnings:
         _say(console, f"Warning: {warning}", "yellow")
     _say(console, wording.verdict(shown), "bold" if shown.receipt.private else "bold red")

@@ -59,6 +59,10 @@ class Trained:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write params.npz, training.json, receipt.json and SHA256SUMS to a new or empty folder: all, or none."""
+        with storage.staged(folder) as stage:
+            self._write(stage)
+
+    def _write(self, folder: Path) -> None:
         about = {
             "format_version": FORMAT_VERSION,
             "private": self.receipt.private,
@@ -67,10 +71,9 @@ class Trained:
             "history": {name: values.tolist() for name, values in self.history.items()},
             "warnings": self.warnings,
         }
-        with storage.staged(folder) as stage:
-            np.savez(stage / "params.npz", *map(np.asarray, jax.tree.leaves(self.params)))
-            for name, content in (("training.json", about), ("receipt.json", self.receipt.to_dict())):
-                (stage / name).write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        np.savez(folder / "params.npz", *map(np.asarray, jax.tree.leaves(self.params)))
+        for name, content in (("training.json", about), ("receipt.json", self.receipt.to_dict())):
+            (folder / name).write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], like: Any = None) -> "Trained":

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hushbayes.contract.account import rounded
-from hushbayes.contract.receipt import Receipt
+from hushbayes.contract.receipt import SMALLER_DELTA, Receipt
 
 if TYPE_CHECKING:
     from hushbayes.release.published import Published
@@ -15,7 +15,11 @@ _CHANGE = {"replace": "had held entirely different values", "add-remove": "had b
 # Among the assumptions of a study, and of each of its parts. Saved receipts hold this text.
 ONE_BUDGET = "The epsilon and delta are those of the whole study. Its parts share them, and do not add up."
 
-PRIOR_WEIGHTS = "weights in the default priors"  # the key in a release's diagnostics
+# Keys in a release's diagnostics.
+PRIOR_WEIGHTS = "weights in the default priors"
+MOMENTS = "noisy moments"
+
+_LARGE_EPSILON, _LARGE_DELTA, _LARGE_GAUSSIAN_DELTA = 10, 1e-4, 1e-2
 
 
 def percent(share: float) -> str:
@@ -101,7 +105,7 @@ def guarantee(receipt: Receipt) -> list[str]:
     slack = f", plus {power(receipt.delta)}" if receipt.delta else ""
     # The best test between two equally likely tables is right this often (Kairouz, Oh and Viswanath 2015).
     right = math.ceil(1000 * (1 - (1 - receipt.delta) / (1 + math.exp(min(receipt.epsilon, 700))))) / 10
-    size = "is treated as public" if receipt.neighbours == "replace" else "is protected too"
+    size = "is treated as public" if receipt.size_is_public else "is protected too"
     whose, counted = ("all of one person's rows", "people") if receipt.unit_column else ("one person's row", "rows")
     return [
         f"Suppose that {whose} {_CHANGE[receipt.neighbours]}. Whatever anyone concludes from this release, the "
@@ -110,20 +114,32 @@ def guarantee(receipt: Receipt) -> list[str]:
         f"Put another way: asked which of those two tables was used, with both equally likely, nobody can be right "
         f"more than {right:g}% of the time. Guessing is right 50% of the time.",
         f"The number of {counted} {size}. What holds for people in general is not hidden: showing it is the purpose.",
+        *filter(None, [noise_strength(receipt)]),
     ]
 
 
-def budget_warnings(epsilon: float, delta: float, rows: float) -> list[str]:
+def noise_strength(receipt: Receipt) -> str:
+    """What the noise promises beyond the headline's one ε and δ; or nothing."""
+    mu, smaller = receipt.accountant.get("mu"), receipt.accountant.get(SMALLER_DELTA)
+    noise = f"The noise is Gaussian, with mu = {rounded(mu, up=True, digits=3):g}." if mu else ""
+    if not smaller:
+        return noise
+    also = f"also gives epsilon = {amount(smaller['epsilon'])} at delta = {amount(smaller['delta'])}."
+    return f"{noise} That {also}" if mu else f"The same noise {also}"
+
+
+def weak_promises(epsilon: float, delta: float, *, gaussian: bool) -> list[str]:
+    """Gaussian noise never publishes a row outright, as the δ of another mechanism might allow."""
     warnings = []
-    if delta * rows > 0.1:
-        warnings.append(
-            f"delta = {delta:g} is not well below 1/rows = {1 / rows:.2g}: a guarantee this weak would also be "
-            "met by publishing a row outright. "
-            f"Use {10 ** math.floor(math.log10(0.1 / rows)):g} or less; it costs little."
-        )
-    if epsilon > 10:
+    if delta > (_LARGE_GAUSSIAN_DELTA if gaussian else _LARGE_DELTA):
+        warnings.append(f"delta = {delta:g} promises very little. Values near 1e-06 are usual, and cost little more.")
+    if epsilon > _LARGE_EPSILON:
         warnings.append(f"epsilon = {epsilon:g} promises very little. Values near 1 are usual.")
     return warnings
+
+
+def budget_warnings(receipt: Receipt) -> list[str]:
+    return weak_promises(receipt.epsilon, receipt.delta, gaussian=bool(noise_strength(receipt)))
 
 
 def subject(release: "Release") -> str:
@@ -198,11 +214,19 @@ def chains(release: "Release") -> str:
     return f"R-hat up to {max(r_hats.values()):.2f}, at least {draws:.0f} effective draws{rate}"
 
 
+def centring(release: "Release") -> str:
+    """The constants behind center() and scale(); or nothing."""
+    each = [f"{name} has mean {mean:.12g} and sd {sd:.12g}" for name, (mean, sd) in release.moments.items()]
+    return f"Centring and scaling used noisy moments: {'; '.join(each)}." if each else ""
+
+
 def notes(release: "Release") -> list[str]:
     """Sentences on the method, and on how far to trust it."""
     found, diagnostics = [], release.diagnostics
     if rows := rows_used(release):
         found.append(f"Rows used: {rows}, by a noisy count.")
+    if release.moments:
+        found.append(centring(release))
     if method := release.receipt.public.get("method"):
         found.append(f"Method: {method['name']}" + (f", since {method['reason']}." if "reason" in method else "."))
     if mixing := chains(release):

@@ -1,5 +1,6 @@
 """Arrays whose first axis is the person, as rows. Their types and their other axes are public."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushbayes.contract.errors import HushbayesError
+from hushbayes.tables import constants
 from hushbayes.tables.table import Table
 
 _CELLS_AT_ONCE = 2**22
+_MOST_FEATURES = 8  # a loss that holds one feature's statistic usually holds them all
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,22 @@ class Examples:
 
     @classmethod
     def of_table(cls, table: Table) -> "Examples":
-        return cls(dict(table.columns), table.usable, table.notices)
+        return cls(dict(table.columns), table.usable)
+
+    def check_constants(self, published: Collection[float]) -> None:
+        """Refuse a number that was computed from an array, or from one of its channels or features.
+
+        Among so many statistics a rounded number would match by chance, so only those with all their digits count.
+        """
+        if not (copied := list(filter(constants.is_copied, published))):
+            return
+        for number, array in enumerate(jax.tree.leaves(self.arrays), 1):
+            features = array.reshape(-1, array.shape[-1]).T if array.ndim > 1 else []
+            for values in (array.reshape(-1), *features[:_MOST_FEATURES]):
+                profile = constants.Profile()
+                for start in range(0, len(values), _CELLS_AT_ONCE):
+                    profile.add(values[start : start + _CELLS_AT_ONCE].astype(float))
+                constants.stop_at_copies({f"array {number}": profile}, {}, copied)
 
 
 def _array(leaf: Any) -> NDArray[Any]:

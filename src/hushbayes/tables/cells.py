@@ -6,41 +6,88 @@ Argument: each step here and in `numbers`, `dates` and `levels` maps one cell. S
 """
 
 from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushbayes.contract.schema import Categorical, Column, Date
+from hushbayes.contract.schema import LARGEST_BOUND, Categorical, Column, Date, Numeric
 from hushbayes.tables.dates import dates
-from hushbayes.tables.levels import positions
+from hushbayes.tables.faults import Fault
+from hushbayes.tables.levels import UNKNOWN, positions
 from hushbayes.tables.numbers import numbers
-from hushbayes.tables.tally import Fault
-from hushbayes.tables.text import Faults
+from hushbayes.tables.text import Faults, Floats, as_text, blank
+
+Mask = NDArray[np.bool_]
+
+ANY_NUMBER = Numeric(-LARGEST_BOUND, LARGEST_BOUND)
+
+_FAR = 0.25  # of the bounds' width
+_NINES = [10.0**digits - 1 for digits in range(2, 10)]
 
 
-def typed(
-    cells: pl.Series, column: Column, decimal: str | None, point_is_usual: bool
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None, Faults]:
-    """The cells as a `Table` holds them; which of them are usable, or None if all are; and their faults."""
+@dataclass(frozen=True, repr=False)
+class Typed:
+    """A column's cells as a `Table` holds them."""
+
+    values: NDArray[Any]
+    good: Mask | None  # which are usable, unless all are
+    faults: Faults
+    read: NDArray[Any]  # numbers before clamping, or what `levels.positions` gave
+
+    @property
+    def numbers(self) -> Floats:
+        """Each cell's number before clamping, or its level's position; NaN where it has none."""
+        return np.asarray(self.read if self.good is None else np.where(self.good, self.read, np.nan), float)
+
+    @property
+    def clamped(self) -> Mask:
+        return np.asarray((self.values != self.read) & (True if self.good is None else self.good))
+
+
+def typed(cells: pl.Series, column: Column, decimal: str | None, point_is_usual: bool) -> Typed:
     faults: Faults = Counter()
     if isinstance(column, Categorical):
         places = positions(cells, column, decimal, faults)
         if places.min(initial=0) == 0:
-            return places, None, faults
+            return Typed(places, None, faults, places)
         good = places >= 0
         faults[Fault.NO_LEVEL] = len(good) - int(np.count_nonzero(good))
-        return np.maximum(places, 0), good, faults
+        return Typed(np.maximum(places, 0), good, faults, places)
     if isinstance(column, Date):
         found, fault = dates(cells, column, faults), Fault.NO_DATE
     else:
         found, fault = numbers(cells, column, decimal, point_is_usual, faults), Fault.NO_NUMBER
     lower, upper = column.lower, column.upper
     if lower <= found.min(initial=lower) and found.max(initial=upper) <= upper:  # false if any is NaN
-        return found, None, faults
+        return Typed(found, None, faults, found)
     good, values = np.isfinite(found), found.clip(lower, upper)
     values[~good] = lower
     faults[fault] = len(good) - int(np.count_nonzero(good))
     faults[Fault.CLAMPED] = int(np.count_nonzero(values != found)) - faults[fault]
-    return values, good, faults
+    return Typed(values, good, faults, found)
+
+
+def far_outside(cells: Typed, column: Numeric) -> Mask:
+    """The clamped cells that lie far from their bound, or look like codes for a missing value, as 99 and -1 do."""
+    far = cells.clamped
+    read = cells.read[far]
+    coded = np.isin(np.abs(read), _NINES) | ((read < 0) & (read % 1 == 0) & (column.lower >= 0))
+    distant = np.abs(read - cells.values[far]) > _FAR * (column.upper - column.lower)
+    far[far] = distant if isinstance(column, Date) else distant | coded
+    return far
+
+
+def unreadable(raw: pl.Series, cells: Typed, column: Column, decimal: str | None, point_is_usual: bool) -> Mask:
+    """The unusable cells that are neither blank nor one of the schema's missing codes."""
+    if isinstance(column, Categorical) or cells.good is None:
+        return np.asarray(cells.read == UNKNOWN) & isinstance(column, Categorical)
+    found = ~cells.good
+    unusable = raw.filter(found)
+    codes = [str(code).strip().lower() for code in column.missing]
+    listed = as_text(unusable).str.strip_chars().str.to_lowercase().is_in(codes).fill_null(False).to_numpy()
+    read_as_code = np.isfinite(typed(unusable, replace(column, missing=()), decimal, point_is_usual).read)
+    found[found] = ~(blank(unusable) | listed | read_as_code)
+    return found

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from hushbayes.contract.columns import SERIAL, Date, date_of, days, folded
-from hushbayes.tables.tally import Fault
+from hushbayes.tables.faults import Fault
 from hushbayes.tables.text import Faults, Floats, Reading, each
 
 _TIME_OF_DAY = (

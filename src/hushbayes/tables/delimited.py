@@ -19,8 +19,7 @@ import polars as pl
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.tables.decoding import LONGEST_ROW, line_blocks
-from hushbayes.tables.footer import Footer
-from hushbayes.tables.header import LINES_ABOVE_HEADER, Header, candidates, choose, locate
+from hushbayes.tables.header import LINES_ABOVE_HEADER, Header, candidates, choose, locate, refuse_json
 from hushbayes.tables.table import Raw
 
 BLOCK_BYTES = 2**23
@@ -39,6 +38,7 @@ def _first_records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]
 def _header(path: Path, text: str, separator: str | None, wanted: Sequence[str]) -> Header:
     found = [header for mark in separator or _SEPARATORS for header in candidates(_first_records(text, mark), mark)]
     if not found and len(text) > _HEAD_BYTES:
+        refuse_json(path.name, text[:200].partition("\n")[0])
         raise HushbayesError(f"The header of {path.name!r} is not within its first {_HEAD_BYTES >> 20} MB.")
     hint = " If they are not divided by commas, semicolons, tabs or bars, give --separator."
     return choose(path.name, found, wanted, if_title=None if separator else "give --separator", hint=hint)
@@ -112,6 +112,9 @@ class Delimited:
         self.names = self._header.names
         self._positions = dict(zip(wanted, locate(self.names, wanted), strict=True))
 
+    def readable(self, numbers: bool) -> Sequence[str]:
+        return self.names
+
     def _raw(self, records: pl.Series, filled: pl.Series, done: float) -> Raw:
         separator, width = self._header.separator, len(self.names)
         named = max(i for i, name in enumerate(self.names) if name) + 1
@@ -130,7 +133,7 @@ class Delimited:
         return Raw(columns, separator == ",", ~frame["whole"].to_numpy(), done)
 
     def chunks(self, rows: int) -> Iterator[Raw]:
-        read, unfinished, footer = 0, pl.Series("text", [], pl.String), Footer(self._path.name, self._mark)
+        read, unfinished = 0, pl.Series("text", [], pl.String)
         for text, done in line_blocks(self._path, self._encoding, BLOCK_BYTES):
             lines = pl.Series("text", text.split("\n")).str.strip_chars_end("\r")
             above = max(self._header.line - read, 0)
@@ -143,9 +146,7 @@ class Delimited:
                 records = records.filter(records.str.strip_chars(" \x1a".replace(self._header.separator, "")) != "")
             # Spreadsheets save empty rows as separators alone. One may be a person, so it stays, but with no cells.
             filled = (records.str.strip_chars(f' "{self._header.separator}') != "") | (len(self.names) == 1)
-            footer.watch(records.filter(filled))
             for start in range(0, len(records), rows):
                 yield self._raw(records[start : start + rows], filled[start : start + rows], done)
         if len(unfinished):
             raise _unclosed(self._path, read - len(unfinished) + 1)
-        footer.check()

@@ -103,6 +103,17 @@ def _scalar_columns(schema: pl.Schema, wanted: Sequence[str]) -> list[int]:
     return positions
 
 
+def _readable(dtypes: Iterable[tuple[Any, Any]], numbers: bool) -> list[str]:
+    """From pairs of a name and a type, which is Polars' or pandas'."""
+
+    def fits(dtype: Any) -> bool:
+        if isinstance(dtype, pl.DataType):
+            return dtype.is_numeric() or (not numbers and dtype in _SCALARS)
+        return dtype.kind in "iuf" or not numbers
+
+    return [str(name) for name, dtype in dtypes if fits(dtype)]
+
+
 class Held:
     """A pandas or Polars frame in memory."""
 
@@ -113,6 +124,7 @@ class Held:
         else:
             columns = [frame.iloc[:, position] for position in locate(self.names, wanted)]
         self._columns, self._count = dict(zip(wanted, columns, strict=True)), len(frame)
+        self.readable = partial(_readable, list(zip(frame.columns, frame.dtypes, strict=True)))
 
     def rows(self, start: int, stop: int) -> Raw:
         columns = {}
@@ -134,6 +146,7 @@ class Query:
     def __init__(self, frame: pl.LazyFrame, wanted: Sequence[str]) -> None:
         schema = quietly(frame.collect_schema, UNREADABLE)
         self.names, self._wanted = tuple(schema.names()), wanted
+        self.readable = partial(_readable, schema.items())
         self._query = frame.select(pl.nth(_scalar_columns(schema, wanted)))
         self._count = 0  # the number of rows, where it is cheap to know
 
@@ -175,6 +188,7 @@ class Partitions:
 
     def __init__(self, frame: Any, wanted: Sequence[str], decimal: str | None) -> None:
         self.names, self._wanted, self._decimal = tuple(map(str, frame.columns)), wanted, decimal
+        self.readable = partial(_readable, list(frame.dtypes.items()))
         self._frame = frame[[frame.columns[position] for position in locate(self.names, wanted)]]
 
     @cached_property

@@ -64,6 +64,9 @@ class Labelled:
         self.names, self._schema, self._comma = tuple(self._about.column_names), schema, dialect.decimal == ","
         self._stored = {name: self.names[i] for name, i in zip(wanted, locate(self.names, wanted), strict=True)}
 
+    def readable(self, numbers: bool) -> Sequence[str]:
+        return [name for name in self.names if not numbers or self._about.readstat_variable_types[name] != "string"]
+
     def _column(self, name: str, values: Sequence[Any]) -> pl.Series:
         stored = self._stored[name]
         kind = self._about.readstat_variable_types[stored]

@@ -8,11 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushbayes.contract.schema import MISSING, OTHER, Categorical, folded
+from hushbayes.tables.faults import Fault
 from hushbayes.tables.numbers import meaning
-from hushbayes.tables.tally import Fault
 from hushbayes.tables.text import Faults, Reading, as_text, blank, each
 
-_ABSENT, _UNKNOWN = -1, -2
+_ABSENT, UNKNOWN = -1, -2
 _RIVAL_CODES: dict[float | None, Fault] = {2: Fault.CODE_TWO, -1: Fault.CODE_MINUS_ONE}
 
 
@@ -55,11 +55,11 @@ class _Spellings:
             self.names.get(loose),
             self.loose.get(loose.removesuffix(".")),
         )
-        return next((match for match in matches if match is not None), _UNKNOWN)
+        return next((match for match in matches if match is not None), UNKNOWN)
 
     def reading(self, cell: str, marks: str) -> Reading:
         place = self.position(cell, marks)
-        return place, _RIVAL_CODES.get(meaning(cell, marks, False)) if self.binary and place == _UNKNOWN else None
+        return place, _RIVAL_CODES.get(meaning(cell, marks, False)) if self.binary and place == UNKNOWN else None
 
 
 @lru_cache(maxsize=256)
@@ -76,25 +76,25 @@ def _matches(cells: pl.Series, spellings: _Spellings, marks: str, faults: Faults
         cells, likely = as_text(cells), pl.Series(list(spellings.exact), dtype=pl.String)
     places = [spellings.position(text, marks) for text in likely.cast(pl.String)]
     if len(likely) <= 8:  # a few comparisons are quicker than hashing every cell
-        found = np.full(len(cells), _UNKNOWN, np.int32)
+        found = np.full(len(cells), UNKNOWN, np.int32)
         for cell, place in zip(likely, places, strict=True):
-            found += cells.eq_missing(cell).to_numpy() * np.int32(place - _UNKNOWN)
+            found += cells.eq_missing(cell).to_numpy() * np.int32(place - UNKNOWN)
     else:
-        found = cells.replace_strict(likely, places, default=_UNKNOWN, return_dtype=pl.Int32).to_numpy(writable=True)
-    if found.min(initial=0) == _UNKNOWN:
-        rest = cells.filter(slow := found == _UNKNOWN)
-        others = np.nan_to_num(each(rest, lambda cell: spellings.reading(cell, marks), faults), nan=_UNKNOWN)
-        found[slow] = np.where((others == _UNKNOWN) & blank(rest), _ABSENT, others)
+        found = cells.replace_strict(likely, places, default=UNKNOWN, return_dtype=pl.Int32).to_numpy(writable=True)
+    if found.min(initial=0) == UNKNOWN:
+        rest = cells.filter(slow := found == UNKNOWN)
+        others = np.nan_to_num(each(rest, lambda cell: spellings.reading(cell, marks), faults), nan=UNKNOWN)
+        found[slow] = np.where((others == UNKNOWN) & blank(rest), _ABSENT, others)
     return found
 
 
 def positions(cells: pl.Series, column: Categorical, decimal: str | None, faults: Faults) -> NDArray[np.int32]:
-    """Each cell's position among the levels; negative where it has none."""
+    """Each cell's position among the levels; negative where it has none, and `UNKNOWN` unless it is missing."""
     spellings = _spellings(column, repr(column))
     found = _matches(cells, spellings, decimal or ".,", faults)
     for word, fault in (("no", Fault.AS_NO), ("yes", Fault.AS_YES)) if spellings.binary else ():
         faults[fault] = int(np.count_nonzero(found == spellings.position(word, ".")))
-    for level, outcome, fault in ((MISSING, _ABSENT, Fault.AS_MISSING), (OTHER, _UNKNOWN, Fault.AS_OTHER)):
+    for level, outcome, fault in ((MISSING, _ABSENT, Fault.AS_MISSING), (OTHER, UNKNOWN, Fault.AS_OTHER)):
         if level in column.levels:
             taken = found == outcome
             found[taken] = column.levels.index(level)

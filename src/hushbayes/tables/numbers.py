@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from hushbayes.contract.schema import Numeric, folded
-from hushbayes.tables.tally import Fault
+from hushbayes.tables.faults import Fault
 from hushbayes.tables.text import Faults, Floats
 
 _WORDS = {**dict.fromkeys(["yes", "y", "true", "t"], 1.0), **dict.fromkeys(["no", "n", "false", "f"], 0.0)}

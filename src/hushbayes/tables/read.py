@@ -15,11 +15,13 @@ import numpy as np
 import polars as pl
 
 from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.schema import Schema
+from hushbayes.contract.schema import Numeric, Schema
+from hushbayes.contract.tabulation import CLAMPED, EVERYONE, UNUSABLE
 from hushbayes.tables import cells, frames
+from hushbayes.tables.faults import Fault
 from hushbayes.tables.source import Columns, open_columns, with_unit
 from hushbayes.tables.table import Raw, Table
-from hushbayes.tables.tally import Fault, Tally, review
+from hushbayes.tables.tally import Headcount, Tally, review
 from hushbayes.tables.units import join_units, unit_keys
 
 
@@ -28,7 +30,8 @@ def column_names(data: Any, dialect: Dialect) -> tuple[str, ...]:
     return open_columns(data, (), dialect).names
 
 
-def _typed(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> Table:
+def type_chunk(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> Table:
+    """Some rows, typed and tallied."""
     placed = np.ones(raw.rows, bool) if raw.ragged is None else ~raw.ragged
     ragged, units = raw.rows - int(np.count_nonzero(placed)), None
     faults: Counter[tuple[str, Fault]] = Counter()
@@ -37,13 +40,23 @@ def _typed(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> Tabl
         faults[unit, Fault.NO_UNIT] = units.null_count()
         placed &= units.is_not_null().to_numpy()
     columns, present, usable = {}, {} if placed.all() else dict.fromkeys(schema.columns, placed), placed.copy()
+    marked = {EVERYONE: np.ones(raw.rows, bool)}
     for name, column in schema.columns.items():
-        columns[name], good, found = cells.typed(raw.columns[name], column, dialect.decimal, raw.point_is_usual)
-        faults.update({(name, fault): count for fault, count in found.items()})
-        if good is not None:
-            present[name] = good & placed
-            usable &= good
-    return Table(columns, usable, units=units, tally=Tally(raw.rows, ragged, +faults), present=present)
+        written = column, dialect.decimal, raw.point_is_usual
+        typed = cells.typed(raw.columns[name], *written)
+        columns[name] = typed.values
+        faults.update({(name, fault): count for fault, count in typed.faults.items()})
+        if typed.good is not None:
+            present[name] = typed.good & placed
+            usable &= typed.good
+            marked[name, UNUSABLE] = ~typed.good
+            faults[name, Fault.UNREADABLE] = int(cells.unreadable(raw.columns[name], typed, *written).sum())
+        if isinstance(column, Numeric) and typed.faults[Fault.CLAMPED]:
+            marked[name, CLAMPED] = typed.clamped
+            faults[name, Fault.FAR] = int(cells.far_outside(typed, column).sum())
+    people = {key: Headcount.of(rows, units) for key, rows in marked.items()}
+    tally = Tally(raw.rows, ragged, +faults, int(np.count_nonzero(usable)), people)
+    return Table(columns, usable, units=units, tally=tally, present=present)
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,14 +78,14 @@ class Source:
         for raw in self.columns.chunks(rows):
             if progress:
                 progress(raw.done)
-            yield _typed(raw, self.schema, self.dialect, self.unit)
+            yield type_chunk(raw, self.schema, self.dialect, self.unit)
 
     def joined(self, progress: Callable[[float], None] | None = None) -> Table:
         """All the rows, if any, as one chunk. A held frame's clean float64 columns are not copied."""
         parts = list(self.chunks(progress, sys.maxsize if self.in_memory else None))
         if not parts:
             nothing = dict.fromkeys(with_unit(self.schema.columns, self.unit), pl.Series(dtype=pl.Int64))
-            return _typed(Raw(nothing), self.schema, self.dialect, self.unit)
+            return type_chunk(Raw(nothing), self.schema, self.dialect, self.unit)
         total = sum((part.tally for part in parts), Tally())
         join = np.concatenate if len(parts) > 1 else lambda arrays: arrays[0]
         columns = {name: join([part.columns[name] for part in parts]) for name in self.schema.columns}
@@ -102,4 +115,4 @@ def read_table(data: Any, schema: Schema, dialect: Dialect = Dialect(), unit: st
 def type_partition(frame: Any, schema: Schema, dialect: Dialect, unit: str | None = None) -> Table:
     """One held frame, perhaps empty, as a chunk of a larger table: it is tallied, and not reviewed."""
     held = frames.Held(frame, with_unit(schema.columns, unit), dialect.decimal)
-    return _typed(held.rows(0, len(frame)), schema, dialect, unit)
+    return type_chunk(held.rows(0, len(frame)), schema, dialect, unit)

@@ -76,12 +76,13 @@ def _stand_in(field: Field, column: Column, below: Callable[[int], int]) -> Any:
 
 
 class Records:
-    """`count` and `notices` are exact: under `add-remove` the first is secret, and the second always is."""
+    """`count`, `tally` and `notices` are exact. Under `replace` the first is public, and the others never are."""
 
     def __init__(self, data: Any, fields: Sequence[Field], schema: Schema, dialect: Dialect) -> None:
         table = read_table(data, schema, dialect)
         self._fields, self._schema, self._columns = fields, schema, table.columns
-        self._usable, self.count, self.notices = table.usable, len(table.usable), table.notices
+        self._usable, self.count, self.tally = table.usable, len(table.usable), table.tally
+        self.notices: tuple[str, ...] = ()
         for name in dict.fromkeys(field.name for field in fields if field.kind == "int"):
             if broken := np.count_nonzero(self._usable & (fractional := table.columns[name] % 1 != 0)):
                 self._usable = self._usable & ~fractional

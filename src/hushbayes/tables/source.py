@@ -37,6 +37,9 @@ class Reader(Protocol):
     @property
     def names(self) -> tuple[str, ...]: ...
 
+    def readable(self, numbers: bool) -> Sequence[str]:
+        """The columns that it can give. With `numbers`, only those whose type allows for numbers."""
+
     def chunks(self, rows: int) -> Iterator[Raw]:
         """The wanted columns, at most `rows` rows at a time."""
 
@@ -69,7 +72,7 @@ class _File:
     """A file that must stay as it was when it was opened."""
 
     def __init__(self, file: paths.File, wanted: Sequence[str], dialect: Dialect, schema: Schema) -> None:
-        self._path = file.path
+        self._path, self.file_name = file.path, file.path.name
         self._shown = paths.without_cells(file.path) if file.partition else file.path
         self._constants: dict[str, str | None] = {}
         with reading(self._shown, "data"):
@@ -84,6 +87,9 @@ class _File:
                     file, [name for name in wanted if name not in self._constants], dialect, schema
                 )
         self.names = self._reader.names + tuple(name for name in file.partition if name not in self._reader.names)
+
+    def readable(self, numbers: bool) -> Sequence[str]:
+        return [*self._reader.readable(numbers), *(() if numbers else self.names[len(self._reader.names) :])]
 
     def _check(self) -> None:
         if paths.stamp(self._path) != self._stamp:
@@ -119,29 +125,30 @@ class Columns:
 
     def __init__(self, data: Any, wanted: Sequence[str], dialect: Dialect, schema: Schema) -> None:
         self.in_memory = frames.is_held(data)
-        self._rows = min(CHUNK_ROWS, _CHUNK_CELLS >> max(len(wanted) - 1, 0).bit_length())
-        self._readers: Sequence[Reader]
+        self.chunk_rows = min(CHUNK_ROWS, _CHUNK_CELLS >> max(len(wanted) - 1, 0).bit_length())
+        self.files: Sequence[Reader]  # a frame counts as one
         if self.in_memory:
-            self._readers = [frames.Held(data, wanted, dialect.decimal)]
+            self.files = [frames.Held(data, wanted, dialect.decimal)]
         elif frames.is_dask(data):
-            self._readers = [frames.Partitions(data, wanted, dialect.decimal)]
+            self.files = [frames.Partitions(data, wanted, dialect.decimal)]
         elif isinstance(data, pl.LazyFrame):
-            self._readers = [frames.Compared(data, wanted)]
+            self.files = [frames.Compared(data, wanted)]
         elif isinstance(data, paths.File):
-            self._readers = [_File(data, wanted, dialect, schema)]
+            self.files = [_File(data, wanted, dialect, schema)]
         elif isinstance(data, str | os.PathLike):
-            self._readers = list(_files(data, wanted, dialect, schema))
+            self.files = list(_files(data, wanted, dialect, schema))
         else:
             raise HushbayesError(
                 f"data must be a path, or a pandas, Polars or Dask frame, but it is a {type(data).__name__}."
             )
-        self.names = self._readers[0].names
+        self.names = self.files[0].names
+        self.file_names = [file.file_name for file in self.files if isinstance(file, _File)]
 
     def chunks(self, rows: int | None = None) -> Iterator[Raw]:
         """Every row once, in order. A column's dtype may differ from file to file."""
-        for number, reader in enumerate(self._readers):
-            for raw in reader.chunks(rows or self._rows):
-                yield replace(raw, done=(number + raw.done) / len(self._readers))
+        for number, reader in enumerate(self.files):
+            for raw in reader.chunks(rows or self.chunk_rows):
+                yield replace(raw, done=(number + raw.done) / len(self.files))
 
 
 def with_unit(names: Iterable[str], unit: str | None) -> list[str]:

@@ -4,36 +4,19 @@ The counts change nothing in how a row is read. They warn the custodian, or stop
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import polars as pl
 
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.schema import OTHER
-
-
-class Fault(Enum):
-    """What may be wrong with a cell."""
-
-    NO_NUMBER = auto()
-    NO_DATE = auto()
-    NO_LEVEL = auto()
-    NO_UNIT = auto()
-    CLAMPED = auto()
-    AS_MISSING = auto()
-    AS_OTHER = auto()
-    ROUNDED_UNIT = auto()
-    DATE_ORDER = auto()  # a date that another format would read
-    DECIMAL_COMMA = auto()
-    UNKNOWN_MARK = auto()  # 1,234 or 1.234, in a file that suggests no decimal mark
-    ASSUMED_POINT = auto()  # the same, where the point is usual
-    COMMA_FITS = auto()  # the same, though only a decimal comma would put it within the bounds
-    # Where the levels mean no and yes: the cells read as each, and other codes that often stand for one of them.
-    AS_NO = auto()
-    AS_YES = auto()
-    CODE_TWO = auto()
-    CODE_MINUS_ONE = auto()
-
+from hushbayes.contract.tabulation import Mark
+from hushbayes.tables.faults import Fault
+from hushbayes.tables.text import Floats
+from hushbayes.tables.units import join_units
 
 # The faults that make a row unusable, each with what its cell should have been.
 _NEEDS = {
@@ -45,15 +28,53 @@ _NEEDS = {
 
 
 @dataclass(frozen=True, repr=False)
+class Headcount:
+    """The people behind some rows. With a unit their keys are kept, since one person may stand in several chunks."""
+
+    rows: int = 0
+    keys: tuple[pl.Series, ...] = ()
+
+    @classmethod
+    def of(cls, marked: Any, units: pl.Series | None) -> "Headcount":
+        return cls(int(marked.sum())) if units is None else cls(0, (units.filter(marked),))
+
+    def _distinct(self) -> pl.Series:
+        return join_units(self.keys).drop_nulls().unique()
+
+    def __add__(self, other: "Headcount") -> "Headcount":
+        both = Headcount(self.rows + other.rows, self.keys + other.keys)
+        # Pooling the keys only when they have doubled keeps both the time and the memory in proportion.
+        doubled = both.keys and sum(map(len, both.keys)) > 2 * len(both.keys[0])
+        return Headcount(0, (both._distinct(),)) if doubled else both
+
+    @property
+    def people(self) -> int:
+        return len(self._distinct()) if self.keys else self.rows
+
+
+@dataclass(frozen=True, repr=False)
 class Tally:
     """The counts of some rows. The tallies of a table's chunks add up to the table's; `Tally()` is zero."""
 
     rows: int = 0
     ragged: int = 0
     cells: Counter[tuple[str, Fault]] = field(default_factory=Counter)
+    usable: int = 0  # rows
+    marked: Mapping[Mark, Headcount] = field(default_factory=dict, compare=False)
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.rows + other.rows, self.ragged + other.ragged, self.cells + other.cells)
+        marks = dict.fromkeys([*self.marked, *other.marked])
+        return Tally(
+            self.rows + other.rows,
+            self.ragged + other.ragged,
+            self.cells + other.cells,
+            self.usable + other.usable,
+            {mark: self.marked.get(mark, Headcount()) + other.marked.get(mark, Headcount()) for mark in marks},
+        )
+
+    def people(self, marks: Sequence[Mark]) -> Floats:
+        """How many people have each mark."""
+        return np.array([self.marked.get(mark, Headcount()).people for mark in marks], float)
 
 
 def _count(number: int, noun: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushbayes.tables.tally import Fault
+from hushbayes.tables.faults import Fault
 
 Floats = NDArray[np.float64]
 Faults = Counter[Fault]

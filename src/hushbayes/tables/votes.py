@@ -19,16 +19,17 @@ from numpy.typing import NDArray
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.polls import Bins, Name, Use, name_of
-from hushbayes.contract.schema import LARGEST_BOUND, Date, Numeric, days
+from hushbayes.contract.schema import Date, Numeric, days
 from hushbayes.tables import cells
+from hushbayes.tables.faults import Fault
 from hushbayes.tables.source import Columns, open_columns, with_unit
 from hushbayes.tables.table import Raw
-from hushbayes.tables.tally import Fault, Tally, review
+from hushbayes.tables.tally import Tally, review
 from hushbayes.tables.text import as_text, blank
 from hushbayes.tables.units import join_units, unit_keys
 
 LONGEST_NAME = 200
-_ANY_NUMBER, _ANY_DATE = Numeric(-LARGEST_BOUND, LARGEST_BOUND), Date(days("0001-01-01"), days("9999-12-31"))
+_ANY_DATE = Date(days("0001-01-01"), days("9999-12-31"))
 _AMBIGUITIES = (Fault.UNKNOWN_MARK, Fault.ASSUMED_POINT, Fault.DECIMAL_COMMA, Fault.DATE_ORDER)
 
 Words = Callable[[int], NDArray[np.uint64]]
@@ -76,15 +77,15 @@ def _read(
         cell = cell.cast(pl.String).cast(pl.Float64)
 
     def read(column: Numeric) -> pl.Series:
-        values, good, found = cells.typed(cell, column, decimal, point_is_usual)
-        faults.update({fault: found[fault] for fault in _AMBIGUITIES})
-        return pl.Series(np.where(True if good is None else good, values, np.nan), nan_to_null=True)
+        typed = cells.typed(cell, column, decimal, point_is_usual)
+        faults.update({fault: typed.faults[fault] for fault in _AMBIGUITIES})
+        return pl.Series(typed.numbers.clip(column.lower, column.upper), nan_to_null=True)
 
     nothing = pl.repeat(None, len(cell), dtype=pl.Float64, eager=True)
     numeric, no_number = cell.dtype.is_numeric() and not dated, pl.col("number").is_null()
     frame = pl.DataFrame(
         {
-            "number": nothing if dated or cell.dtype.is_temporal() else read(_ANY_NUMBER),
+            "number": nothing if dated or cell.dtype.is_temporal() else read(cells.ANY_NUMBER),
             "date": nothing if numeric else read(_ANY_DATE),
             "text": nothing.cast(pl.String) if numeric else as_text(cell),
             "votes": counted["votes"].cast(pl.Int64),

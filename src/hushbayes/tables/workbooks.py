@@ -18,7 +18,6 @@ import polars as pl
 
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError, suggest
-from hushbayes.tables.footer import Footer
 from hushbayes.tables.frames import Held
 from hushbayes.tables.header import Header, candidates, choose, locate
 from hushbayes.tables.libraries import library, quietly
@@ -87,11 +86,7 @@ class Workbook:
     def _people(self, text: pl.DataFrame, header: Header) -> pl.Series:
         """Which rows lie below the header and are not empty."""
         filled = pl.any_horizontal(pl.all().str.strip_chars() != "")
-        people = text.select(filled & (pl.int_range(pl.len()) >= header.line)).to_series()
-        footer = Footer(self._file, r"\t")
-        footer.watch(text.select(pl.coalesce(pl.all())).to_series().filter(people))
-        footer.check()
-        return people
+        return text.select(filled & (pl.int_range(pl.len()) >= header.line)).to_series()
 
     def _load(self, book: Any, sheet: str, dtype: str, only: Sequence[str] = ()) -> tuple[pl.DataFrame, bool]:
         """The sheet's cells, under names that stand for their positions; and whether it is visible."""
@@ -125,6 +120,9 @@ class Workbook:
         if not tables:
             raise failures[0][1] if failures else HushbayesError(f"{self._file!r} is empty: it has no header line.")
         return tables[0]
+
+    def readable(self, numbers: bool) -> Sequence[str]:
+        return self.names
 
     def chunks(self, rows: int) -> Iterator[Raw]:
         return self._held.chunks(rows)

@@ -37,6 +37,7 @@ class Terms:
     unit: str | None = None
     rho: float | None = None
     allowance: float = 0.0
+    capped: bool = True  # if not, the ledger refuses nothing, and only keeps the count
 
     @classmethod
     def zcdp(cls, epsilon: float, delta: float, neighbours: Neighbours, unit: str | None, allowance: float) -> "Terms":
@@ -55,6 +56,8 @@ class Terms:
 
     def price(self, cost: Charge) -> dict[str, float]:
         """What `cost` adds to each sum. A cost of another kind than the terms' is refused."""
+        if not self.capped:
+            return {"epsilon": cost.epsilon, "delta": cost.delta}
         if cost.neighbours is not self.neighbours:
             raise HushbayesError(
                 f"The ledger counts under {self.neighbours} neighbours, and this release is under {cost.neighbours}. "
@@ -74,6 +77,9 @@ class Terms:
                 "or a program graded zcdp or pure dp; or use a ledger made without --zcdp."
             )
         return {"rho": cost.rho, "allowance": cost.extra_delta}
+
+
+UNCAPPED = Terms(0.0, 0.0, Neighbours.REPLACE, capped=False)
 
 
 @dataclass(frozen=True)
@@ -123,8 +129,7 @@ class Balance:
         else:
             remedy = "That is too little for another release like this one."
         raise BudgetError(
-            f"This release costs {listed(self.shown(cost))}, but the ledger has only {listed(self.left)} left. "
-            f"Nothing was charged. {remedy}"
+            f"This release costs {listed(self.shown(cost))}, but the ledger has only {listed(self.left)} left. {remedy}"
         )
 
     def split(self, releases: int, delta: float = 1e-6, *, pure: bool = False) -> dict[str, Any]:

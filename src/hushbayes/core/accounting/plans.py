@@ -2,18 +2,22 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from hushbayes.contract.account import Charge, as_written, rounded
-from hushbayes.contract.budget import Budget, Neighbours, valid_delta
+from hushbayes.contract.budget import SMALLEST_DELTA, Budget, Neighbours, valid_delta
 from hushbayes.contract.costs import Barker, Cost, Gaussians, Lots
 from hushbayes.contract.errors import BudgetError
+from hushbayes.contract.receipt import SMALLER_DELTA
 from hushbayes.core.accounting import exact, pld, renyi
 from hushbayes.core.accounting.search import edge
+
+_SMALLER_DELTA = 1e-12
 
 
 @dataclass(frozen=True, order=True)
@@ -51,6 +55,23 @@ def spent(plan: tuple[Cost, ...], delta: float, neighbours: Neighbours) -> Spent
     if not math.isfinite(best.epsilon):
         raise BudgetError("The noise is too small for any finite epsilon to be proved. Use more noise.")
     return best
+
+
+def at_smaller_delta(epsilon_at: Callable[[float], float], delta: float) -> dict[str, float]:
+    """An (ε, δ) alone would allow a row to be published with chance δ. The ε at a far smaller δ shows that none is."""
+    smaller = max(min(_SMALLER_DELTA, float(f"{delta / 1_000:.1g}")), SMALLEST_DELTA)
+    return {"epsilon": rounded(epsilon_at(smaller), up=True, digits=3), "delta": smaller}
+
+
+def statement(plan: tuple[Cost, ...], budget: Budget) -> dict[str, Any]:
+    """A plan as a receipt states it."""
+    smaller = at_smaller_delta(lambda delta: spent(plan, delta, budget.neighbours).epsilon, budget.delta)
+    return {
+        "name": spent(plan, budget.delta, budget.neighbours).accountant,
+        "plan": [{"kind": type(cost).__name__.lower(), **asdict(cost)} for cost in plan],
+        **({"mu": plan[0].mu} if len(plan) == 1 and isinstance(plan[0], Gaussians) else {}),
+        SMALLER_DELTA: smaller,
+    }
 
 
 def fits(plan: tuple[Cost, ...], budget: Budget) -> bool:

@@ -8,9 +8,10 @@ from typing import Any
 
 from hushbayes.contract.account import Account, Charge, as_written, rounded
 from hushbayes.contract.budget import SMALLEST_DELTA, SMALLEST_EPSILON, Budget
+from hushbayes.contract.costs import Gaussians
 from hushbayes.contract.errors import BudgetError
 from hushbayes.contract.receipt import Receipt
-from hushbayes.core.accounting import exact
+from hushbayes.core.accounting import exact, plans
 
 _MARGIN = 1 - 1e-9  # of μ, for the rounding in going to ε and back
 
@@ -96,7 +97,7 @@ class Plan:
     def __init__(self, budget: Budget, costs: Sequence[Charge]) -> None:
         if any((cost.neighbours, cost.unit) != (budget.neighbours, budget.unit) for cost in costs):
             raise BudgetError("The parts of one plan must share a neighbour relation and a unit.")
-        self._costs, self.paid = tuple(costs), False
+        self._budget, self._costs, self.paid = budget, tuple(costs), False
         self.accounts: tuple[Account, ...] = tuple(_Share(self, cost) for cost in costs)
         added = sum((as_written(cost.epsilon) for cost in costs if not cost.gaussian), Fraction(0))
         spare = as_written(budget.delta) - sum(as_written(c.extra_delta if c.gaussian else c.delta) for c in costs)
@@ -139,4 +140,7 @@ class Plan:
             else {"part": title, "kind": "added", "epsilon": cost.epsilon, "delta": cost.delta}
             for title, cost in zip(titles, self._costs, strict=True)
         ]
-        return {"name": " and ".join(names), "plan": parts}
+        stated: dict[str, Any] = {"mu": _mu(*self._costs)} if self.cost.gaussian else {}
+        if self.cost.gaussian and not self.cost.extra_delta:  # a threshold's δ cannot be made smaller afterwards
+            stated = plans.statement((Gaussians(stated["mu"]),), self._budget)
+        return stated | {"name": " and ".join(names), "plan": parts}

@@ -122,7 +122,7 @@ def audit(
     asked = Asked(Budget(epsilon, delta, Neighbours.named(neighbours)), dict(settings or {}), family, rows, row_length)
     entropy = Entropy(None if seed is None else whole("seed", seed, least=0))
 
-    with custodian.silenced(), custodian.progress_bar(progress) as advance:
+    with custodian.not_sensitive(), custodian.progress_bar(progress) as advance:
         claim = _subject(subject, asked, entropy)
         runs = runs or claim.runs
         pair = _likeliest(claim.pairs, runs // 2, claim.batch, advance)

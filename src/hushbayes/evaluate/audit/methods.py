@@ -75,6 +75,7 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
             curator = prepared.curator(tables[side], Dialect(), entropy, Unrecorded(), False)
             listener: Any = witness.Witness(curator, witness.Neighbours({"x": x, "y": y}, counts.astype(float)))
             with jax.enable_x64(True):
+                chosen.plan(listener)
                 chosen.run(prepared.model, listener, silent)
             accountants.add(curator.receipt({}).accountant["name"])
             return np.asarray(listener.heard)

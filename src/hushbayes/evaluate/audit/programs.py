@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hushbayes.contract.budget import Neighbours
+from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import Categorical, Column, Numeric, Schema
@@ -64,7 +65,7 @@ def conjugate(name: str, asked: Asked, entropy: Entropy) -> Subject:
     prepared = prepare("x", family, Schema({"x": column}), asked.budget, priors=priors, method=name, settings=settings)
 
     def load(cells: list[Any]) -> Runner:
-        totals = prepared.read(pl.DataFrame({"x": cells}))
+        totals = prepared.read(pl.DataFrame({"x": cells}), Dialect())
         return lambda: np.concatenate(prepared.answers(totals, entropy)).tolist()
 
     cost = prepared.cost

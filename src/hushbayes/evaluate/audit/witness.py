@@ -124,19 +124,11 @@ class Witness:
     """An `Oracle` that passes every query on. `heard` is the log likelihood ratio so far, and the μ² behind it."""
 
     def __init__(self, oracle: Oracle, neighbours: Neighbours) -> None:
-        self._oracle, self._neighbours, self._rate = oracle, neighbours, 1.0
+        self._oracle, self._neighbours = oracle, neighbours
         self.heard = np.zeros(2)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._oracle, name)
-
-    def plan_lots(self, rate: float, steps: int) -> Any:
-        self._rate = rate
-        return self._oracle.plan_lots(rate, steps)
-
-    def plan_piloted_lots(self, rate: float, steps: int, pilot_share: float) -> Any:
-        self._rate = rate
-        return self._oracle.plan_piloted_lots(rate, steps, pilot_share)
 
     def _hear(self, parts: Any, answer: Noisy, rate: float) -> None:
         if answer.value.size:
@@ -160,7 +152,7 @@ class Witness:
     def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:
         answer = self._oracle.lot_sum(function, public, name, purpose, bound)
         vectors = np.asarray(_vectors(function, public, self._neighbours.rows)[name], float)
-        self._hear(_clipped(np, vectors, bound), answer, self._rate)
+        self._hear(_clipped(np, vectors, bound), answer, self._oracle.sampled.rate)
         return answer
 
     def _loop(self, run: Any, loop: Loop) -> dict[str, Floats]:

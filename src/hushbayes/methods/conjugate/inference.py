@@ -18,7 +18,7 @@ from hushbayes.reals.candidates import Candidates
 
 @dataclass(frozen=True)
 class Released:
-    """The mechanisms so far and their answers; the public number of rows; and whether a cohort was chosen."""
+    """The mechanisms so far and their answers; the number of rows, if it is public; and whether there is a cohort."""
 
     mechanisms: tuple[Mechanism, ...]
     transcript: tuple[Floats, ...]
@@ -32,10 +32,7 @@ class Released:
             return Usable(self.rows or 0, 0.0, self.rows, self.cohort)
         given, cells = self.mechanisms[0].parameters, self.transcript[0]
         sd = given.get("noise_sd") or given["scale"] * math.sqrt(2)
-        # The cells of `output` count the rows as well as they give the answer. A guess at how many were lost would
-        # gain it little, and would tie its coverage to that guess.
-        rows = None if self.mechanisms[0].kind == "laplace" and len(cells) > 1 else self.rows
-        return Usable(float(cells.sum()), sd * math.sqrt(len(cells)), rows, self.cohort)
+        return Usable(float(cells.sum()), sd * math.sqrt(len(cells)), self.rows, self.cohort)
 
 
 def candidates_after(model: Family, method: Hellinger, released: Released) -> Candidates:

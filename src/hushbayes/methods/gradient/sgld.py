@@ -160,19 +160,21 @@ class SGLD:
     def check(self, model: Model, budget: Budget) -> None:
         check_model(model, budget, self.name)
 
-    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+    def plan(self, oracle: Oracle) -> None:
         # The schedule is fixed here, before any answer, as PLD requires.
-        mu, lots = oracle.plan_piloted_lots(self.rate, self.steps, _PILOT_SHARE)
-        rng = np.random.default_rng(oracle.public_seed())
+        oracle.plan_lots(self.rate, self.steps, _PILOT_SHARE)
+
+    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+        lots, rng = oracle.sampled, np.random.default_rng(oracle.public_seed())
         noise_sd = lots.noise / (lots.rate * math.sqrt(lots.steps))  # of the mean gradient, for a clip of 1
 
         def report(doing: str, fraction: float) -> None:
             progress("Pilot", _PILOT_PROGRESS * fraction)
 
         if is_network(model):
-            pilot, target = None, _network_target(model, Purse(oracle, mu, 1.0, report), noise_sd, self.clip, rng)
+            pilot, target = None, _network_target(model, Purse(oracle, 1.0, report), noise_sd, self.clip, rng)
         else:
-            pilot = run_pilot(model, oracle, mu, 1.0, 1.0, rng, report)
+            pilot = run_pilot(model, oracle, 1.0, 1.0, rng, report)
             clip = chosen_clip(pilot.tail, model.size, noise_sd, self.clip)
             clip = clip if self.clip else max(clip, _OVER_PILOT * pilot.least_clip)
             frame = Frame.plain(pilot.shape)

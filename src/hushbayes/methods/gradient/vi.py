@@ -122,11 +122,14 @@ class VI:
         legible = correlation_noise(d, rows, purse.mu, purse.square_reach) <= _LEGIBLE
         return legible and (self.guide == "turned" or (self.guide == "auto" and needed))
 
+    def plan(self, oracle: Oracle) -> None:
+        oracle.plan_sums(looped=True)
+
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         def report(doing: str, fraction: float) -> None:
             progress("Noisy gradients", 1 - purse.left)
 
-        purse = Purse(oracle, oracle.plan_sums(looped=True), 1.0, report)
+        purse = Purse(oracle, 1.0, report)
         rng = np.random.default_rng(oracle.public_seed())
         rows, draws = purse.count_people(), CHAINS * self.draws
         settings: dict[str, Any] = {"steps": self.steps, "draws": draws, "clip": self.clip}

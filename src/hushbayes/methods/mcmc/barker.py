@@ -21,6 +21,7 @@ from hushbayes.methods.mcmc.pilot import Pilot, run_pilot
 from hushbayes.methods.method import Inference, Shortfall, refuse_units
 from hushbayes.models.model import Model
 
+_CHAINS = 4
 _MOST_STEPS = 100_000  # in all, unless the user asks for more
 _LONGEST_STEP = 2.4
 _ACCEPTANCE = 0.45  # of short steps
@@ -130,22 +131,26 @@ class Barker(ChainSettings):
         length = min(longest, _LONGEST_STEP)
         return state, length * pilot.shape, length
 
-    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        rows, normal = oracle.rows, self.proposal_sd is not None
-        assert rows is not None  # it is public under replace
+    def plan(self, oracle: Oracle) -> None:
         if self.full_data:
-            mu, portion, tempered = oracle.plan_sums(looped=True), self.pilot, self.tempered_rows or rows
+            oracle.plan_sums(looped=True)
+            return
+        batch, count = self._batch(oracle.public_rows(), oracle.budget), self.chains or _CHAINS
+        oracle.plan_barker(
+            batch, self.pilot, count * (self.steps or 10), count * self.steps if self.steps else _MOST_STEPS
+        )
+
+    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+        rows, mu, normal = oracle.public_rows(), oracle.mu, self.proposal_sd is not None
+        if self.full_data:
+            portion, tempered = self.pilot, self.tempered_rows or rows
         else:
-            count = self.chains or 4
-            wanted = count * self.steps if self.steps else _MOST_STEPS
-            mu, tests = oracle.plan_barker(
-                self._batch(rows, oracle.budget), self.pilot, count * (self.steps or 10), wanted
-            )
+            count, tests = self.chains or _CHAINS, oracle.sampled
             steps, portion = tests.steps // count, 1.0
             affordable = tests.steps * tests.batch / (chains.USUAL_BOUND**2 * _TRAVEL_WANTED * model.size)
             tempered = self.tempered_rows or max(round(affordable), 10 * model.size)
         power, rng = min(tempered / rows, 1.0), np.random.default_rng(oracle.public_seed())
-        pilot = run_pilot(model, oracle, mu, portion, power, rng, progress) if self.pilot else None
+        pilot = run_pilot(model, oracle, portion, power, rng, progress) if self.pilot else None
 
         share = oracle.unspent
 

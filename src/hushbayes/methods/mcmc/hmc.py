@@ -110,9 +110,12 @@ class HMC(ChainSettings):
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
+    def plan(self, oracle: Oracle) -> None:
+        oracle.plan_sums(looped=True)
+
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        mu, rng = oracle.plan_sums(looped=True), np.random.default_rng(oracle.public_seed())
-        pilot = run_pilot(model, oracle, mu, self.pilot, 1.0, rng, progress)
+        mu, rng = oracle.mu, np.random.default_rng(oracle.public_seed())
+        pilot = run_pilot(model, oracle, self.pilot, 1.0, rng, progress)
         share, d = oracle.unspent, model.size
         # Gradient noise disturbs the energy as the test's noise does. Shares in proportion to the bounds make the
         # sum of the two variances least; the budget then fixes the sum of the paths' squared lengths.

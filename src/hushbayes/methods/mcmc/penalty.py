@@ -70,9 +70,12 @@ class Penalty(ChainSettings):
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
+    def plan(self, oracle: Oracle) -> None:
+        oracle.plan_sums(looped=True)
+
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        mu, rng = oracle.plan_sums(looped=True), np.random.default_rng(oracle.public_seed())
-        pilot = run_pilot(model, oracle, mu, self.pilot, 1.0, rng, progress)
+        mu, rng = oracle.mu, np.random.default_rng(oracle.public_seed())
+        pilot = run_pilot(model, oracle, self.pilot, 1.0, rng, progress)
         share = oracle.unspent
         travel_at = partial(travel_for, oracle.budget, mu * math.sqrt(share))
         bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(bounds), model.size))

@@ -165,18 +165,17 @@ def _tail(model: Model, purse: Purse, public: Any, guess: float, rows: float, rn
 def run_pilot(
     model: Model,
     oracle: Oracle,
-    mu: float,
     portion: float,
     tempering: float,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Pilot:
-    """Spend `portion` of the plan's Gaussians, whose total is `mu`. The likelihood has the power `tempering`."""
+    """Spend `portion` of the plan's Gaussians. The likelihood has the power `tempering`."""
 
     def report(doing: str, fraction: float) -> None:
         progress("Pilot", fraction)
 
-    purse = Purse(oracle, mu, _SCORE_PART * portion, report)
+    purse = Purse(oracle, _SCORE_PART * portion, report)
     rows, d = purse.count_people(), model.size
     equation = equation_of(model, purse, rows, rng)
     scored = solve(equation, purse, rows, rng, max(_FEWEST_DRAWS, _DRAWS_A_PARAMETER * d))
@@ -194,7 +193,7 @@ def run_pilot(
     typical = max(math.sqrt(np.trace(filling) / rows), 1e-50)
     # `score` may stop early. What it leaves goes to the histogram.
     spent = _SCORE_PART * portion * (1 - purse.left)
-    purse = Purse(oracle, mu, (portion - spent) / (1 - spent), report)
+    purse = Purse(oracle, (portion - spent) / (1 - spent), report)
     tail = _tail(model, purse, (start, tempering * shape), _GUESSED_CLIP * typical, rows, rng)
     least_clip = typical * _needed_clip(equation, scored) / math.sqrt(np.trace(scored.evidence.sampling) / rows)
 

@@ -115,8 +115,11 @@ class Score:
     def check(self, model: Model, budget: Budget) -> None:
         """It takes every model and budget."""
 
+    def plan(self, oracle: Oracle) -> None:
+        oracle.plan_sums()
+
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        purse = Purse(oracle, oracle.plan_sums(), 1.0, progress)
+        purse = Purse(oracle, 1.0, progress)
         scored = run_score(model, purse, np.random.default_rng(oracle.public_seed()), CHAINS * self.draws, self.clip)
         progress("Noisy passes", 1.0)
         tail, clip = scored.tail, scored.measured.clip

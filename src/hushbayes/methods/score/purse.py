@@ -37,9 +37,9 @@ def _one(public: Any, row: Row) -> dict[str, Any]:
 class Purse:
     """Shares are fractions of this purse, whose own μ is `mu`."""
 
-    def __init__(self, oracle: Oracle, total_mu: float, portion: float, progress: Progress) -> None:
+    def __init__(self, oracle: Oracle, portion: float, progress: Progress) -> None:
         self._oracle, self._portion, self._progress = oracle, portion * oracle.unspent, progress
-        self.mu = total_mu * math.sqrt(self._portion)
+        self.mu = oracle.mu * math.sqrt(self._portion)
         self.by_person = oracle.budget.unit is not None
         self.left = 1.0
         self._done = 0.0

@@ -1,8 +1,8 @@
 """A formula compiled from the schema alone: one row in, its outcome and predictors out."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, chain, product, repeat
 from typing import Any
@@ -15,6 +15,7 @@ from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Schema
 from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.bases import Curve, Spline
+from hushbayes.models.formula.centring import Moments, check_places
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, columns_of, total
 from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.models.formula.outcomes import FollowUp, Outcome, outcome
@@ -167,17 +168,21 @@ class Design:
     trials: Expression | None = None
     follow_up: FollowUp | None = None  # with one, the first block is the log of the baseline hazard
     event: str = ""  # which of the outcome's two levels counts, as in "status = dead"
+    centred: Mapping[str, Expression] = field(default_factory=dict, compare=False)  # what center() and scale() take
 
     @classmethod
-    def compile(cls, formula: str, schema: Schema) -> "Design":
+    def compile(cls, formula: str, schema: Schema, moments: Moments | None = None) -> "Design":
         source = Source(formula, "formula")
-        compiler = Compiler(source, schema)
-        left, right = parse(source).children
+        compiler = Compiler(source, schema, moments)
+        check_places(source, tree := parse(source))
+        left, right = tree.children
         found, terms = outcome(compiler, left), Terms(compiler, right)
         if any(_reads_outcome(factor, found) for term in terms.terms + terms.groups for factor in term):
             raise source.error(left, "the outcome also stands among the terms. Remove it there.")
         blocks = _chosen(source, right, terms, found.follow_up)
-        design = cls(found.value, blocks, total(terms.offsets), found.trials, found.follow_up, found.event)
+        design = cls(
+            found.value, blocks, total(terms.offsets), found.trials, found.follow_up, found.event, compiler.centred
+        )
         if len(set(design.names)) < len(design.names) or not all(low < high or low == 1 for low, high in design.ranges):
             raise HushbayesError("Two of the formula's columns have one name, or one is always 0. Rename or drop it.")
         return design

@@ -16,6 +16,7 @@ from lark import Tree
 from hushbayes.contract.errors import BoundsError, HushbayesError, suggest
 from hushbayes.contract.queries import Row
 from hushbayes.contract.schema import LARGEST_BOUND, Date, Level, Numeric, Schema, days, folded
+from hushbayes.models.formula.centring import CENTRING, Moments, guessed_moments
 from hushbayes.models.formula.syntax import Source, parse
 
 FUNCTIONS = ("log", "log1p", "sqrt", "exp", "abs")
@@ -44,8 +45,8 @@ _PLACES = {
     "factor as.factor relevel": "is written C(x), and the schema's first level is the reference",
 }
 _WAYS_ROUND = {
-    "scale center centre standardize standardise zscore normalize mean median sd std var sum min max quantile": (
-        "Use public constants instead, as in I((age - 50) / 10). The fit needs no scaling."
+    "standardize standardise zscore normalize mean median sd std var sum min max quantile": (
+        "Use center(x) or scale(x), whose moments are noisy; or public constants, as in I((age - 50) / 10)."
     ),
     "poly": "Write the powers out, as in x + I(x ** 2).",
     "bs cr cc cs te s rcs": "Use a spline with public knots, as in ns(age, knots=[50, 65, 80]).",
@@ -129,8 +130,9 @@ def binary(operation: str, *operands: Expression) -> Expression:
 class Compiler:
     """Checks parsed expressions against the schema."""
 
-    def __init__(self, source: Source, schema: Schema) -> None:
-        self.source, self.schema = source, schema
+    def __init__(self, source: Source, schema: Schema, moments: Moments | None = None) -> None:
+        self.source, self.schema, self._moments = source, schema, moments or {}
+        self.centred: dict[str, Expression] = {}
 
     def unsuited(self, node: Tree, message: str, need: str, *parts: Expression) -> BoundsError:
         """An error that other bounds for the columns of `parts` would mend."""
@@ -234,7 +236,7 @@ class Compiler:
         if name in _DAYS_IN:
             ends = self.source.arguments(node, ("start", "end"), (), f"Write {name}(earlier, later).")
             return self._between(node, ends["start"], ends["end"], name)
-        if name not in (known := (*FUNCTIONS, "I", "C")):
+        if name not in (known := (*FUNCTIONS, *CENTRING, "I", "C")):
             nearest = suggest(name, (*known, *_DAYS_IN, "cut", "ns", "Surv"))
             raise self.source.error(node, f"{token}() is not a function of formulas.{nearest}")
         if len(arguments) != 1:
@@ -244,7 +246,21 @@ class Compiler:
                 return found
             raise self.source.error(node, "C() needs a column whose levels the schema lists. List them, or use cut().")
         inner = self.number(arguments[0])
+        if name in CENTRING:
+            return self._centred(node, name, inner, " ".join(self.source.of(arguments[0]).split()))
         return inner if name == "I" else self._function(node, name, inner)
+
+    def _centred(self, node: Tree, name: str, inner: Expression, written: str) -> Expression:
+        if self.source.what != "formula":
+            raise self.source.error(node, f"{name}() is for formulas. Compare the column with a public number.")
+        if inner.lower == inner.upper:
+            raise self.source.error(node, "this is the same on every row.")
+        # Two spellings of one number share their moments.
+        written = next((text for text, number in self.centred.items() if number == inner), written)
+        self.centred[written] = inner
+        mean, sd = self._moments.get(written) or guessed_moments(inner.lower, inner.upper)
+        centred = total([inner, constant(-mean)])
+        return self._arithmetic(node, "/", centred, constant(sd)) if name == "scale" else centred
 
     def _function(self, node: Tree, name: str, inner: Expression) -> Expression:
         edge = {"log": 0, "log1p": -1, "sqrt": math.nextafter(0, -1)}.get(name, -math.inf)

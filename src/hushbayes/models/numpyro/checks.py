@@ -20,7 +20,8 @@ MAX_PARAMETERS = 1_000
 _BATCHES = (7, 11)
 _MIXES_ROWS = (
     "The model mixes rows: {}. One person could then move every row's term, which no clipping can bound. Replace "
-    "statistics of a column, such as x.mean(), len(x) or unique(g), by public constants."
+    "statistics of a column, such as x.mean(), len(x) or unique(g), by public constants, or use hb.center(x) or "
+    "hb.scale(x)."
 )
 
 

@@ -3,9 +3,9 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
@@ -18,6 +18,8 @@ from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.held import LONG, about_as_long
 from hushbayes.contract.queries import Floats, Row
 from hushbayes.contract.schema import Categorical, Schema
+from hushbayes.models.formula.centring import Moments
+from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Normal
 from hushbayes.models.numpyro.checks import Layout, columns_of, explained, find_layout
@@ -34,10 +36,12 @@ class NumPyroModel:
     layout: Layout
     # Of the traced computation: a function whose globals have changed must not reuse what was compiled before.
     fingerprint: str = ""
+    constants: tuple[float, ...] = field(default=(), compare=False)
+    censored = ()
 
     @classmethod
-    def compile(cls, function: Callable[..., Any], schema: Schema) -> "NumPyroModel":
-        program = Program(function, schema.only(columns_of(function, schema)))
+    def compile(cls, function: Callable[..., Any], schema: Schema, moments: Moments | None = None) -> "NumPyroModel":
+        program = Program(function, schema.only(columns_of(function, schema)), moments or {})
         with explained(function):
             model = cls(program, find_layout(program))
             traced = jax.jit(
@@ -46,8 +50,19 @@ class NumPyroModel:
             code = traced.lower().as_text()
         model._refuse_long_constants(code)
         # From JAX 0.12, the text leaves out the values of large constants.
-        held = (np.asarray(constant).tobytes() for constant in _large_constants(traced.lojax.jaxpr))
-        return cls(program, model.layout, hashlib.sha256(b"".join([code.encode(), *held])).hexdigest())
+        constants = list(map(np.asarray, _constants(traced.lojax.jaxpr)))
+        held = (constant.tobytes() for constant in constants if constant.size > 1)
+        fingerprint = hashlib.sha256(b"".join([code.encode(), *held])).hexdigest()
+        return cls(
+            program,
+            model.layout,
+            fingerprint,
+            tuple({float(abs(x)) for one in constants for x in one.flat if x.dtype != bool}),
+        )
+
+    @property
+    def centred(self) -> Mapping[str, Expression]:
+        return self.program.centred
 
     @property
     def size(self) -> int:
@@ -168,14 +183,14 @@ class NumPyroModel:
         }
 
 
-def _large_constants(traced: Any) -> Iterator[Any]:
+def _constants(traced: Any) -> Iterator[Any]:
     jaxpr, found = getattr(traced, "jaxpr", traced), list(getattr(traced, "consts", ()))
     found += [var.val for equation in jaxpr.eqns for var in equation.invars if isinstance(var, Literal)]
     found += [var.val for var in jaxpr.outvars if isinstance(var, Literal)]
-    yield from (value for value in found if np.size(value) > 1 and jnp.issubdtype(value.dtype, np.generic))
+    yield from (value for value in found if jnp.issubdtype(jax.typeof(value).dtype, np.generic))
     for equation in jaxpr.eqns:
         for inner in jaxprs_in_params(equation.params):
-            yield from _large_constants(inner)
+            yield from _constants(inner)
 
 
 def _distribution_name(distribution: Any) -> str:

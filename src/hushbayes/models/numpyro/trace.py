@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +17,10 @@ from numpyro.distributions.transforms import biject_to
 
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.queries import Row
-from hushbayes.contract.schema import Categorical, Schema
+from hushbayes.contract.schema import Categorical, Numeric, Schema
+from hushbayes.models.formula.centring import Moments, guessed_moments
+from hushbayes.models.formula.expressions import Expression
+from hushbayes.models.numpyro.centring import answering
 
 Site = dict[str, Any]
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
@@ -74,6 +78,15 @@ class Program:
 
     function: Callable[..., Any]
     schema: Schema = field(hash=False)
+    moments: Moments = field(default_factory=dict, hash=False)
+    centred: dict[str, Expression] = field(default_factory=dict, compare=False)  # filled as the function runs
+
+    def _moments_of(self, arguments: Mapping[str, Any], given: Any) -> tuple[float, float]:
+        name = next((name for name, argument in arguments.items() if argument is given), None)
+        if name is None or not isinstance(column := self.schema[name], Numeric):
+            raise HushbayesError("center and scale take one of the model's arguments, as it is: a column with bounds.")
+        self.centred[name] = Expression("column", (name,), column.lower, column.upper)
+        return self.moments.get(name) or guessed_moments(column.lower, column.upper)
 
     def argument(self, name: str, values: Any) -> Any:
         """Levels that are all numbers are passed as those numbers, and other levels as their positions."""
@@ -86,7 +99,7 @@ class Program:
         arguments = {name: self.argument(name, rows[name]) for name in self.schema.columns}
         arguments |= {name: rows[INSTEAD + "\0" + name] for name in arguments if INSTEAD + "\0" + name in rows}
         # No value may raise. One outside its site's support later gets a density that is not finite.
-        with _validating(False):
+        with _validating(False), answering(partial(self._moments_of, arguments)):
             return dict(handlers.trace(model).get_trace(**arguments)), arguments
 
     def at(self, free: Callable[[Site], Any], rows: Row) -> Traced:

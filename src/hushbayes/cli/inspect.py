@@ -1,0 +1,58 @@
+"""`hushbayes inspect`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hushbayes.cli import options
+from hushbayes.contract.text import printable
+
+if TYPE_CHECKING:
+    from hushbayes.api.inspection import Inspection
+
+_COUNTS = ("usable", "missing", "unreadable", "clamped", "far", "pooled")
+
+
+def _print(found: "Inspection") -> None:
+    from hushbayes.release import layout, terminal
+
+    print("For the custodian, NOT FOR PUBLICATION: these counts are exact, and these cells are people's own.")
+    ragged = f", and {found.ragged:,} have no cells, or more or fewer than the header" * bool(found.ragged)
+    print(f"Of {found.rows:,} rows, {found.complete:,} are usable in every column{ragged}.\n")
+    lines = (
+        layout.Line(name, tuple(f"{getattr(one, key):,}" for key in _COUNTS)) for name, one in found.columns.items()
+    )
+    note = "Clamped and pooled cells are usable. The far ones are among the clamped."
+    terminal.print_table(terminal.console_out(), layout.Table(("", *_COUNTS), tuple(lines), note))
+    for name, column in found.columns.items():
+        for kind, counts in column.examples.items():
+            examples = ", ".join(f"{cell!r} ({count:,})" for cell, count in counts.items())
+            print(printable(f"The commonest {kind} cells of {name!r}: {examples}"))
+    if found.stop:
+        print(printable(f"A release from these columns would stop: {found.stop}"))
+
+
+def command(
+    data: options.Data,
+    schema: Annotated[str, typer.Option(metavar="FILE", help="TOML with each column's public bounds or levels.")],
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help=f"The columns to inspect; by default, all. {options.QUOTED_NAMES}"),
+    ] = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Count a table's unusable and clamped cells, exactly and for free. The output is NOT private: never publish it."""
+    from hushbayes.api.inspection import inspect
+    from hushbayes.api.names import column_list
+    from hushbayes.contract.dialect import Dialect
+    from hushbayes.contract.schema import Schema
+
+    known = Schema.of(schema)
+    found = inspect(
+        data, known.only(column_list(columns or list(known.columns))), Dialect(separator, decimal, encoding)
+    )
+    options.print_json({"private": False, **asdict(found)}) if as_json else _print(found)

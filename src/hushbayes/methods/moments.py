@@ -1,0 +1,76 @@
+"""Noisy means and standard deviations, for center(x) and scale(x)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from hushbayes.contract.progress import silent
+from hushbayes.contract.queries import Oracle, Row, Sum
+from hushbayes.methods.score.purse import Purse
+from hushbayes.methods.score.survey import survey
+from hushbayes.models.formula.centring import Moments
+from hushbayes.models.formula.expressions import Expression
+
+_PORTION = 0.5  # of the budget, from which the histograms take a tenth at most
+_LEAST_SHARE, _MOST_SHARE = 0.004, 0.1  # of that portion, for the sums
+_WANTED_NOISE = 0.001  # in a sum, for each person
+_VARIANCE_NOISE = 0.02  # the window widens until it puts about this much noise in the variance
+_LEAST_WINDOW = 3.0  # standard deviations to either side
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    numbers: tuple[Expression, ...]
+
+    def __call__(self, row: Row) -> tuple[Any, Any]:
+        """A row's numbers and indicators, as `survey` takes them."""
+        return jnp.array([number(row) for number in self.numbers], float), jnp.zeros(0)
+
+    def powers(self, public: Any, row: Row) -> dict[str, Any]:
+        centres, radii = public
+        within = jnp.clip((self(row)[0] - centres) / radii, -1, 1)
+        return {"powers": jnp.concatenate([jnp.ones(1), within, within**2])}
+
+
+@dataclass(frozen=True)
+class _Powers:
+    """A row function that is equal for equal numbers, and so is compiled once."""
+
+    numbers: _Numbers
+
+    def __call__(self, public: Any, row: Row) -> dict[str, Any]:
+        return self.numbers.powers(public, row)
+
+
+def _short(mean: float, sd: float) -> tuple[float, float]:
+    """To a thousandth of the deviation, so that the printed numbers are the ones in use."""
+    places = 3 - math.floor(math.log10(sd))
+    return round(mean, places), round(sd, places)
+
+
+def noisy_moments(centred: Mapping[str, Expression], oracle: Oracle) -> Moments:
+    """Histograms find where each number lies, so that generous bounds cost little. Sums within a window then follow."""
+    numbers, purse = _Numbers(tuple(centred.values())), Purse(oracle, _PORTION, silent)
+    people, ranges = purse.count_people(), np.array([(one.lower, one.upper) for one in centred.values()])
+    marginals, _ = survey(purse, people, numbers, ranges, 0)
+    centres, rough_sds = np.array([(seen.mean, seen.sd) for seen in marginals]).T
+
+    bound = math.sqrt(1 + 2 * len(centred))
+    share = purse.share_for(purse.vector_reach * bound, _WANTED_NOISE * people, _LEAST_SHARE, _MOST_SHARE)
+    noise = purse.noise_sd(purse.vector_reach * bound, share) / people
+    window = max(math.sqrt(_VARIANCE_NOISE / noise), _LEAST_WINDOW)
+    farthest = np.abs(ranges - centres[:, None]).max(axis=1)
+    radii = np.clip(window * rough_sds, 1e-12 * farthest, farthest)
+    query = Sum("powers", "means and deviations, to centre and scale by", bound, share)
+    sums = purse.ask(_Powers(numbers), (centres, radii), [query], averaged=True)["powers"].vector
+
+    count = max(float(sums.value[0]), people / 2)
+    first, second = np.split(sums.value[1:] / count, 2)
+    variances = second - first**2
+    sds = np.where(variances > 2 * noise, radii * np.sqrt(np.abs(variances)), np.maximum(rough_sds, 1e-12 * farthest))
+    means = np.clip(centres + radii * first, *ranges.T)
+    return {name: _short(mean, sd) for name, mean, sd in zip(centred, means.tolist(), sds.tolist(), strict=True)}

@@ -1,0 +1,191 @@
+"""Finding people who stand in a table more than once, for whom a guarantee about single rows would be false."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from enum import Enum, auto
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from hushbayes.contract.errors import HushbayesError
+from hushbayes.contract.schema import Categorical, Schema, folded
+from hushbayes.tables.source import Columns
+from hushbayes.tables.units import unit_keys
+
+_PERSON = (
+    "(?:patient|pat|pt|person|pers|subject|subj|participant|respondent|resp|individual|indiv|user|customer|cust|client"
+    "|member|employee|emp|worker|student|pupil|child|mother|woman|donor|beneficiary|bene|enrollee|voter|claimant"
+    "|applicant|driver|account|device|nhs|medicalrecord|socialsecurity|nationalinsurance|passport)"
+)
+_NUMBERED = "(?:ids?|identifier|key|no|nr|num|number|code|ref|hash|uuid|guid)"
+_NAMES_A_PERSON = re.compile(
+    rf".*{_PERSON}{_NUMBERED}|{_NUMBERED}(?:of)?{_PERSON}|mrn|ssn|nino|seqn|usubjid|pid|pidp|uid|eid|username|.*email(?:address)?"
+)
+_GROUP = re.compile(rf"(?:household|hh|family|fam|home|couple){_NUMBERED}?")
+_FEWEST_IDENTIFIERS = 15  # a column with fewer values holds levels, unless its name says otherwise
+_MOST_ROWS_EACH = 50  # on average; an identifier of unknown kind with more is a place's
+_MOST_KEPT = 2**22  # hashes; past it, a sample of them stands for the table
+
+_RUN = 32  # rows in the same order, which show an overlap where single rows are alike by chance
+_ROWS_UNLIKELY, _RUNS_UNLIKELY = 1e-3, 1e-9  # runs overlap each other, so their count varies more than it seems
+_SIZE_AGREES = 0.8  # the share of rows whose cell is their group's size
+
+_ONE_ROW_EACH = "add --one-row-each (in Python, one_row_each=True)"
+
+
+class _Kind(Enum):
+    PERSON = auto()  # patient_id
+    LIKELY = auto()  # subject, or id
+    UNKNOWN = auto()  # household_id
+
+
+def _kind(name: str) -> _Kind | None:
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    joined = "".join(words)
+    if _NAMES_A_PERSON.fullmatch(joined):
+        return _Kind.PERSON
+    if re.fullmatch(f"{_PERSON}|id|nr|identifier|uuid|guid", joined):
+        return _Kind.LIKELY
+    marked = {*words[:1], *words[-1:]} & {"id", "identifier", "uuid", "guid"}
+    return _Kind.UNKNOWN if marked or _GROUP.fullmatch(joined) else None
+
+
+def identifiers(names: Iterable[str], declared: Schema) -> list[str]:
+    """The columns whose names suggest identifiers. One in the schema is a measure or a group, if it can be."""
+    entries = {folded(name): column for name, column in declared.columns.items()}
+
+    def counts(name: str) -> bool:
+        kind, entry = _kind(name), entries.get(folded(name))
+        return (
+            kind is _Kind.PERSON
+            or (entry is None and bool(kind))
+            or (kind is _Kind.LIKELY and isinstance(entry, Categorical))
+        )
+
+    return list(filter(counts, names))
+
+
+class _Sample:
+    """The rows whose column `hash` lies below a limit, which falls as they grow. Equal hashes stay or go together."""
+
+    def __init__(self) -> None:
+        self._limit, self._parts = 2**64 - 1, list[pl.DataFrame]()
+
+    def _kept(self, part: pl.DataFrame) -> pl.DataFrame:
+        return part.filter(pl.col("hash") <= pl.lit(self._limit, pl.UInt64))
+
+    def add(self, part: pl.DataFrame) -> None:
+        self._parts.append(self._kept(part))
+        if sum(map(len, self._parts)) > _MOST_KEPT:
+            self._limit //= 2
+            self._parts = list(map(self._kept, self._parts))
+
+    def frame(self) -> pl.DataFrame:
+        return pl.concat(self._parts) if self._parts else pl.DataFrame(schema={"hash": pl.UInt64})
+
+
+def _hashed_keys(cells: pl.Series) -> pl.Series:
+    keys = unit_keys(cells)[0].cast(pl.String)
+    return keys.hash().set(keys.is_null(), None)
+
+
+def stop_at_repeated_people(table: Columns, names: Sequence[str]) -> None:
+    """Refuse a table in which one of these identifiers repeats."""
+    samples = {name: _Sample() for name in names}
+    for raw in table.chunks():
+        for name, sample in samples.items():
+            sample.add(_hashed_keys(raw.columns[name]).to_frame("hash"))
+    counts = {name: (len(frame := sample.frame()), frame["hash"].n_unique()) for name, sample in samples.items()}
+    one_each = any(_kind(name) is _Kind.PERSON and 1 < rows == values for name, (rows, values) in counts.items())
+    for name, (rows, values) in sorted(counts.items(), key=lambda item: _kind(item[0]) is not _Kind.PERSON):
+        many = values >= _FEWEST_IDENTIFIERS and not one_each
+        is_person = {
+            _Kind.PERSON: values > 2,  # two values answer a question, as in has_email
+            _Kind.LIKELY: many or (folded(name) == "id" and not one_each),
+            _Kind.UNKNOWN: many and rows <= _MOST_ROWS_EACH * values,
+        }[_kind(name) or _Kind.UNKNOWN]
+        if rows > values and is_person:
+            raise HushbayesError(
+                f"Column {name!r} looks like an identifier, and some of its values repeat. The guarantee is for one "
+                f"row, so it would be false for a person who has several. If it names people, give it as --unit (in "
+                f"Python, unit={name!r}), where the command has that option. If every row is a different person, "
+                f"{_ONE_ROW_EACH}."
+            )
+
+
+def _row_hashes(columns: Iterable[pl.Series]) -> pl.Series:
+    """A number has one hash, whatever type each file gave its column."""
+    alike = (cells.cast(pl.Float64 if cells.dtype.is_numeric() else pl.String) for cells in columns)
+    return pl.DataFrame({str(place): cells for place, cells in enumerate(alike)}).hash_rows()
+
+
+def _run_hashes(rows: pl.Series) -> pl.Series:
+    """Of each run of rows, but for those that mostly repeat one row, as a sorted file's do."""
+    hashes = rows.to_numpy()
+    if (count := len(hashes) - _RUN + 1) < 1:
+        return rows.clear()
+    runs = np.zeros(count, np.uint64)
+    for place in range(_RUN):
+        runs *= np.uint64(0x9E3779B97F4A7C15)
+        runs += hashes[place : place + count]
+    changes = np.append(0, np.cumsum(hashes[1:] != hashes[:-1]))
+    return pl.Series(runs[changes[_RUN - 1 :] - changes[:count] >= _RUN // 3])
+
+
+def _overlapping(sample: pl.DataFrame, unlikely: float) -> tuple[int, int] | None:
+    """Two files that share more than chance allows. Chance is measured by the pairs that lie within one file."""
+    if sample.is_empty():
+        return None
+    shares = np.bincount(sample["file"].to_numpy()) / len(sample)
+    twice = sample.filter(pl.len().over("hash") == 2)
+    pairs = twice.group_by("hash").agg(first=pl.col("file").min(), second=pl.col("file").max())
+    across = pairs.filter(pl.col("first") != pl.col("second")).group_by("first", "second").len().sort("first", "second")
+    comparisons = len(shares) * (len(shares) - 1) / 2
+    for first, second, count in across.iter_rows():
+        if bdtrc(count - 1, len(pairs), 2 * shares[first] * shares[second]) * comparisons < unlikely:
+            return first, second
+    return None
+
+
+def stop_at_overlap(table: Columns, used: Collection[str]) -> None:
+    """Refuse files that share rows. A column such as a row's number may differ, so runs compare only those `used`."""
+    rows, runs = _Sample(), _Sample()
+    for number, file in enumerate(table.files):
+        for raw in file.chunks(table.chunk_rows):
+            in_use = _row_hashes(raw.columns[name] for name in used)
+            for sample, hashes in ((rows, _row_hashes(raw.columns.values())), (runs, _run_hashes(in_use))):
+                sample.add(hashes.to_frame("hash").with_columns(file=number))
+    if found := _overlapping(rows.frame(), _ROWS_UNLIKELY) or _overlapping(runs.frame(), _RUNS_UNLIKELY):
+        first, second = (table.file_names[number] for number in found)
+        raise HushbayesError(
+            f"The files {first!r} and {second!r} share rows, whose people would count twice. Remove the overlap, or "
+            f"give a column that names each person as --unit. If they are different people, {_ONE_ROW_EACH}."
+        )
+
+
+def stop_at_group_sizes(table: Columns, groups: Sequence[str], used: Sequence[str], unit: str | None) -> None:
+    """Refuse a column that counts the people in a group: it shows someone's presence in the others' rows."""
+    samples = {group: _Sample() for group in groups}
+    start = 0
+    for raw in table.chunks():
+        person = (
+            pl.int_range(start, start := start + raw.rows, eager=True)
+            if unit is None
+            else _hashed_keys(raw.columns[unit])
+        )
+        numbers = [raw.columns[name].cast(pl.String).cast(pl.Float64, strict=False) for name in used]
+        frame = pl.DataFrame({"person": person, **{str(place): cells for place, cells in enumerate(numbers)}})
+        for group, sample in samples.items():
+            sample.add(frame.with_columns(hash=_hashed_keys(raw.columns[group])))
+    for group, sample in samples.items():
+        if (frame := sample.frame()).is_empty():
+            continue
+        shared = frame.with_columns(size=pl.col("person").n_unique().over("hash")).filter(pl.col("size") > 1)
+        for place, name in enumerate(used if shared["hash"].n_unique() >= _FEWEST_IDENTIFIERS else ()):
+            if (shared[str(place)] == shared["size"]).sum() > _SIZE_AGREES * len(shared):
+                raise HushbayesError(
+                    f"Column {name!r} is the number of people with one {group!r}, so the others' rows show whether "
+                    f"someone is in the table, which add-remove promises to hide. Give {group!r} as --unit, or leave "
+                    f"{name!r} out."
+                )

@@ -1,0 +1,72 @@
+"""A row of totals is found by its numbers, whatever it is called."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from safety_support import SPENDING, describe, free_stop, patients
+
+from hushbayes.contract.dialect import Dialect
+from hushbayes.contract.schema import Schema
+from hushbayes.tables.screening import Screening
+
+TABLE = patients(1_500).assign(name="Smith")[["name", "age", "income"]]
+MEANS, SUMS = TABLE[["age", "income"]].mean(), TABLE[["age", "income"]].sum()
+FOOTERS = {
+    "sums": f"Overall,{SUMS.age},{SUMS.income}\n",
+    "means": f"Gesamt,{MEANS.age:.1f},{MEANS.income:.0f}\n",
+    "one mean": f",{MEANS.age:.2f},\n",
+    "a sum of a column not in use": f'All,,"{SUMS.income:,}"\n',
+    "below a gap, above a note": f",,\nΣ,{SUMS.age},{SUMS.income}\nSource: the registry,,\n",
+    "among other statistics": f"Median,54,54000\nMean,{MEANS.age},{MEANS.income}\nN,1500,1500\n",
+}
+
+
+def written(tmp_path, text):
+    (path := tmp_path / "table.csv").write_text(text, encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize("footer", FOOTERS.values(), ids=FOOTERS)
+def test_a_footer_is_refused(footer, tmp_path):
+    free_stop(partial(describe, written(tmp_path, TABLE.to_csv(index=False) + footer)), tmp_path, "end of the table")
+
+
+def test_totals_above_the_rows_are_refused(tmp_path):
+    header, rows = TABLE.to_csv(index=False).split("\n", 1)
+    free_stop(partial(describe, written(tmp_path, f"{header}\n{FOOTERS['sums']}{rows}")), tmp_path, "first row")
+
+
+@pytest.mark.parametrize("job", SPENDING.values(), ids=SPENDING)
+def test_every_entry_point_refuses_a_frame_with_totals(job, tmp_path):
+    table = patients()[["age", "income", "y"]]
+    free_stop(partial(job, pd.concat([table, table.sum().to_frame().T])), tmp_path, "sums or averages")
+
+
+def test_a_workbook_and_one_file_of_a_folder_are_refused(tmp_path):
+    path = written(tmp_path, TABLE.to_csv(index=False) + FOOTERS["means"])
+    pl.read_csv(path, infer_schema_length=None).write_excel(book := tmp_path / "book.xlsx")
+    free_stop(partial(describe, book), tmp_path, "sums or averages")
+    patients(seed=1).assign(name="Jones").to_csv(tmp_path / "z.csv", index=False)
+    free_stop(partial(describe, str(tmp_path / "*.csv")), tmp_path, "sums or averages")
+
+
+@pytest.mark.parametrize("name", ["Sum", "Total", "Mean"])
+def test_a_person_with_such_a_name_is_a_person(name, tmp_path):
+    path = written(tmp_path, TABLE.to_csv(index=False) + f"{name},{MEANS.age:.0f},41000\n")
+    count = describe(path, epsilon=1e6, mechanism="laplace").summary().loc["count", "mean"]
+    assert count == pytest.approx(1_501, abs=0.1)
+
+
+def test_ordinary_rows_are_not_taken_for_totals():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        rows = int(rng.integers(12, 400))
+        normal = rng.normal(50, 10, rows)
+        columns = {"a": normal.round(2), "b": (2.2 * normal).round(1), "c": rng.integers(1, 6, rows)}
+        columns |= {"d": rng.random(rows) < 0.02, "e": np.arange(rows), "f": rng.lognormal(0, 3, rows).round()}
+        imputed = np.where(rng.random(rows) < 0.3, normal.mean(), normal)
+        table = pd.DataFrame(columns | {"g": imputed}).astype(float)
+        assert Screening(table, ["a"], Schema({}), Dialect(), None).check_totals() is None
