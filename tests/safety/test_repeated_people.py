@@ -38,9 +38,10 @@ def test_identifiers_go_by_many_names(name, tmp_path):
         {"paid": TENS, "zip_code": TENS, "visit_number": TENS, "name": "Smith"},
         {"student": np.where(TENS % 2, "yes", "no"), "has_email": TENS % 2, "child": TENS % 5},
         {"household_id": TABLE.index // 3, "person_id": TABLE.index},
+        {"case.id": TABLE.index // 5, "id": TABLE.index},
         {"patient_id": pd.Series(TABLE.index).mask(TENS % 2 == 0)},
     ],
-    ids=["places", "other numbers", "answers", "people in households", "blank identifiers"],
+    ids=["places", "other numbers", "answers", "people in households", "matched sets", "blank identifiers"],
 )
 def test_columns_that_name_no_repeated_person_pass(columns):
     assert describe(TABLE.assign(**columns))

@@ -42,7 +42,7 @@ def check_sufficient(method: Method, model: Model, budget: Budget, rows: int | N
     """Refuse a method for which the budget and the table are plainly too small."""
     if not rows or not isinstance(method, Demanding):
         return
-    rows = int(float(f"{rows:.2g}"))  # so that the message cannot give the size away
+    rows = int(float(f"{max(round(rows, -1), 10):.2g}"))  # so that the message cannot give the size away
     if lack := method.shortfall(model, budget, rows, exact.mu_of(budget.epsilon, budget.delta)):
         epsilon = _rounded_up(exact.epsilon_of(lack.mu, budget.delta))
         raise HushbayesError(

@@ -97,13 +97,14 @@ def stop_at_repeated_people(table: Columns, names: Sequence[str]) -> None:
         for name, sample in samples.items():
             sample.add(_hashed_keys(raw.columns[name]).to_frame("hash"))
     counts = {name: (len(frame := sample.frame()), frame["hash"].n_unique()) for name, sample in samples.items()}
-    one_each = any(_kind(name) is _Kind.PERSON and 1 < rows == values for name, (rows, values) in counts.items())
+    # Beside a unique column that is surer to name people, a repeating one names their groups.
+    unique = {_kind(name) for name, (rows, values) in counts.items() if 1 < rows == values}
     for name, (rows, values) in sorted(counts.items(), key=lambda item: _kind(item[0]) is not _Kind.PERSON):
-        many = values >= _FEWEST_IDENTIFIERS and not one_each
+        many = values >= _FEWEST_IDENTIFIERS
         is_person = {
             _Kind.PERSON: values > 2,  # two values answer a question, as in has_email
-            _Kind.LIKELY: many or (folded(name) == "id" and not one_each),
-            _Kind.UNKNOWN: many and rows <= _MOST_ROWS_EACH * values,
+            _Kind.LIKELY: (many or folded(name) == "id") and _Kind.PERSON not in unique,
+            _Kind.UNKNOWN: many and rows <= _MOST_ROWS_EACH * values and unique <= {_Kind.UNKNOWN},
         }[_kind(name) or _Kind.UNKNOWN]
         if rows > values and is_person:
             raise HushbayesError(
