@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from common import CASES, whole_command
+from scratch import scratch_ledger
 
 EXAMPLE, FORMULA = Path(__file__).parents[1] / "examples" / "smoking", CASES["SmokeBan"].formula
 PEER = f"""
@@ -17,6 +18,7 @@ print(smf.logit({FORMULA!r}, table).fit(disp=0).summary())
 """
 
 
+@scratch_ledger()
 def main():
     fit = [sys.executable, "-m", "hushbayes", "fit", EXAMPLE / "data.csv", FORMULA, "--family", "bernoulli"]
     fit += ["--epsilon", "1", "--schema", EXAMPLE / "schema.toml"]

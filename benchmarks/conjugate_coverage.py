@@ -17,6 +17,7 @@ from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.schema import Schema
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.tabulating import Totals
+from hushbayes.tables.tally import Tally
 
 COLUMNS = {
     "beta-bernoulli": ({"levels": [0, 1]}, {}),
@@ -35,7 +36,7 @@ def simulate(family, rows, lost, rng):
     else:
         truth = rng.dirichlet(np.ones(len(COLUMNS[family][0]["levels"])))
         cells = rng.multinomial(usable, truth)
-    return truth[1:] if family == "beta-bernoulli" else truth, Totals((np.append(cells, 0.0)[None],), rows)
+    return truth[1:] if family == "beta-bernoulli" else truth, Totals((np.append(cells, 0.0)[None],), Tally(rows))
 
 
 def measure(family, method, rows, epsilon, replicates, lost):
@@ -47,7 +48,8 @@ def measure(family, method, rows, epsilon, replicates, lost):
     for _ in range(replicates):
         truth, totals = simulate(family, rows, lost, rng)
         release = prepared.release(totals, entropy, Unrecorded())
-        plain = prepared.model.named(prepared.model.plain(rng, release.transcript[-1], 500))
+        answer = release.transcript[0 if method == "output" else -1]  # `output` ends with the counts of cells
+        plain = prepared.model.named(prepared.model.plain(rng, answer, 500))
         lower, upper = np.quantile([np.vstack(list(each.values())) for each in (release.draws, plain)], [0.05, 0.95], 2)
         held.append((lower <= truth) & (truth <= upper))
         widths.append(upper - lower)

@@ -14,6 +14,7 @@ import polars as pl
 import statsmodels.api as sm
 from common import CASES, timed, whole_command
 from numpyro.infer import MCMC, NUTS
+from scratch import scratch_ledger
 
 import hushbayes as hb
 
@@ -52,6 +53,7 @@ def peak_bytes(frame):
         return whole_command([sys.executable, "-m", "hushbayes", *fit, "--out", Path(folder, "out")])[1]
 
 
+@scratch_ledger()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patience", type=float, default=20, help="stop NUTS at this many times the first fit")

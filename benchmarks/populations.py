@@ -79,6 +79,7 @@ class Population:
         # Each model gets noise of its own, so that one unlucky seed does not strike them all.
         noise = seed + 1_000 * (len(self.table) + len(self.case.formula))
         options |= {"family": self.case.family, "schema": self.case.schema, "unit": self.unit, "progress": False}
+        options["one_row_each"] = not self.unit  # one table's `pid` is a party, and no person
         summary = hb.fit(self.case.formula, self.sample(seed), insecure_seed=noise, **options).summary(prob=PROB)
         return summary[["lower", "upper"]].to_numpy()[: len(self.truth)].T
 

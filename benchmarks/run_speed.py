@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import polars as pl
+from scratch import scratch_ledger
 
 import hushbayes as hb
 
@@ -30,6 +31,7 @@ def seconds(name: str, table: pl.DataFrame, columns: str, arguments: dict[str, f
     return time.process_time() - start
 
 
+@scratch_ledger()
 def main() -> int:
     seconds("talk_output_noise", TABLE[:100], "smoker", TALK)  # for the imports
     holds = True

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import statsmodels.api as sm
 from common import timed, whole_command
+from scratch import scratch_ledger
 
 import hushbayes as hb
 from hushbayes.api.curating import curate
@@ -117,6 +118,7 @@ def widths(rows):
     print(f"growth from 20 to 200: first fit {first:.0f} times, a later one {again:.0f}, statsmodels {theirs:.0f}")
 
 
+@scratch_ledger()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["memory", "streamed", "widths"])

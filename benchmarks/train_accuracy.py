@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from networks import LOT, OpacusRun, accuracy, first_params, idx, loss
 from opacus.accountants.utils import get_noise_multiplier
+from scratch import scratch_ledger
 
 import hushbayes as hb
 
@@ -42,6 +43,7 @@ def opacus(params, data, epsilon):
     return run.params()
 
 
+@scratch_ledger()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=idx.FASHION_MNIST)

@@ -21,6 +21,7 @@ import jax
 import numpy as np
 import optax
 from networks import LOT, OpacusRun, first_params, loss
+from scratch import scratch_ledger
 
 import hushbayes as hb
 
@@ -65,7 +66,7 @@ def ours(params, data, loss=loss, steps=STEPS):
             marks.append(clocks())
 
     custodian.progress_bar = lambda wanted: Bar()
-    hb.train(loss, params, data, epsilon=1.0, steps=WARM_UP + steps, lot=LOT, optimizer=optax.sgd(RATE))
+    hb.train(loss, params, data, epsilon=1.0, rows=ROWS, steps=WARM_UP + steps, lot=LOT, optimizer=optax.sgd(RATE))
     return (marks[-1] - marks[WARM_UP - 1]) / steps
 
 
@@ -155,7 +156,9 @@ def compared(network, contenders, rounds):
 
 
 def peak_megabytes(lot):
-    hb.train(loss, first_params((784, 256, 10)), invented(784), epsilon=1.0, steps=3, lot=lot, progress=False)
+    hb.train(
+        loss, first_params((784, 256, 10)), invented(784), epsilon=1.0, rows=ROWS, steps=3, lot=lot, progress=False
+    )
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
@@ -169,6 +172,7 @@ def memory_is_level():
     return peaks[-1] < 1.05 * peaks[0]
 
 
+@scratch_ledger()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7, help="0 measures memory alone")

@@ -16,7 +16,7 @@ BUGS = [
     ("a NaN row is summed", "clipping", "keep &= jnp.isfinite(norms)", "pass", "core/test_clipping"),
     ("a skipped charge", "curator", "self._unspent -= cost", "pass", "core/test_curator"),
     ("shares of μ, not μ²", "curator", "mu * math.sqrt(share) * (1 - 1e-14)", "mu * share**0.4", "core/test_curator"),
-    ("a public exact count", "curator", "if budget.neighbours is Neighbours.REPLACE:", "if True:", "core/test_curator"),
+    ("a public exact count", "curator", "require_replace(self._budget.neighbours)", "pass", "core/test_curator"),
     (
         "a skipped ledger",
         "curator",
@@ -72,11 +72,12 @@ BUGS = [
     (
         "Laplace for add-remove under replace",
         "teller",
-        "sensitivity = 2 if cost.neighbours is Neighbours.REPLACE and not one_cell else 1",
-        "sensitivity = 1",
+        "moved = 2 if cost.neighbours is Neighbours.REPLACE and cells > 1 else 1",
+        "moved = 1",
         "conjugate/test_privacy_loss",
     ),
     ("no threshold on names", "pollster", "noisy > least", "noisy > 0", "discovery/test_pollster"),
+    ("a name with few votes", "pollster", "counts >= FEWEST_VOTES", "counts >= 1", "discovery/test_pollster"),
     ("an overspent ledger", "ledger", "_balance(database, terms).require(cost)", "pass", "core/test_ledger"),
 ]
 

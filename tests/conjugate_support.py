@@ -8,6 +8,7 @@ from hushbayes.contract.budget import Budget
 from hushbayes.contract.schema import Schema
 from hushbayes.core.entropy import Entropy
 from hushbayes.core.tabulating import Totals
+from hushbayes.tables.tally import Tally
 
 
 def prepared(method, levels=2, *, epsilon=1.0, neighbours="replace", priors=None, **settings):
@@ -19,7 +20,7 @@ def prepared(method, levels=2, *, epsilon=1.0, neighbours="replace", priors=None
 
 
 def totals(cells, lost=0):
-    return Totals((np.array([[*cells, lost]], float),), round(sum(cells)) + lost)
+    return Totals((np.array([[*cells, lost]], float),), Tally(round(sum(cells)) + lost))
 
 
 def released(fit, cells, lost=0, seed=0):

@@ -57,6 +57,20 @@ def holds(release, truth):
     return truth.between(found["lower"], found["upper"])
 
 
+def without_cell_counts(release):
+    """`to_dict`, less what follows from the noisy counts of clamped and unusable cells."""
+    found = release.to_dict()
+    found["warnings"] = [text for text in found["warnings"] if not text.startswith("By a noisy count, about")]
+    shares = ("noisy shares of cells", "sd of the noise in those shares")
+    found["diagnostics"] = {key: value for key, value in found["diagnostics"].items() if key not in shares}
+    return found
+
+
+def at_a_terminal(monkeypatch):
+    """Exact counts are told only there. Call it in the test itself, once its output is being captured."""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+
+
 def curator_of(values, *, neighbours="replace", epsilon=1.0, seed=0, where=None, **options):
     """A curator of one column, `x`, whose values have not been clamped."""
     table = Table({"x": np.asarray(values, float)}, np.ones(len(values), bool))

@@ -8,9 +8,10 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from support import fit, schema_of, simulate
+from support import at_a_terminal, fit, schema_of, simulate, without_cell_counts
 
 import hushbayes as hb
+from hushbayes.contract.tabulation import CELL_COUNTS
 from hushbayes.methods import choice
 from hushbayes.methods.conjugate import settings as conjugate
 
@@ -34,12 +35,19 @@ def fit_by(method, table, **options):
     return hb.fit("y", table, family="normal-mean", method=method, **given)
 
 
+def answers(release):
+    """But for the noisy counts of clamped and unusable cells, which are there to tell such tables apart."""
+    pairs = zip(release.receipt.mechanisms, release.transcript, strict=True)
+    return [answer for mechanism, answer in pairs if mechanism.purpose != CELL_COUNTS]
+
+
 def same(one, other):
-    return all(map(np.array_equal, one.transcript, other.transcript)) and one.summary().equals(other.summary())
+    return all(map(np.array_equal, answers(one), answers(other))) and one.summary().equals(other.summary())
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_gives_a_whole_release_that_holds_no_cell(method, tmp_path, capsys):
+def test_every_method_gives_a_whole_release_that_holds_no_cell(method, tmp_path, capsys, monkeypatch):
+    at_a_terminal(monkeypatch)
     table = changed(x=CANARY, y=CANARY)
     table["y"] = table["y"].astype(str)
     table.loc[1:37, ["g", "y"]] = "Secret"
@@ -103,10 +111,11 @@ def test_a_conjugate_method_clamps_and_charges_its_ledger(method, tmp_path):
     """The other methods share the curator, which the tests below reach through `score`."""
     ledger, many = hb.Ledger.create(tmp_path / "ledger.db", epsilon=1), TABLE.index < 1_500
     beyond, at, other = (TABLE.assign(y=TABLE["y"].mask(many, value)) for value in (1e9, 20, -20))
-    release = fit_by(method, beyond, ledger=ledger)
+    schema = {"columns": {"y": {"bounds": [-20, 20], "clamp": True}}}
+    release = fit_by(method, beyond, schema=schema, ledger=ledger)
     assert [charge["receipt"]["epsilon"] for charge in ledger.history()] == [1]
-    assert same(release, fit_by(method, at))
-    assert not same(release, fit_by(method, other))
+    assert same(release, fit_by(method, at, schema=schema))
+    assert not same(release, fit_by(method, other, schema=schema))
 
 
 def test_a_cell_beyond_the_bounds_acts_as_the_bound():
@@ -129,7 +138,7 @@ def test_where_is_the_filtered_table_without_its_size():
 def test_under_add_remove_nothing_depends_on_the_exact_count():
     padded = TABLE.reindex(range(len(TABLE) + 500))
     one, other = (fit(table, neighbours="add-remove", delta=1e-4) for table in (TABLE, padded))
-    assert one.to_dict() == other.to_dict()
+    assert without_cell_counts(one) == without_cell_counts(other)
     assert one.summary()["sd"].median() < fit(TABLE, delta=1e-4).summary()["sd"].median()
 
 
@@ -166,7 +175,7 @@ def test_a_repeated_fit_compiles_nothing_and_leaves_jax_as_it_was(caplog):
     [
         ({"method": "scor"}, "Did you mean 'score'"),
         ({"neighbours": "add"}, "not a neighbour relation"),
-        ({"rows": 100}, "for add-remove"),
+        ({"rows": 0}, "rows must be"),
         ({"where": "x - x.mean() > 0"}, "mix rows"),
         ({"where": "x"}, "a condition is needed"),
         ({"insecure_seed": -1}, "insecure_seed"),

@@ -95,12 +95,20 @@ def test_one_person_moves_each_answer_by_at_most_its_sensitivity(mechanism, orde
     others = table_of(30).assign(id=np.arange(30) // 3 + 1)
     releases = [
         describe(
-            pd.concat([others, pd.DataFrame(rows, columns=[*COLUMNS]).assign(id=0)]), mechanism=mechanism, unit=unit
+            pd.concat([others, pd.DataFrame(rows, columns=[*COLUMNS]).assign(id=0)]),
+            mechanism=mechanism,
+            unit=unit,
+            one_row_each=not unit,
         )
         for rows in people
     ]
     assert len({tuple(release.draws) for release in releases}) == 1
-    for place, used in enumerate(releases[0].receipt.mechanisms):
+    *tabulations, cell_counts = releases[0].receipt.mechanisms
+    # Nobody can move every count of cells at once, so that sensitivity is a bound alone.
+    counts = np.array([release.transcript[-1] for release in releases])
+    assert np.ptp(counts, axis=0).max() == pytest.approx(1, rel=1e-4)
+    assert cell_counts.parameters["sensitivity"] == pytest.approx(np.linalg.norm(np.ones(counts.shape[1]), order))
+    for place, used in enumerate(tabulations):
         pairs = itertools.combinations([release.transcript[place] for release in releases], 2)
         moved = max(np.linalg.norm(a - b, order) for a, b in pairs)
         assert moved == pytest.approx(used.parameters["sensitivity"], rel=1e-4)
@@ -112,7 +120,10 @@ def test_the_receipts_noise_composes_to_the_budget_and_is_what_was_added(neighbo
     options = {"schema": wide, "neighbours": neighbours}
     pure, gaussian = (describe(table, mechanism=name, **options) for name in ("laplace", "gaussian"))
     used = [each.parameters for each in pure.receipt.mechanisms]
-    assert (sum(each["sensitivity"] / each["scale"] for each in used), pure.receipt.delta) == (1, 0)
+    # Each scale is rounded up to its grid.
+    spent, at_next = (sum(each["sensitivity"] / (each["scale"] - k * each["grid"]) for each in used) for k in (0, 1))
+    assert spent <= 1 < at_next
+    assert pure.receipt.delta == 0
     assert abs(pure.transcript[1][3:303]).mean() == pytest.approx(used[1]["scale"], rel=0.15)
     used = [each.parameters for each in gaussian.receipt.mechanisms]
     assert np.linalg.norm([each["sensitivity"] / each["noise_sd"] for each in used]) == pytest.approx(0.23670, abs=1e-5)
@@ -133,7 +144,7 @@ def test_chunks_add_up_to_the_whole():
         prepared.tabulator.sums(chunk) for chunk in open_table(table, prepared.schema, hb.Dialect()).chunks(rows=77)
     ]
     assert len(chunks) > 10
-    for whole, *parts in zip(prepared.read(table).sums, *chunks, strict=True):
+    for whole, *parts in zip(prepared.read(table, hb.Dialect()).sums, *chunks, strict=True):
         assert (whole == sum(parts)).all()
 
 

@@ -76,7 +76,7 @@ def test_the_one_charge_is_made_before_the_search_and_stands_if_it_fails(ledger,
         (TABLE, {"priors": {"z": "normal(0, 1)"}}, "not in the model"),
         (TABLE, {"where": TABLE.x > 5}, "a condition in a text"),
         (TABLE, {"epsilon": 3}, "only epsilon = 2"),
-        (TABLE[:2_000], {"method": "barker"}, "would follow the search.*one Barker test"),
+        (TABLE[:2_000], {"method": "barker", "rows": 2_000}, "would follow the search.*one Barker test"),
     ],
 )
 def test_a_mistake_stops_a_search_before_its_charge(ledger, table, options, message):
@@ -108,7 +108,8 @@ def test_a_model_that_holds_the_table_stops_a_search_before_its_charge(ledger):
 def test_columns_found_by_row_do_not_serve_a_release_that_protects_people():
     table = TABLE[:4_000].assign(id=lambda rows: rows.index // 2)
     by_row, by_person = (
-        hb.find_schema(table, epsilon=1, columns=["x", "y", "g"], unit=unit, insecure_seed=0) for unit in (None, "ID")
+        hb.find_schema(table, epsilon=1, columns=["x", "y", "g"], insecure_seed=0, **person)
+        for person in ({"one_row_each": True}, {"unit": "ID"})
     )
     for release in (fit, hb.describe, functools.partial(hb.train, lambda w, row: w * row["x"], 0.0)):
         with pytest.raises(hb.HushbayesError, match="found with the unit 'row'"):
@@ -127,7 +128,8 @@ def test_a_pure_release_adds_its_cost_to_a_searchs(tmp_path):
     release = hb.fit("g", TABLE, family="dirichlet-categorical", epsilon=1, ledger=ledger, insecure_seed=0)
     search, rest = release.receipt.accountant["plan"]
     assert 0.999 < exact.epsilon_of(search["mu"], 9e-7) + rest["epsilon"] <= 1
-    assert release.receipt.mechanisms[-1].parameters["scale"] == pytest.approx(2 / rest["epsilon"], 1e-3)
+    assert release.receipt.mechanisms[-2].parameters["scale"] == pytest.approx(2 / (0.97 * rest["epsilon"]), 1e-3)
+    assert release.receipt.mechanisms[-1].parameters["scale"] == pytest.approx(2 / (0.03 * rest["epsilon"]), 1e-3)
     rho = (search["mu"] ** 2 + rest["epsilon"] ** 2) / 2
     assert ledger.balance()["spent"] == pytest.approx({"rho": rho, "allowance": 1e-7}, 1e-4)
     assert release.summary()["mean"]["p[a]"] == pytest.approx(0.55, abs=0.02)

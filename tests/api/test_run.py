@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
+from support import at_a_terminal
 
 import hushbayes as hb
 from hushbayes.contract.budget import Neighbours
@@ -242,7 +243,8 @@ def test_cells_are_exact_and_an_unusable_row_is_dropped_or_stood_in_for():
     assert records.rows(Neighbours.REPLACE, lambda n: n - 1) == [first, stand_in, stand_in, fourth, stand_in]
 
 
-def test_bad_cells_are_told_to_the_custodian_alone(capsys):
+def test_bad_cells_are_told_to_the_custodian_alone(capsys, monkeypatch):
+    at_a_terminal(monkeypatch)
     program = """import counts
     def main (eps : public real | eps > 0) (rows : private (bool * vec) list) : M[dp(eps)] real =
       noisy_count eps (map (fun (usable, v) -> usable && get v 0 > 2) rows)"""

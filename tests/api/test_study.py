@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import FORMULA, command, fit, schema_of, simulate
+from support import FORMULA, at_a_terminal, command, fit, schema_of, simulate
 
 import hushbayes as hb
 from hushbayes.core.accounting import exact
@@ -142,7 +142,7 @@ def test_a_method_that_needs_the_table_in_memory_refuses_before_the_charge(ledge
 
     monkeypatch.setattr("hushbayes.core.stores.Local.held", too_large)
     with pytest.raises(hb.HushbayesError, match="part '1': too large"):
-        study({}, {"method": "hmc"}, ledger=ledger)
+        study({}, {"method": "sgld"}, ledger=ledger)
     assert ledger.history() == []
 
 
@@ -156,7 +156,8 @@ def test_a_parts_cohort_lies_within_the_studys():
     assert hb.study(source, dry_run=True).parts[FORMULA]["where"] == "(x > 5 or x < 1) and (g != 'c')"
 
 
-def test_a_notice_is_told_once_and_a_large_budget_is_warned_of_as_a_whole(capsys):
+def test_a_notice_is_told_once_and_a_large_budget_is_warned_of_as_a_whole(capsys, monkeypatch):
+    at_a_terminal(monkeypatch)
     result = study({}, {}, data=TABLE.assign(x=TABLE.x.where(TABLE.index > 0)), epsilon=12)
     assert capsys.readouterr().err.count("'x'") == 1
     assert [text[:12] for text in result.warnings] == ["epsilon = 12"]

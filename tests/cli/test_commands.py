@@ -29,7 +29,7 @@ def test_json_is_one_object_and_matches_python_and_the_saved_release(run):
 
 
 def test_the_terminal_shows_estimates_priors_and_the_promise_with_names_as_text(run, tmp_path):
-    (tmp_path / "schema.toml").write_text(SCHEMA.replace('"c"', '"red]\\u001b[2J"'))
+    (tmp_path / "schema.toml").write_text(SCHEMA.replace('"c"]', '"red]\\u001b[2J"], missing = ["c"]'))
     code, output, _ = run(*FIT, "--method", "score", "--set", "draws=100")
     assert code == 0
     for shown in ("g[red]\\x1b[2J]", "sigma ~ log_normal(", "differentially private at epsilon = 1"):

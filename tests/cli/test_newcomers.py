@@ -19,7 +19,7 @@ SCHEMA = """[columns]
 "Smoker?" = { levels = ["No", "Yes"] }
 """
 TABLE = pd.DataFrame(
-    {"Weight, g": np.arange(2_000, 4_000), "Smoker?": ["No", "Yes"] * 1_000, "mother": np.arange(2_000) // 2}
+    {"Weight, g": np.arange(2_000, 4_000), "Smoker?": ["No", "Yes"] * 1_000, "mother": np.arange(2_000)}
 )
 GIVEN = ["--schema", "schema.toml", "--epsilon", "1"]
 
@@ -207,7 +207,7 @@ def test_a_family_is_known_by_its_common_names(model, written, usual, schema):
 
 
 def test_a_study_weighs_its_whole_budget_once():
-    """The pure part has no delta of its own, and is the only one that counts enough people for a warning."""
+    """The pure part has no delta of its own."""
     parts = [{"title": "all", "mechanism": "laplace"}, {"title": "few", "where": "`Weight, g` < 2020"}]
     written = {"epsilon": 30, "delta": 1e-3, "schema": tomllib.loads(SCHEMA), "describe": parts}
     study = hb.study(written, TABLE, insecure_seed=0, progress=False)
@@ -217,7 +217,7 @@ def test_a_study_weighs_its_whole_budget_once():
 
 @pytest.mark.parametrize(("model", "family"), [("`Smoker?` ~ 1", "bernoulli"), ("Smoker?", "beta-bernoulli")])
 def test_a_fit_that_finds_its_schema_weighs_its_whole_budget_once(model, family):
-    release = hb.fit(model, TABLE, family=family, epsilon=30, delta=1e-3, insecure_seed=0, progress=False)
+    release = hb.fit(model, TABLE, family=family, epsilon=30, delta=0.02, insecure_seed=0, progress=False)
     assert [text.split(" ")[0] for text in release.warnings if " = " in text[:10]] == ["delta", "epsilon"]
     assert release.warnings[1].startswith("epsilon = 30 ")
 
@@ -266,9 +266,9 @@ def test_a_description_is_rehearsed_too(run, tmp_path):
         assert shown in output
 
 
-@pytest.mark.parametrize(("delta", "warned"), [(1e-2, True), (1e-5, False)])
+@pytest.mark.parametrize(("delta", "warned"), [(0.02, True), (1e-5, False)])
 def test_a_dry_run_warns_of_a_large_delta(run, delta, warned):
-    assert ("well below 1/rows" in run(*FIT, "--delta", delta)[1]) == warned
+    assert ("promises very little" in run(*FIT, "--delta", delta)[1]) == warned
 
 
 def test_a_studys_parts_say_what_they_share_and_how_they_differ(tmp_path):
@@ -296,7 +296,7 @@ def test_a_fit_states_the_rows_that_it_used():
     found = [stated("`Weight, g` < 3500", seed) for seed in range(20)]
     assert sum(low <= 1_500 <= high for _, low, high in found) >= 16
     assert not any(low <= 2_000 <= high for _, low, high in found)
-    assert len(stated("`Weight, g` < 100", 0)) == 1  # a bound alone
+    assert len(stated("`Weight, g` < 2010", 0)) == 1  # a bound alone
 
 
 def test_the_cost_of_an_earlier_search_is_stated():

@@ -10,9 +10,14 @@ from hushbayes.reals.candidates import Dirichlets
 QUANTILES = [0.05, 0.5, 0.95]
 
 
+def place(method):
+    """Of the answer that the posterior rests on. `output` ends with the counts of clamped and unusable cells."""
+    return 0 if method == "output" else -1
+
+
 def likelihood(method, release, counts, rows):
-    """Of the last answer, for tables of `rows` rows, all usable, whose first level has each of `counts`."""
-    given, answer = release.receipt.mechanisms[-1].parameters, release.transcript[-1]
+    """Of that answer, for tables of `rows` rows, all usable, whose first level has each of `counts`."""
+    given, answer = release.receipt.mechanisms[place(method)].parameters, release.transcript[place(method)]
     if method == "output":
         return np.exp(-(abs(answer[0] - counts) + abs(answer[1] - rows + counts)) / given["scale"])
     if method == "input":
@@ -26,7 +31,7 @@ def likelihood(method, release, counts, rows):
 
 
 @pytest.mark.parametrize("first", [0, 35])
-@pytest.mark.parametrize(("method", "epsilon"), [("output", 0.4), ("input", 1), ("hellinger", 4)])
+@pytest.mark.parametrize(("method", "epsilon"), [("output", 0.4 / 0.97), ("input", 1), ("hellinger", 4)])
 def test_posterior_matches_brute_force(method, epsilon, first):
     settings = {} if method == "output" else {"count_share": 0}
     fit = prepared(method, epsilon=epsilon, priors={"p": "dirichlet(0.5, 2)"}, draws=20_000, **settings)
@@ -42,7 +47,7 @@ def test_posterior_matches_brute_force(method, epsilon, first):
     first, second, weights = np.hstack(tables)
     picked = rng.choice(len(weights), 100_000, p=weights / weights.sum())
     exact = rng.beta(0.5 + first[picked], 2 + second[picked])
-    plain = fit.model.plain(rng, release.transcript[-1], 20_000)[:, 0]
+    plain = fit.model.plain(rng, release.transcript[place(method)], 20_000)[:, 0]
     ours, off = (
         abs(np.quantile(draws, QUANTILES) - np.quantile(exact, QUANTILES)).max()
         for draws in (stacked(release)[0], plain)
@@ -70,7 +75,7 @@ def test_intervals_cover_where_the_plain_ones_do_not_though_rows_are_lost(method
         release = released(
             fit, rng.multinomial(usable, truth) if levels else [usable - upper, upper], rows - usable, seed
         )
-        plain = fit.model.plain(rng, release.transcript[-1], 300).T
+        plain = fit.model.plain(rng, release.transcript[place(method)], 300).T
         lower, upper = np.quantile([stacked(release), plain], [0.05, 0.95], 2)
         held.append((lower < truth) & (truth < upper))
     aware, plain = np.mean(held, (0, 2))
@@ -101,13 +106,16 @@ def test_hellinger_is_stable_at_a_million_rows(levels, distance):
 def test_extreme_settings_give_shares(method, weight, epsilon):
     fit = prepared(method, 3, epsilon=epsilon, priors={"p": f"dirichlet({weight})"}, draws=50)
     for cells, lost in (([0, 0, 1], 0), ([0, 0, 0], 9), ([30, 0, 2], 3)):
-        draws = stacked(released(fit, cells, lost))
+        draws = stacked(released(fit, cells, lost, seed=4))
         assert draws.sum(0) == pytest.approx(1)
         assert weight < 1 or draws == pytest.approx(1 / 3, abs=1e-3)
 
 
 def test_a_strong_prior_that_the_table_contradicts():
-    """The counts settle far from the noisy ones, where the prior's pull equals that of the noise's tails."""
+    """The counts settle far from the noisy ones, where the prior's pull equals that of the noise's tails.
+
+    Those tails have 97% of the epsilon.
+    """
     draws = stacked(released(prepared("output", epsilon=0.1, priors={"p": "dirichlet(1e6)"}), [1_000_000, 0]))[0]
-    first = optimize.brentq(lambda count: np.log1p(1e6 / (1e6 - count)) - np.log1p(1e6 / count) - 0.1, 5e5, 9e5)
+    first = optimize.brentq(lambda count: np.log1p(1e6 / (1e6 - count)) - np.log1p(1e6 / count) - 0.097, 5e5, 9e5)
     assert draws.mean() == pytest.approx((1e6 + first) / 3e6, abs=1e-4)

@@ -1,6 +1,7 @@
 """Exact output distributions on small tables: their largest privacy loss, and their agreement with Hush programs."""
 
 import itertools
+import math
 from fractions import Fraction
 from functools import reduce
 
@@ -176,6 +177,7 @@ def test_input_agrees_with_its_hush_program():
 
 @pytest.mark.parametrize(("neighbours", "scale"), [("replace", 4), ("add-remove", 2)])
 def test_output_adds_the_noise_of_its_hush_program_and_its_receipt(neighbours, scale):
+    scale = math.ceil(scale / 0.97 * 2**20) / 2**20  # the counts of cells take 3%, and a scale lies on a grid
     release = released(
         prepared("output", 1_500, epsilon=0.5, neighbours=neighbours, noise_aware=False, draws=2), [7] * 1_500
     )

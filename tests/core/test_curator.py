@@ -79,7 +79,8 @@ def test_the_total_is_fixed_first_and_never_passed():
     curator = curator_of([1.0])
     with pytest.raises(BudgetError, match="no budget"):
         ask(curator)
-    mu = curator.plan_sums()
+    curator.plan_sums()
+    mu = curator.mu
     with pytest.raises(BudgetError, match="already fixed"):
         curator.plan_sums()
     ask(curator, 0.7)
@@ -136,9 +137,9 @@ def test_a_crash_after_the_charge_gives_nothing_back(monkeypatch):
 
 def test_an_empty_lot_is_noised_and_charged():
     curator = curator_of([], neighbours="add-remove")
-    lots = curator.plan_lots(0.1, 2)
+    curator.plan_lots(0.1, 2)
     first, second = (curator.lot_sum(value, (), "wide", "a test", 2.0) for _ in range(2))
-    assert fits_scale([first.value, second.value], 2.0 * lots.noise)
+    assert fits_scale([first.value, second.value], 2.0 * curator.sampled.noise)
     (mechanism,) = curator.receipt({}).mechanisms
     assert (mechanism.count, mechanism.parameters["rate"]) == (2, 0.1)
     with pytest.raises(BudgetError, match="used up"):
@@ -147,18 +148,19 @@ def test_an_empty_lot_is_noised_and_charged():
 
 def test_each_lot_is_a_new_poisson_sample():
     curator = curator_of(np.ones(1_000), epsilon=1e5)
-    lots = curator.plan_lots(0.1, 200)
+    curator.plan_lots(0.1, 200)
     sizes = [curator.lot_sum(value, (), "v", "a test", 1.0).value.item() for _ in range(200)]
-    assert lots.noise < 0.2
+    assert curator.sampled.noise < 0.2
     assert (np.mean(sizes), np.var(sizes)) == (pytest.approx(100, abs=2), pytest.approx(90, abs=25))
 
 
-def test_under_add_remove_only_a_declared_count_is_known():
+def test_under_add_remove_the_number_of_rows_is_not_known():
     receipts = []
     for rows in (2, 3):
-        assert curator_of(np.ones(rows), neighbours="add-remove").rows is None
-        curator = curator_of(np.ones(rows), neighbours="add-remove", declared_rows=100)
-        curator.plan_lots(10 / curator.rows, 2)
+        curator = curator_of(np.ones(rows), neighbours="add-remove")
+        with pytest.raises(HushbayesError, match="add-remove"):
+            curator.public_rows()
+        curator.plan_lots(0.1, 2)
         curator.lot_sum(value, (), "v", "a test", 1.0)
         receipts.append(curator.receipt({}))
     assert receipts[0] == receipts[1]
@@ -168,7 +170,7 @@ def test_under_add_remove_only_a_declared_count_is_known():
 def test_rows_outside_the_cohort_add_nothing_and_still_count_as_rows():
     curator = planned([0.25, 0.5, 1.0], epsilon=1e6, where=lambda row: row["x"] < 0.75)
     assert ask(curator).vector.value == pytest.approx(0.75, abs=0.01)
-    assert curator.rows == 3
+    assert curator.public_rows() == 3
 
 
 def test_a_pass_over_a_sample_is_charged_and_noised_in_full():

@@ -17,7 +17,7 @@ import pytest
 from support import ROOT, command, fit, simulate
 
 import hushbayes as hb
-from hushbayes.api.spending import account_for
+from hushbayes.api.booking import Booking
 from hushbayes.contract.account import Charge
 from hushbayes.contract.budget import Budget, Neighbours
 from hushbayes.contract.costs import Lots
@@ -37,7 +37,7 @@ def make(tmp_path):
 
 
 def spend(ledger, cost):
-    account_for(ledger, "a test", cost, Entropy(None)).charge(cost)
+    Booking(ledger, "a test", cost, Entropy(None)).charge(cost)
 
 
 def gaussian(epsilon, delta=1e-6):
@@ -97,7 +97,7 @@ def disk():
 
 def test_a_disk_that_fills_at_any_byte_takes_a_charge_whole_or_not_at_all(make):
     ledger, cost, taken = make(), gaussian(0.01, 1e-9), []
-    account = account_for(ledger, "long " * 4_000, cost, Entropy(None))
+    account = Booking(ledger, "long " * 4_000, cost, Entropy(None))
     for size in range(0, 64_000, 2_500):
         try:
             with disk() as limit:
@@ -145,7 +145,7 @@ def test_a_read_only_ledger_can_be_read_and_refuses_before_any_row_is(folder_mod
         os.seteuid(user or 65534)  # root may write anywhere
         try:
             with pytest.raises(hb.HushbayesError, match="read-only"):
-                account_for(ledger, "", Charge(0.1, 0, REPLACE), Entropy(None))
+                Booking(ledger, "", Charge(0.1, 0, REPLACE), Entropy(None))
             assert ledger.balance()["left"]["epsilon"] == 0.5
         finally:
             os.seteuid(user)
@@ -205,7 +205,7 @@ def test_a_fit_that_the_ledger_cannot_take_is_refused_before_rows_are_read(make,
 
 def test_a_sampled_plan_cannot_take_more_rho_than_was_quoted(make):
     budget = Budget(0.1)
-    account = account_for(ledger := make(zcdp=True), "", plans.gaussian_charge(budget), Entropy(None))
+    account = Booking(ledger := make(zcdp=True), "", plans.gaussian_charge(budget), Entropy(None))
     with pytest.raises(hb.BudgetError, match="sampling"):
         account.charge(plans.charge((Lots(40, 0.5),), budget))
     assert ledger.history() == []
@@ -248,7 +248,7 @@ def test_a_file_that_is_not_this_versions_ledger_is_refused_and_left_alone(make,
     sql(tmp_path / "other.db", "CREATE TABLE charges (x)")
     with pytest.raises(sqlite3.IntegrityError):
         sql(ledger, "DELETE FROM charges")
-    sql(ledger, "PRAGMA user_version = 2")
+    sql(ledger, f"PRAGMA user_version = {book.FORMAT_VERSION + 1}")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for path in before:
         with pytest.raises(hb.HushbayesError, match="newer hushbayes" if path == Path(ledger) else "not a hushbayes"):
@@ -275,7 +275,7 @@ def test_the_commands_print_names_as_text_and_agree_with_python(tmp_path, monkey
     run, path = functools.partial(command, monkeypatch, capsys, "budget"), tmp_path / "odd ?#% name" / "l.db"
     assert "0.35 of the noise" in run("init", path, "--epsilon", 1, "--unit", "[red]'\x1b")[1]
     cost = Charge(0.2, 0, REPLACE, "[RED]'\x1b")
-    account_for(path, "'); DROP TABLE charges; \x1b[2J\udcff", cost, Entropy(1)).charge(cost)
+    Booking(path, "'); DROP TABLE charges; \x1b[2J\udcff", cost, Entropy(1)).charge(cost)
     shown, history = run("show", path, "--releases", 4)[1], run("history", path)[1]
     assert "--epsilon 0.2 --delta 2.5e-06" in shown
     assert "[NOT PRIVATE]  [no receipt]  '); DROP TABLE charges; \\x1b[2J" in history

@@ -36,7 +36,8 @@ def loop(steps, chains=1, public=0.0):
 
 def test_a_compiled_loop_is_charged_for_every_query_and_noises_each_afresh():
     curator = curator_of([0.5, 7.0, np.nan])
-    mu = curator.plan_sums()
+    curator.plan_sums()
+    mu = curator.mu
     kept = curator.sum_loop([Echo(3), Echo()], [0.75, 0.25], loop(700, chains=2))
     mechanisms, transcript = curator.receipt({}).to_dict()["mechanisms"], curator.transcript()
     assert [m["count"] for m in mechanisms] == list(map(len, transcript)) == [4_200, 1_400]
@@ -56,12 +57,12 @@ def test_a_loop_clips_each_row():
 
 def test_a_loop_that_the_plan_cannot_pay_for_does_not_start():
     curator = curator_of(np.zeros(100_000))
-    _, tests = curator.plan_barker(500, 0.0, 1, 100)
+    curator.plan_barker(500, 0.0, 1, 100)
     with pytest.raises(BudgetError, match="used up"):
         curator.barker_loop(Echo(), loop(51, chains=2))
     with pytest.raises(BudgetError, match="no budget"):
         curator.sum_loop([Echo()], [1.0], loop(1))
-    assert (tests.steps, curator.receipt({}).mechanisms) == (100, ())
+    assert (curator.sampled.steps, curator.receipt({}).mechanisms) == (100, ())
 
 
 def accepted(terms, offset, batch=100, steps=20_000):

@@ -102,4 +102,5 @@ def test_the_unit_is_in_both_the_table_and_the_budget_or_in_neither():
 
 
 def test_with_a_unit_the_number_of_rows_is_not_public():
-    assert curator([[1, 0, 0]] * 4).rows is None
+    with pytest.raises(HushbayesError, match="a person who has several"):
+        curator([[1, 0, 0]] * 4).public_rows()

@@ -10,7 +10,7 @@ from scipy.stats import norm
 import hushbayes as hb
 from hushbayes.contract.budget import Neighbours
 from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.polls import Use
+from hushbayes.contract.polls import FEWEST_VOTES, Use
 from hushbayes.core import pollster
 from hushbayes.core.entropy import Entropy
 from hushbayes.methods.discovery.bounds import FIRST_BINS
@@ -69,14 +69,16 @@ def test_the_noise_is_what_the_record_states_and_fits_the_share(neighbours, squa
     assert abs(np.corrcoef(noise)[0, 1]) < 0.2
 
 
-def test_the_threshold_lets_a_lone_cell_through_with_the_stated_chance():
-    assert 0.99999e-7 < 4 * norm.sf(pollster.threshold(30.0, 4, 1e-7), 1, 30) <= 1e-7
-    # Each of these names is one person's, so the share that passes estimates delta.
-    votes = votes_of({"x": np.arange(20_000)})
+def test_the_threshold_lets_the_smallest_cell_through_with_the_stated_chance():
+    assert 0.99999e-7 < 4 * norm.sf(pollster.threshold(30.0, 4, 1e-7), FEWEST_VOTES, 30) <= 1e-7
+    # Each of these names has the fewest votes that can pass, so the share that does estimates delta.
+    votes = votes_of({"x": np.arange(20_000).repeat(FEWEST_VOTES)})
     assert len(poll_of(votes, delta=0.05).name(["x"], "test", 1.0)["x"].votes) == pytest.approx(1_000, abs=110)
     poll = poll_of(votes)
     assert poll.name(["x"], "test", 1.0)["x"].votes == {}
     assert poll.record.transcript()[0].size == 0
+    fewer = votes_of({"x": np.arange(20_000).repeat(FEWEST_VOTES - 1)})
+    assert poll_of(fewer, delta=0.05).name(["x"], "test", 1.0)["x"].votes == {}
 
 
 def test_neither_the_shares_nor_the_threshold_can_be_spent_twice():

@@ -37,10 +37,10 @@ def repeated(**shares):
     return np.repeat(list(shares), [round(share * ROWS) for share in shares.values()])
 
 
-def found(table, model=None, family=None, where=None, seed=0, **budget):
+def found(table, model=None, family=None, where=None, seed=0, rows=None, **budget):
     table = pd.DataFrame(table)
     wanted = discovery.hints(model or list(table), family, where, NOTHING)
-    return discovery.Finder(table, wanted, hb.Dialect(), Budget(1.0, **budget), Entropy(seed)).run()
+    return discovery.Finder(table, wanted, hb.Dialect(), Budget(1.0, **budget), Entropy(seed), declared_rows=rows).run()
 
 
 @cache
@@ -154,7 +154,7 @@ def test_a_stop_after_the_charge_gives_back_what_was_found():
         ("x;y\n" + "1,234;1\n" * 2_000, "--decimal"),
         ("x,y\n" + "NA,1\n" * 2_000, "Every cell of column 'x' is missing"),
         ("x,y\n" + "01/02/2020,1\n" * 2_000, "either order"),
-        ("x,y\n" + "1,1\n" * 50, "there are 50. Nothing was spent"),
+        ("x,y\n" + "1,1\n" * 50, "there are fewer.*Nothing was spent"),
         ("x,y\n" + "".join(f"p{i},1\n" for i in range(2_000)), "identifiers or free text"),
         ("x,y\n1,1\n" + ",1\n" * 2_000, "too few of its cells are filled"),
         ("z,y\n1,1\n", "names 'x'"),
@@ -169,12 +169,13 @@ def test_what_can_be_refused_for_free_is(text, message, tmp_path):
     assert ledger.history() == []
 
 
-def test_under_add_remove_the_exact_count_sets_nothing():
+@pytest.mark.parametrize("neighbours", ["replace", "add-remove"])
+def test_the_exact_count_sets_nothing(neighbours):
     table = pd.DataFrame({"x": NUMBERS["years"], "g": repeated(a=0.5, b=0.5)})
-    one, other = (found(each, neighbours="add-remove") for each in (table, table.reindex(range(10 * ROWS))))
+    one, other = (found(each, neighbours=neighbours) for each in (table, table.reindex(range(10 * ROWS))))
     assert one.schema == other.schema
     assert one.mechanisms == other.mechanisms
-    assert found(table[:3_000]).receipt.epsilon > found(table[:3_000].reindex(range(ROWS))).receipt.epsilon
+    assert found(table[:3_000], rows=3_000).receipt.epsilon > found(table[:3_000], rows=ROWS).receipt.epsilon
 
 
 def test_with_a_unit_the_number_of_readable_identifiers_sets_nothing():
@@ -188,7 +189,10 @@ def test_with_a_unit_the_number_of_readable_identifiers_sets_nothing():
 def test_the_unit_is_never_found_and_a_level_of_one_person_is_never_named():
     table = pd.DataFrame({"id": [*range(3_000), *[-1] * 5_000], "g": [*["a", "b"] * 1_500, *["secret"] * 5_000]})
     assert discovery.find_schema(table, epsilon=1, unit="id", insecure_seed=0)["g"].levels == ("a", "b")
-    assert "secret" in discovery.find_schema(table, epsilon=1, columns=["g"], insecure_seed=0)["g"].levels
+    assert (
+        "secret"
+        in discovery.find_schema(table, epsilon=1, columns=["g"], one_row_each=True, insecure_seed=0)["g"].levels
+    )
     with pytest.raises(hb.HushbayesError, match="names each person"):
         discovery.find_schema(table, epsilon=1, unit="id", columns=["ID"])
 

@@ -205,8 +205,10 @@ def test_a_pilot_is_paid_for_and_ends_at_the_first_lot():
     def curator():
         return Curator(Table({"x": np.ones(10)}, np.ones(10, bool)), Budget(1.0), Entropy(0))
 
-    piloted = curator()
-    assert piloted.plan_piloted_lots(1.0, 20, 0.25)[1].noise > 1.1 * curator().plan_lots(1.0, 20).noise
+    piloted, plain = curator(), curator()
+    piloted.plan_lots(1.0, 20, 0.25)
+    plain.plan_lots(1.0, 20)
+    assert piloted.sampled.noise > 1.1 * plain.sampled.noise
     piloted.lot_sum(lambda public, row: row, (), "x", "a lot", 1.0)
     assert piloted.unspent == 0
 

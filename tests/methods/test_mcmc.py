@@ -107,8 +107,10 @@ def test_with_a_large_budget_each_sampler_finds_the_posterior_by_itself(table, m
     # A long chain on a right model gets next to nothing added.
     assert release.diagnostics["shares of the variance"]["the chains"] > (0.8 if power == 1 else 0.5)
 
-    pilot = [m.share for m in release.receipt.mechanisms if m.count == 1]
-    assert sum(pilot) == pytest.approx(method.pilot)
+    # The counts of cells take 1% first. A subsampled chain has no other sums than its pilot's to take it from.
+    *pilot, cell_counts = [m.share for m in release.receipt.mechanisms if m.count == 1]
+    assert cell_counts == pytest.approx(0.01)
+    assert sum(pilot) == pytest.approx(method.pilot - 0.01 if method == hb.Barker() else 0.99 * method.pilot)
 
 
 def test_a_short_chain_says_so_and_is_saved_and_shown(table, tmp_path):
@@ -134,7 +136,7 @@ def test_a_wild_row_changes_neither_the_steps_nor_the_shape(table, kind):
     for rows in (table, wild):
         release = fit(rows, "bernoulli", epsilon=20.0, method=method)
         assert release.chains["x"].shape == (3, 16)
-        assert release.receipt.mechanisms[-1].count == 60
+        assert release.receipt.mechanisms[-2].count == 60
         assert np.isfinite(release.summary()).all(axis=None)
 
 
@@ -189,7 +191,7 @@ def test_a_chain_that_cannot_mix_is_refused_for_free_and_told_what_suffices(tabl
     assert np.median(list(release.diagnostics["effective draws"].values())) > 5
 
 
-def test_the_refusal_comes_wherever_the_rows_are_public(table, tmp_path):
+def test_the_refusal_comes_on_every_way_in(table, tmp_path, monkeypatch):
     ledger = hb.Ledger.create(tmp_path / "ledger.db", epsilon=1, delta=1e-5)
     options = {"method": "hmc", "epsilon": 0.5}
     with pytest.raises(hb.HushbayesError, match="cannot mix"):
@@ -199,8 +201,11 @@ def test_the_refusal_comes_wherever_the_rows_are_public(table, tmp_path):
     part = {"title": "a", "formula": FORMULA, "family": "bernoulli", "method": "hmc"}
     with pytest.raises(hb.HushbayesError, match="cannot mix"):
         hb.study({"epsilon": 0.5, "schema": schema_of("bernoulli"), "model": [part]}, table, ledger=ledger)
+    with pytest.raises(hb.HushbayesError, match="cannot mix"):
+        fit(table, "bernoulli", neighbours="add-remove", **options)
     assert not ledger.history()
-    # With no public number of rows nothing shows it, and the pilot carries the intervals.
+    # If such a chain does run, the pilot carries the intervals.
+    monkeypatch.setattr("hushbayes.api.preparing.check_sufficient", lambda *given: None)
     release = fit(table, "bernoulli", neighbours="add-remove", **options)
     assert release.diagnostics["shares of the variance"]["the chains"] < 0.1
 

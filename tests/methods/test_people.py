@@ -22,7 +22,7 @@ def panel(seed, people=1_500):
 @pytest.mark.parametrize(("unit", "honest"), [("id", True), (None, False)])
 def test_intervals_allow_for_the_correlation_within_a_person(unit, honest):
     held = pd.DataFrame(
-        holds(fit(table, unit=unit, epsilon=8, insecure_seed=seed), truth)
+        holds(fit(table, unit=unit, one_row_each=not unit, epsilon=8, insecure_seed=seed), truth)
         for seed in range(40)
         for table, truth in [panel(seed)]
     )
@@ -56,7 +56,7 @@ def test_one_person_with_many_rows_is_cut_and_never_named(tmp_path):
     release = fit(pd.concat([table, crowd]), unit="id", epsilon=4)
     assert release.diagnostics["noisy count of people"] == pytest.approx(1_501, rel=0.15)
     assert (abs(release.summary()["mean"] - truth) < 4 * release.summary()["sd"]).all()
-    assert (release.receipt.unit, release.receipt.public["facts"][-1]) == ("id", "the number of people")
+    assert (release.receipt.unit, release.receipt.public["facts"]) == ("id", ["the column names"])
     release.save(tmp_path)
     saved = b"".join(path.read_bytes() for path in tmp_path.iterdir()) + json.dumps(release.to_dict()).encode()
     assert b"1234567" not in saved.replace(b"0123456789", b"")

@@ -113,8 +113,8 @@ def test_warnings_name_noise_and_delta():
     table, _ = simulate("bernoulli", 20_000, 0)
     assert warned(fit(table[:200], "bernoulli", epsilon=0.3), "toward the prior")
     assert warned(fit(table, "bernoulli", epsilon=0.1), "Privacy noise")
-    assert warned(fit(table, "bernoulli", delta=1e-4), "not well below 1/rows")
-    assert warned(fit(table, "bernoulli", delta=1e-4, neighbours="add-remove"), "not well below 1/rows")
+    assert warned(fit(table, "bernoulli", delta=0.02), "delta = 0.02 promises very little")
+    assert warned(fit(table, "bernoulli", delta=0.02, neighbours="add-remove"), "delta = 0.02 promises very little")
     skewed = table.assign(y=np.random.default_rng(0).lognormal(-2.5, 1.5, len(table)).clip(0, 20))
     assert any(warned(fit(skewed[:6_000], insecure_seed=seed), "Clipping matters") for seed in range(3))
     assert not fit(table, "bernoulli").warnings
@@ -170,7 +170,7 @@ def test_a_run_that_never_settles_keeps_most_of_its_budget_for_the_last_stage(mo
     monkeypatch.setattr(search, "is_white", lambda change: False)
     monkeypatch.setattr(measure, "_SURPRISE", -np.inf)
     table = simulate("gaussian", 900, 0)[0].assign(id=lambda rows: rows.index // 3, x=1e-3)
-    shares = [(used.purpose, used.share) for used in fit(table, unit=unit).receipt.mechanisms]
+    shares = [(used.purpose, used.share) for used in fit(table, unit=unit, one_row_each=not unit).receipt.mechanisms]
     assert sum(share for _, share in shares) == pytest.approx(1)
     assert sum(share for purpose, share in shares if purpose.startswith("measure")) > 0.3
 

@@ -101,7 +101,7 @@ def test_conditions_match_pandas(text, expected):
 @pytest.mark.parametrize(
     ("formula", "message", "under"),
     [
-        ("y ~ scale(x)", "mix rows.*public constants", "scale(x)"),
+        ("y ~ zscore(x)", "mix rows.*public constants", "zscore(x)"),
         ("y ~ I(x - x.mean())", "mix rows.*public constants", "x.mean()"),
         ("y ~ I(x / np.max(x))", "mix rows", "np.max(x)"),
         ("y ~ poly(x, 2)", "mix rows.*powers", "poly(x, 2)"),

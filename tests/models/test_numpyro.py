@@ -80,7 +80,7 @@ def observes_a_global(x, y):
 
 
 def reduces_a_global(x, y):
-    numpyro.sample("y", dist.Normal(numpyro.sample("slope", dist.Normal()) * (x - HELD.mean())), obs=y)
+    numpyro.sample("y", dist.Normal(numpyro.sample("slope", dist.Normal()) * (x - round(HELD.mean()))), obs=y)
 
 
 def releases_part_of_the_table(x, y):
@@ -90,7 +90,7 @@ def releases_part_of_the_table(x, y):
 
 
 def with_table(x, y, table):
-    numpyro.sample("y", dist.Normal(numpyro.sample("slope", dist.Normal()) * x / table["x"].std()), obs=y)
+    numpyro.sample("y", dist.Normal(numpyro.sample("slope", dist.Normal()) * x / round(table["x"].std())), obs=y)
 
 
 @jax.custom_vjp
@@ -123,7 +123,7 @@ def hidden_callback(x, y):
         (releases_part_of_the_table, "100 or more values"),
         (line(lambda x, kept=HELD[1:]: x - kept.mean()), "as long as the table"),
         (reduces_a_global, "as long as the table, through HELD"),
-        (line(lambda x: x - TABLE["x"].mean()), "as long as the table, through TABLE"),
+        (line(lambda x: x - round(TABLE["x"].mean())), "as long as the table, through TABLE"),
         (functools.partial(with_table, table=TABLE), "as long as the table, through table"),
         (line(np.sin), "must use jax.numpy"),
         (line(prior=lambda x: dist.Bernoulli(0.5)), "discrete"),

@@ -139,7 +139,7 @@ def test_a_description_leaves_out_the_unit_however_it_is_spelt():
 def test_a_found_column_that_changes_the_coding_brings_no_refusal_after_the_charge():
     table = TABLE.assign(w=np.resize(["u", "v"], len(TABLE)))
     given = {"family": "bernoulli", "where": "g != 'a'", "schema": SCHEMA, "epsilon": 4, "insecure_seed": 0}
-    assert "g[b]" in hb.fit("y ~ 0 + w + g", table, **given).summary().index
+    assert "g[b]" in hb.fit("y ~ 0 + w + g", table, one_row_each=True, **given).summary().index
 
 
 def test_a_mask_is_no_cohort():

@@ -20,7 +20,8 @@ from hushbayes.methods.score.purse import Purse
 from hushbayes.tables import partitions
 
 X = hb.Schema({"x": {"bounds": [0, 1]}})
-SETTINGS = {"rows": {}, "cohort": {"where": "x > 20", "neighbours": "add-remove"}, "people": {"unit": "id"}}
+ROWS = {"one_row_each": True}  # although the table's `id` repeats
+SETTINGS = {"rows": ROWS, "cohort": {**ROWS, "where": "x > 20", "neighbours": "add-remove"}, "people": {"unit": "id"}}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +60,7 @@ def files(table, folder, kind, cuts):
 
 
 def test_another_seed_gives_another_release(table, held):
-    assert not same(fit(table, "bernoulli", epsilon=4, insecure_seed=1), held["rows"])
+    assert not same(fit(table, "bernoulli", epsilon=4, insecure_seed=1, **ROWS), held["rows"])
     assert any("rate" in mechanism.parameters for mechanism in held["rows"].receipt.mechanisms)
 
 
@@ -91,7 +92,7 @@ def test_the_command_reads_through_a_scheduler(table, held, client, tmp_path, mo
     options = ["--family", "bernoulli", "--epsilon", 4, "--schema", schema, "--insecure-seed", 0, "--json"]
     data = files(table, tmp_path, "parquet", [50_000])
     code, output, _ = command(
-        monkeypatch, capsys, "fit", data, FORMULA, *options, "--scheduler", client.scheduler.address
+        monkeypatch, capsys, "fit", data, FORMULA, *options, "--one-row-each", "--scheduler", client.scheduler.address
     )
     assert (code, made) == (0, [1])
     assert json.loads(output)["summary"]["x"]["mean"] == pytest.approx(held["rows"].summary().loc["x", "mean"])
@@ -101,7 +102,7 @@ def test_the_command_reads_through_a_scheduler(table, held, client, tmp_path, mo
 def test_a_method_of_many_rounds_refuses_a_cluster_before_any_charge(table, client, method, tmp_path):
     ledger = hb.Ledger.create(tmp_path / "ledger.db", epsilon=10, delta=1e-5)
     with pytest.raises(hb.HushbayesError, match="does not suit a cluster"):
-        fit(dd.from_pandas(table, 2), "bernoulli", method=method, ledger=tmp_path / "ledger.db")
+        fit(dd.from_pandas(table, 2), "bernoulli", method=method, ledger=tmp_path / "ledger.db", **ROWS)
     assert not ledger.history()
 
 
@@ -111,7 +112,7 @@ def test_a_workers_error_quotes_no_cell(table, client):
 
     frame = dd.from_pandas(table, 2)
     with pytest.raises(hb.HushbayesError, match="ValueError") as caught:
-        fit(frame.map_partitions(fail, meta=frame), "bernoulli")
+        fit(frame.map_partitions(fail, meta=frame), "bernoulli", **ROWS)
     assert "Secret" not in str(caught.value)
     assert caught.value.__context__ is None
 
@@ -130,7 +131,7 @@ def test_a_panic_quotes_no_cell(table):
 
     frame = dd.from_pandas(table, 2)
     with dask.config.set(scheduler="threads"), pytest.raises(hb.HushbayesError, match=r"\(PanicException\)"):
-        fit(frame.map_partitions(fail, meta=frame), "bernoulli")
+        fit(frame.map_partitions(fail, meta=frame), "bernoulli", **ROWS)
 
 
 @pytest.mark.parametrize("column", ["x", "id"])

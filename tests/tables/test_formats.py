@@ -11,6 +11,7 @@ import xlsxwriter
 from hushbayes import Dialect, HushbayesError, Schema
 from hushbayes.contract.schema import days
 from hushbayes.tables.read import column_names, open_table
+from hushbayes.tables.screening import Screening
 from hushbayes.tables.source import open_columns
 
 DAY = date(1961, 2, 3)
@@ -68,8 +69,10 @@ def test_the_decimal_mark_applies_to_a_sheets_text_alone(tmp_path):
 
 
 def test_a_sheets_row_of_totals_stops_the_run(tmp_path):
-    with pytest.raises(HushbayesError, match="row of totals"):
-        read(workbook(tmp_path / "t.xlsx", data=[["id", "x"], [1, 2], [], ["Total", 2]]), x=X)
+    people = [[number, 2] for number in range(1, 21)]
+    path = workbook(tmp_path / "t.xlsx", data=[["id", "x"], *people, [], ["Total", 40]])
+    with pytest.raises(HushbayesError, match="sums or averages"):
+        Screening(path, ["x"], Schema({"x": X}), Dialect(), None).check_totals()
 
 
 def test_a_stray_cell_far_away_is_refused_before_the_sheet_is_loaded(tmp_path):

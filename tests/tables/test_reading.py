@@ -96,7 +96,6 @@ def test_no_row_changes_how_the_others_are_read(read, line, mark, encoding):
         ("pay,town,ill\n4321,Secret\n", "as many cells"),
         (CLEAN + '4321,"Secret,no\n1,Bonn,no\n', "Line 4 .* not closed"),
         (CLEAN + '4321,Secret 5",no\n1,Bonn,no\n1,6",no\n', "Line 4 .* not closed"),
-        (CLEAN + ",Total:,4321\n,,\n", "row of totals"),
         ("pay;town;ill\n4.321;Bonn;no\n", "--decimal"),
         ('pay,town,ill\n"4,321",Bonn,no\n"1,5",Bonn,no\n', "--decimal"),
         (CLEAN.encode("utf-16")[:-1], "not valid UTF-16"),

@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.stats import kstest
+from support import at_a_terminal
 
 import hushbayes as hb
 from hushbayes.contract.budget import Neighbours
@@ -34,11 +35,11 @@ def train(data=DATA, loss=squared_error, params=START, **options):
     return hb.train(loss, params, data, progress=False, **defaults | options)
 
 
-@pytest.mark.parametrize(("neighbours", "rows", "sides"), [("replace", None, 2), ("add-remove", 3, 1)])
-def test_empty_lots_are_charged_and_each_parameter_gets_its_own_noise(neighbours, rows, sides):
-    # No row is usable, so every lot is as good as empty; and a third of them hold no row at all.
-    data, params = np.full(3, np.nan, np.float32), [np.zeros(4_000, np.float32)] * 2
-    options = {"lot": 1, "clip": 3.0, "optimizer": optax.sgd(1.0), "neighbours": neighbours, "rows": rows}
+@pytest.mark.parametrize(("neighbours", "sides"), [("replace", 2), ("add-remove", 1)])
+def test_empty_lots_are_charged_and_each_parameter_gets_its_own_noise(neighbours, sides):
+    # Every gradient is 0, so every lot is as good as empty; and a third of them hold no row at all.
+    data, params = np.zeros(3, np.float32), [np.zeros(4_000, np.float32)] * 2
+    options = {"lot": 1, "clip": 3.0, "optimizer": optax.sgd(1.0), "neighbours": neighbours, "rows": 3}
     trained = train(data, lambda p, x: x * jnp.sum(p[0] + p[1]), params, **options)
     (mechanism,) = trained.receipt.mechanisms
     assert mechanism.count == 20
@@ -72,15 +73,16 @@ def test_neither_the_batch_nor_the_path_changes_the_result_or_the_cost():
     assert not np.allclose(train(insecure_seed=1).params["w"], usual.params["w"], atol=1e-4)
 
 
-def test_a_nan_gradient_contributes_nothing(capsys):
+def test_a_nan_gradient_contributes_nothing(capsys, monkeypatch):
     def loss(params, example):  # finite, but at a weight of 0 its gradient is 0 times infinity
         return jnp.sqrt(example[2] * (1 + squared_error(params, example)))
 
     def result(weight, cell=1.0):
         weights, x = np.ones(400, np.float32), X.astype(float)
         weights[:40], x[:40, 0] = weight, cell
-        return np.asarray(train((x, DATA[1], weights), loss).params["w"])
+        return np.asarray(train((x, DATA[1], weights), loss, rows=400).params["w"])
 
+    at_a_terminal(monkeypatch)
     absent = result(1.0, cell=np.nan)
     assert "left out 40 rows" in capsys.readouterr().err
     assert np.array_equal(result(0.0), absent)
@@ -149,7 +151,7 @@ def test_the_ledger_is_charged_before_any_noise_and_keeps_the_receipt(neighbours
         with pytest.raises(ZeroDivisionError):
             train(**options)
     with pytest.raises(hb.HushbayesError, match="left"):
-        train("no such file.csv", **options)
+        train("no such file.csv", schema={"columns": {"x": {"bounds": [0, 1]}}}, **options)
     assert [entry["receipt"] for entry in ledger.history()] == [trained.receipt.to_dict(), None]
     assert ledger.balance()["spent"]["epsilon"] == 4
 
@@ -172,7 +174,8 @@ def test_a_lot_takes_one_usable_row_of_each_sampled_person():
 @pytest.mark.parametrize(("unit", "people"), [("id", 300), (None, 3_299)])
 def test_a_person_with_many_rows_weighs_as_one(unit, people):
     table = pd.DataFrame({"id": np.append(np.arange(299), [299] * 3_000), "y": np.append(np.zeros(299), [1] * 3_000)})
-    options = {"schema": {"columns": {"y": {"bounds": [0, 1]}}}, "unit": unit, "rows": unit and people}
+    options = {"schema": {"columns": {"y": {"bounds": [0, 1]}}}, "unit": unit, "rows": people}
+    options["one_row_each"] = not unit
     trained = train(table, lambda p, row: (p - row["y"]) ** 2, 0.5, **options, clip=2.0, epsilon=8.0)
     assert float(trained.params) == pytest.approx(0 if unit else 0.91, abs=0.1)
     assert trained.receipt.mechanisms[0].parameters["rate"] == 100 / people
@@ -251,7 +254,7 @@ def printing(params, example):
         ({"data": pd.DataFrame(X)}, "needs a schema"),
         ({"optimizer": optax.adam}, "optax optimiser"),
         ({"epochs": 3}, "not both"),
-        ({"rows": 400}, "add-remove"),
+        ({"rows": 0}, "rows must be"),
         ({"clip": 1e-12}, "clip must"),
         ({"clipped_share": 1}, "clipped_share"),
         ({"loss_range": (1, 0)}, "loss_range"),
