@@ -98,10 +98,12 @@ YEARS = pd.Series(np.r_[23, np.arange(2_998) % 50 + 30, 97])
         (INCOME, [0, INCOME.max()]),
         (CENTS, [0, np.ceil(CENTS.max())]),
         (CENTS, [CENTS.quantile(0.01), CENTS.quantile(0.99)]),
+        (CENTS, [0, 1.1 * CENTS.max()]),
+        (CENTS, [CENTS.min() - 100, 1e5]),
         (YEARS, [23, 97]),
         (DAYS, [DAYS.min().date(), DAYS.max().date()]),
     ],
-    ids=["one end", "ceiling", "quantiles", "two digits", "dates"],
+    ids=["one end", "ceiling", "quantiles", "times", "plus", "two digits", "dates"],
 )
 def test_other_bounds_from_the_rows_are_refused(values, bounds, tmp_path):
     job = partial(describe, values.to_frame("x"), columns="x", schema={"columns": {"x": {"bounds": bounds}}})
@@ -117,8 +119,21 @@ def test_other_bounds_from_the_rows_are_refused(values, bounds, tmp_path):
         (pd.Series(np.r_[INCOME, 99_999]), [0, 99_999]),
         (pd.Series(np.r_[0, np.arange(500) % 200 + 1, 365]), [0, 365]),
         (pd.Series(np.random.default_rng(0).uniform(-np.pi, np.pi, 3_000)), [-np.pi, np.pi]),
+        (pd.Series(np.r_[1, 1.5, INCOME / 100]), [1, 4_000]),
+        (pd.Series(np.r_[27, INCOME]), [25, 1e6]),
+        (pd.Series(np.r_[0.8, INCOME / 1e4 + 1]), [7 * 0.1, 50]),
     ],
-    ids=["small table", "one customary end", "top code", "nines", "days", "angles"],
+    ids=[
+        "small table",
+        "one customary end",
+        "top code",
+        "nines",
+        "days",
+        "angles",
+        "one digit",
+        "small and round",
+        "dust",
+    ],
 )
 def test_public_bounds_pass_though_someone_lies_on_them(values, bounds):
     assert describe(values.to_frame("x"), columns="x", schema={"columns": {"x": {"bounds": bounds}}})
@@ -149,6 +164,13 @@ def test_center_and_scale_agree_with_an_ordinary_fit_and_survive_saving(tmp_path
     predicted = hb.load(tmp_path / "saved").predict(TABLE[:5])["mean"]
     assert predicted.tolist() == pytest.approx(want.predict(plain[:5]).tolist(), abs=0.01)
     assert f"age has mean {release.moments['age'][0]}" in repr(release)
+
+
+def test_the_deviation_is_steady_under_generous_bounds():
+    table = TABLE.assign(income=np.random.default_rng(0).lognormal(10.5, 0.5, len(TABLE)))
+    schema, method = schema_with(income={"bounds": [0, 400_000]}), hb.Score(draws=1)
+    found = [fit(table, "y ~ scale(income)", schema=schema, method=method, insecure_seed=seed) for seed in range(3)]
+    assert [one.moments["income"][1] for one in found] == pytest.approx([table.income.std()] * 3, rel=0.3)
 
 
 def test_a_numpyro_model_is_scaled_by_moments_that_are_noisy_and_paid_for():

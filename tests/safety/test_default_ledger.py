@@ -1,6 +1,7 @@
 """Without a ledger of the user's own, the default one keeps each release and the count."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,11 +58,24 @@ def test_the_total_is_of_one_table_and_one_relation(default, tmp_path, monkeypat
     told(tmp_path / "first.csv", epsilon=0.1)
     assert told(tmp_path / "first.csv", epsilon=0.2) == "epsilon = 0.3, delta = 0 in 2 charges (replace neighbours)."
     assert told(tmp_path / "second.csv").startswith("epsilon = 1, ")
-    assert told(TABLE[["age"]].assign(other=1)).startswith("epsilon = 1, ")
+    assert told(TABLE[["income"]], columns="income").startswith("epsilon = 1, ")
     assert told(TABLE[TABLE.y == 1][["age", "y"]]).startswith("epsilon = 2.3, ")
     assert told(tmp_path / "second.csv", neighbours="add-remove").count("epsilon = ") == 2
-    assert "first.csv: epsilon = 1.3" in command(monkeypatch, capsys, "budget", "show")[1]
+    assert "first.csv: epsilon = 0.3" in command(monkeypatch, capsys, "budget", "show")[1]
     assert len(command(monkeypatch, capsys, "budget", "history")[1].splitlines()) == 6
+
+
+def test_no_name_of_an_unused_column_is_stored(default):
+    describe(TABLE.assign(**{"ann@example.org": 1}), **PRIVATE)
+    assert b"example.org" not in default.read_bytes()
+
+
+def test_a_new_ledger_does_not_show_the_releases_of_the_one_before(default, monkeypatch, capsys):
+    describe(TABLE, **PRIVATE)
+    default.rename(default.with_name("old.db"))
+    time.sleep(1)
+    describe(TABLE, epsilon=0.25, **PRIVATE)
+    assert json.loads(command(monkeypatch, capsys, "show", 1, "--json")[1])["receipt"]["epsilon"] == 0.25
 
 
 def test_a_named_ledger_is_charged_too_and_its_refusal_charges_neither(default, tmp_path):
@@ -84,7 +98,7 @@ def test_a_ledger_with_a_cap_can_be_the_default(default):
 def test_runs_that_start_together_share_one_new_ledger(default):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: describe(TABLE, **PRIVATE), range(4)))
-    assert sorted(Path(entry["release"]).name for entry in hb.Ledger().history()) == list("1234")
+    assert sorted(Path(entry["release"]).name[0] for entry in hb.Ledger().history()) == list("1234")
 
 
 @pytest.mark.parametrize("stop", [hb.HushbayesError("It failed."), KeyboardInterrupt(), MemoryError()])

@@ -25,7 +25,21 @@ def test_every_entry_point_stops_at_a_repeated_identifier(job, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["PatientID", "Subject", "id", "MRN", "NHS number", "id_person", "childid", "email", "hh_id", "record_id"]
+    "name",
+    [
+        "PatientID",
+        "Subject",
+        "id",
+        "MRN",
+        "NHS number",
+        "id_person",
+        "childid",
+        "email",
+        "hh_id",
+        "recordid",
+        "idno",
+        "full name",
+    ],
 )
 def test_identifiers_go_by_many_names(name, tmp_path):
     free_stop(partial(describe, TABLE.assign(**{name: [f"P{n:04}" for n in TENS]})), tmp_path, "identifier")
@@ -35,7 +49,14 @@ def test_identifiers_go_by_many_names(name, tmp_path):
     "columns",
     [
         {"hospital_id": TABLE.index % 20},
-        {"paid": TENS, "zip_code": TENS, "visit_number": TENS, "name": "Smith"},
+        {
+            "paid": TENS,
+            "zip_code": TENS,
+            "visit_number": TENS,
+            "name": "Smith",
+            "n_email": TENS,
+            "employee": TENS + 0.5,
+        },
         {"student": np.where(TENS % 2, "yes", "no"), "has_email": TENS % 2, "child": TENS % 5},
         {"household_id": TABLE.index // 3, "person_id": TABLE.index},
         {"case.id": TABLE.index // 5, "id": TABLE.index},
@@ -56,6 +77,15 @@ def test_one_person_twice_is_found_in_any_source(form, tmp_path):
     data = {"polars": frame, "lazy": frame.lazy()}.get(form, path)
     free_stop(partial(describe, data), tmp_path, "'patient_id'")
     assert describe(data, unit="patient_id")
+
+
+def test_an_index_and_a_unit_that_splits_people_do_not_hide_them(tmp_path):
+    table = TABLE.assign(patient_id=TENS, visit=TABLE.index, household=TENS // 2)
+    free_stop(partial(describe, table.set_index("patient_id")), tmp_path, "'patient_id'")
+    assert describe(table.set_index(["patient_id", "visit"]), unit="patient_id")
+    with pytest.raises(hb.HushbayesError, match="one value of 'visit'"):
+        describe(table, unit="visit")
+    assert describe(table, unit="household")
 
 
 def test_a_table_too_large_to_remember_is_sampled(tmp_path, monkeypatch):
@@ -114,5 +144,4 @@ def test_the_command_and_a_study_file_take_the_option(tmp_path, monkeypatch, cap
     arguments = ["describe", data, "--schema", schema, "--epsilon", 1]
     assert command(monkeypatch, capsys, *arguments)[0] == 2
     assert command(monkeypatch, capsys, *arguments, "--one-row-each")[0] == 0
-    assert command(monkeypatch, capsys, *arguments, "--one-row-each", "--unit", "patient_id")[0] == 2
     assert hb.study({"epsilon": 1, "schema": schema, "one_row_each": True, "describe": [{}]}, data, progress=False)

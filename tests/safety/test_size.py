@@ -31,6 +31,17 @@ def test_a_method_whose_proof_needs_the_size_says_that_it_is_public(options):
     assert "the number of rows" in fit(TABLE, **options).receipt.public["facts"]
 
 
+@pytest.mark.parametrize("delta", [1 / len(TABLE), 1 / len(TABLE) ** 2, 0.1 / len(TABLE), len(TABLE) ** -1.1])
+@pytest.mark.parametrize("name", ["fit", "train"])
+def test_a_delta_that_gives_the_size_away_is_refused(name, delta):
+    with pytest.raises(hb.HushbayesError, match="worked out from the number of rows"):
+        SPENDING[name](TABLE, delta=delta)
+
+
+def test_a_declared_size_is_rounded_and_another_long_delta_passes():
+    assert fit(TABLE, rows=len(TABLE), delta=1e-5 / 3).receipt.public["declared rows"] == 3_000
+
+
 def test_a_refusal_for_too_few_rows_is_the_same_for_neighbours():
     messages = set()
     for table in (TABLE, TABLE[1:]):

@@ -45,6 +45,14 @@ def test_every_entry_point_refuses_a_frame_with_totals(job, tmp_path):
     free_stop(partial(job, pd.concat([table, table.sum().to_frame().T])), tmp_path, "sums or averages")
 
 
+@pytest.mark.parametrize("groups", [1, 2, 30])
+def test_subtotals_and_a_shuffled_total_are_refused(groups, tmp_path):
+    numbers = TABLE[["age", "income"]]
+    parts = (part for _, group in numbers.groupby(TABLE.index % groups) for part in (group, group.sum().to_frame().T))
+    table = pd.concat(parts).sample(frac=1, random_state=0) if groups == 1 else pd.concat(parts)
+    free_stop(partial(describe, table), tmp_path, "sums of others")
+
+
 def test_a_workbook_and_one_file_of_a_folder_are_refused(tmp_path):
     path = written(tmp_path, TABLE.to_csv(index=False) + FOOTERS["means"])
     pl.read_csv(path, infer_schema_length=None).write_excel(book := tmp_path / "book.xlsx")
@@ -67,6 +75,7 @@ def test_ordinary_rows_are_not_taken_for_totals():
         normal = rng.normal(50, 10, rows)
         columns = {"a": normal.round(2), "b": (2.2 * normal).round(1), "c": rng.integers(1, 6, rows)}
         columns |= {"d": rng.random(rows) < 0.02, "e": np.arange(rows), "f": rng.lognormal(0, 3, rows).round()}
+        columns |= {"wave": np.arange(rows) % 4}
         imputed = np.where(rng.random(rows) < 0.3, normal.mean(), normal)
         table = pd.DataFrame(columns | {"g": imputed}).astype(float)
         assert Screening(table, ["a"], Schema({}), Dialect(), None).check_totals() is None

@@ -1,6 +1,5 @@
 """The checks that a table passes before a budget is spent on it, wherever it is to be used."""
 
-import os
 import re
 import sys
 from collections.abc import Collection, Iterable
@@ -47,19 +46,16 @@ def admit(
     unit = cost.unit
     if not isinstance(one_row_each, bool):
         raise HushbayesError(f"one_row_each is true or false, but it is {quoted(one_row_each)}.")
-    if one_row_each and unit is not None:
-        raise HushbayesError(
-            "--one-row-each says that a person is a row, and --unit that they may have many. Give one."
-        )
     if not custodian.is_sensitive():
         return TableName()
     table = Screening(data, [*declared.columns, *to_find], declared, dialect, unit)
     table.check_totals()
-    if unit is None and not one_row_each:
-        table.check_one_row_each()
+    if not one_row_each:
+        table.check_repeats()
     if cost.neighbours is Neighbours.ADD_REMOVE:
         table.check_presence()
     table.check_constants(list(constants))
+    table.check_delta(cost.delta)
     if together:
         table.check_filled(list(to_find))
-    return TableName(os.path.realpath(data) if isinstance(data, str | os.PathLike) else None, table.names)
+    return table.name()

@@ -97,11 +97,12 @@ class Booking:
             return
         number = self._numbers[path := Path(self._default)]
         try:
-            with storage.staged(home.kept_release(path, number)) as folder:
+            with storage.staged(str(book.kept_release(path, number))) as folder:
                 write(folder)
             lines = [f"Kept in the default ledger: `hushbayes show {number}` shows it again."]
             if not self._default.terms.capped:
-                lines.append(f"Spent on this table so far: {totals_of(book.runs(path), self.table)}.")
+                runs = (run for run in book.runs(path) if self.table.includes(run.table))
+                lines.append(f"Spent on this table so far: {totals_of(runs)}.")
             print(printable(" ".join(lines)), file=sys.stderr)
         except HushbayesError as error:
             custodian.warn(f"The charge stands, but the default ledger has no copy of the release. {error}")

@@ -277,6 +277,7 @@ def find_schema(
         wanted = hints(list(column_list(columns)), None, None, known)
     if not wanted:
         raise HushbayesError("No column is left to find: the schema has them all.")
+    check_unit_unused(unit, wanted)
 
     cost = search_charge(budget, whole_mu(budget))
     booking = Booking(ledger, f"schema {', '.join(wanted)}", cost, entropy)

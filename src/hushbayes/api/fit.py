@@ -25,9 +25,12 @@ if TYPE_CHECKING:
     from hushbayes.methods.conjugate.settings import Settings
     from hushbayes.methods.method import Method
 
+MOST_DECLARED = 10**15
+
 
 def declared_rows(rows: int | None) -> int | None:
-    return None if rows is None else whole("rows", rows)
+    """Two digits serve every use, and `len(data)` then does not publish the exact size."""
+    return None if rows is None else int(float(f"{whole('rows', rows, most=MOST_DECLARED):.2g}"))
 
 
 def _header(data: Any, dialect: Dialect) -> tuple[str, ...]:
@@ -104,7 +107,7 @@ def fit(
             columns, or for a conjugate family one column's name.
         data: The path of a CSV, Parquet, Excel, Stata or SPSS file, a folder or glob of them, or a frame.
         epsilon: The privacy budget. Smaller is more private, and gives wider intervals.
-        delta: The chance allowed for the privacy promise to fail. Keep it well below 1/rows.
+        delta: The chance allowed for the privacy promise to fail. 1e-6 is usual.
         family: For a formula, "gaussian", "bernoulli", "binomial", "poisson", "negativebinomial" or "survival". For a
             column, "beta-bernoulli", "dirichlet-categorical" or "normal-mean".
         schema: Each column's public bounds or levels: a TOML file, a dict shaped like one, or a `Schema`. Columns
@@ -118,7 +121,7 @@ def fit(
         one_row_each: Says that every row is a different person, although an identifier repeats.
         ledger: A ledger's file, which is charged before anything is computed, and refuses an overspend. The default
             ledger keeps every release in any case.
-        rows: A number of rows that is public knowledge, and so may guide the method. It need not be exact.
+        rows: A number of rows that is public knowledge, and so may guide the method. It is rounded to two digits.
         dialect: How a text file is written, where that is ambiguous.
         dry_run: Return what would be done and charged. No row is read, nothing is spent, and `data` may be None.
         insecure_seed: Makes the run repeatable, and so NOT private. For tests only.

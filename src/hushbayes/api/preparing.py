@@ -62,7 +62,8 @@ class PreparedModel:
         method, reason = choose(self.request.method, self.model, self.budget, rows)
         if self.request.composed and self.request.method == "auto":
             reason = f"it composes exactly with {self.request.composed}, and its intervals allow for the noise"
-            reason += "; by itself, a model this large might get vi" * waits_for_rows(self.model, self.budget)
+            if method.name != "score":
+                reason += f"; by itself, a model this large would get {method.name}"
             return choose("score", self.model, self.budget)[0], reason
         return method, reason
 

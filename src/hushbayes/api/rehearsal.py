@@ -95,5 +95,5 @@ class Rehearsal:
 
 def rehearse(parts: Mapping[str, Mapping[str, Any]], cost: Charge, ledger: LedgerPath | None) -> Rehearsal:
     """A ledger that would refuse the real run refuses this one too."""
-    warnings = wording.weak_promises(cost.epsilon, cost.delta, gaussian=cost.gaussian)
+    warnings = wording.weak_promises(cost.epsilon, cost.delta, gaussian=cost.gaussian and not cost.extra_delta)
     return Rehearsal(parts, cost, quote(ledger, cost), tuple(warnings))

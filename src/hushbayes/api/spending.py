@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hushbayes.contract import home
-from hushbayes.contract.account import Charge, TableName, as_written, listed, rounded
+from hushbayes.contract.account import Charge, as_written, listed, rounded
 from hushbayes.contract.budget import (
     SMALLEST_DELTA,
     SMALLEST_EPSILON,
@@ -107,12 +107,11 @@ class Ledger:
         if terms.capped:
             return found
         runs = book.runs(self._path)
-        tables = {str(table): totals_of(runs, table) for table in dict.fromkeys(run.table for run in runs)}
+        paths = dict.fromkeys(run.table.path for run in runs)
+        tables = {
+            path or "frames and arrays": totals_of(run for run in runs if run.table.path == path) for path in paths
+        }
         return found | dict.fromkeys(["neighbours", "total", "left"]) | {"tables": tables}
-
-    def _kept(self, number: int) -> str | None:
-        folder = home.kept_release(self._path, number)
-        return str(folder) if folder.is_dir() else None
 
     def history(self) -> list[dict[str, Any]]:
         """Each charge, oldest first. Its `receipt` is None if the run stopped, or is still going.
@@ -128,7 +127,7 @@ class Ledger:
                 "private": entry.private,
                 "charged": balance.shown(entry.cost),
                 "receipt": entry.receipt and entry.receipt.to_dict(),
-                "release": self._kept(entry.number),
+                "release": str(entry.folder) if entry.folder.is_dir() else None,
             }
             for entry in entries
         ]
@@ -159,18 +158,27 @@ class Ledger:
         return f"Ledger({str(self._path)!r}): {left}"
 
 
-def totals_of(runs: Iterable[book.Run], table: TableName) -> str:
-    """What was spent on a table. Costs under different relations or units do not add, so each has its own sum."""
+def totals_of(runs: Iterable[book.Run]) -> str:
+    """What these runs spent. Costs under different relations or units do not add, so each has its own sum."""
     alike: dict[tuple[Neighbours, str | None], list[Charge]] = {}
     for run in runs:
-        if run.table.is_like(table):
-            alike.setdefault((run.cost.neighbours, run.cost.unit), []).append(run.cost)
+        alike.setdefault((run.cost.neighbours, run.cost.unit), []).append(run.cost)
     sums = []
     for (neighbours, unit), costs in alike.items():
         spent = listed(Balance(UNCAPPED, list(map(UNCAPPED.price, costs))).spent)
         person = "" if unit is None else f", for each {unit!r}"
         sums.append(f"{spent} in {len(costs):,} charge{'s' * (len(costs) > 1)} ({neighbours} neighbours{person})")
     return "; and ".join(sums)
+
+
+def kept_release(number: int) -> Path:
+    """The folder in which the default ledger keeps that release."""
+    folder = book.kept_release(Path(Ledger()), number)
+    if folder is None or not folder.is_dir():
+        raise HushbayesError(
+            f"The default ledger has no release {number}. `hushbayes budget history` lists its charges."
+        )
+    return folder
 
 
 def keeps_zcdp(ledger: LedgerPath | None) -> bool:

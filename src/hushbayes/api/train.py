@@ -35,6 +35,7 @@ from hushbayes.methods.gradient.descent import Descent, history
 from hushbayes.release.trained import Trained
 from hushbayes.release.wording import budget_warnings
 from hushbayes.tables.arrays import Examples, read_arrays
+from hushbayes.tables.constants import stop_at_delta
 from hushbayes.tables.frames import is_frame
 from hushbayes.tables.read import open_table
 from hushbayes.tables.tally import Tally
@@ -192,7 +193,7 @@ def train(
         data: A pytree of arrays whose first axis is the person, such as `(images, labels)`; or a file or frame with
             a `schema`, whose examples are dicts of clamped numbers and of levels' positions.
         epsilon: The privacy budget. The noise is the least that meets it.
-        delta: The chance allowed for the bound to fail. Keep it well below 1/rows.
+        delta: The chance allowed for the bound to fail. 1e-6 is usual.
         optimizer: Any optax optimiser. By default Adam, at a rate that falls from 0.003 to zero.
         epochs: How often each row is used, on average. The default is 10.
         steps: The number of lots, in place of `epochs`.
@@ -235,6 +236,7 @@ def train(
     trainer.refuse_held_rows(gradient)
     if known is None:
         examples.check_constants(_constants(gradient))
+        stop_at_delta(budget.delta, len(examples.usable))
         booking.table = TableName(None, tuple(public["example"]))
     else:
         booking.table = admit(data, dialect, known, cost, one_row_each, _constants(gradient))

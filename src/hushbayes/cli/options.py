@@ -31,9 +31,7 @@ Model = Annotated[
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A CSV, Parquet, Excel, Stata or SPSS file, or a folder or glob of them.")
 ]
-Delta = Annotated[
-    float, typer.Option(help="The chance allowed for the privacy promise to fail. Keep it well below 1/rows.")
-]
+Delta = Annotated[float, typer.Option(help="The chance allowed for the privacy promise to fail. 1e-6 is usual.")]
 Neighbours = Annotated[
     str,
     typer.Option(

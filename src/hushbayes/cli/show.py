@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hushbayes.cli import options
-from hushbayes.contract import home
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.text import csv_text, printable
 
@@ -19,13 +18,11 @@ if TYPE_CHECKING:
 
 def _found(folder: str) -> str:
     """The folder itself if there is one, or else the one that the default ledger keeps under that number."""
-    if Path(folder).exists() or not re.fullmatch("[0-9]{1,18}", folder) or not (ledger := home.default_ledger()):
+    if Path(folder).exists() or not re.fullmatch("[0-9]{1,18}", folder):
         return folder
-    if not (kept := home.kept_release(ledger, int(folder))).is_dir():
-        raise HushbayesError(
-            f"The default ledger has no release {folder}. `hushbayes budget history` lists its charges."
-        )
-    return str(kept)
+    from hushbayes.api.spending import kept_release
+
+    return str(kept_release(int(folder)))
 
 
 def _show_schema(file: Path, as_json: bool) -> None:

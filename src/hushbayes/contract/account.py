@@ -1,9 +1,10 @@
 """What a release is charged to: a ledger, a share of a fixed plan, or nothing."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
+from pathlib import Path
 from typing import Protocol
 
 from hushbayes.contract.budget import Neighbours
@@ -53,20 +54,17 @@ class Charge:
 
 @dataclass(frozen=True)
 class TableName:
-    """What is public of a table, by which the default ledger tells it from others. A frame has no path."""
+    """How the default ledger tells a table from others. Only `path` and `used` are stored."""
 
-    path: str | None = None
-    columns: tuple[str, ...] = ()
+    path: str | None = None  # of its file, or of the folder that holds its files; a frame has none
+    used: tuple[str, ...] = ()
+    header: tuple[str, ...] = field(default=(), repr=False)  # it may be a person's row, where the file has no header
 
-    def is_like(self, other: "TableName") -> bool:
-        """Files go by their paths. A frame goes by its columns, of which it may have gained or lost some."""
-        if self.path and other.path:
-            return self.path == other.path
-        own, others = set(self.columns), set(other.columns)
-        return own <= others or others <= own
-
-    def __str__(self) -> str:
-        return self.path or f"a frame of {', '.join(self.columns[:6])}{', ...' * (len(self.columns) > 6)}"
+    def includes(self, earlier: "TableName") -> bool:
+        """Files go by their paths. Where either is a frame, this must have the columns that the earlier run used."""
+        if self.path and earlier.path:
+            return Path(self.path).is_relative_to(earlier.path) or Path(earlier.path).is_relative_to(self.path)
+        return bool(earlier.used) and set(earlier.used) <= {*self.used, *self.header}
 
 
 class Account(Protocol):

@@ -60,8 +60,7 @@ def valid_delta(value: object) -> float:
     """A δ that the accountant can work with. Where noise will be drawn, use `honoured_delta`."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
         raise HushbayesError(
-            f"delta must lie strictly between 0 and 1, but it is {quoted(value)}. "
-            "Choose it well below 1/rows, such as 1e-6."
+            f"delta must lie strictly between 0 and 1, but it is {quoted(value)}. 1e-6 is a common choice."
         )
     if float(value) < SMALLEST_ACCOUNTED_DELTA:
         raise HushbayesError(f"delta must be at least {SMALLEST_ACCOUNTED_DELTA:g}, but it is {quoted(value)}.")

@@ -47,7 +47,7 @@ class Barker:
         whole("steps", self.steps)
         # The theorem needs a whole Rényi order from 2 up that lies below batch / 5.
         if whole("batch", self.batch, least=11) > whole("rows", self.rows):
-            raise HushbayesError(f"A batch of {self.batch:,} cannot be drawn from {self.rows:,} rows.")
+            raise HushbayesError(f"A batch of {self.batch:,} cannot be drawn from so few rows.")
         if self.batch > MAX_BATCH:
             raise HushbayesError(f"A batch may have at most {MAX_BATCH:,} rows, but this one has {self.batch:,}.")
 

@@ -1,4 +1,4 @@
-"""Where the default ledger lies, and the releases that it keeps."""
+"""Where the default ledger lies."""
 
 import os
 from pathlib import Path
@@ -17,8 +17,3 @@ def default_ledger() -> Path | None:
         return None
     path = Path(chosen).expanduser().absolute()
     return path / _FILE if path.is_dir() else path
-
-
-def kept_release(ledger: Path, number: int) -> Path:
-    """The folder for the release of that charge."""
-    return ledger.with_name(f"{ledger.stem}-releases") / str(number)

@@ -57,6 +57,7 @@ class Entry:
     unseeded: bool
     cost: Charge
     receipt: Receipt | None
+    folder: Path  # where its release is, if it was kept
 
     @property
     def private(self) -> bool:
@@ -167,7 +168,8 @@ def charge(
         values = (time, text, private, cost.epsilon, cost.delta, cost.rho, cost.extra_delta)
         number = database.execute("INSERT INTO charges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
         if not terms.capped:
-            about = {"neighbours": cost.neighbours, "unit": cost.unit, **asdict(table or TableName())}
+            table = table or TableName()
+            about = {"neighbours": cost.neighbours, "unit": cost.unit, "path": table.path, "used": table.used}
             database.execute("INSERT INTO runs VALUES (?, ?)", (number, json.dumps(about)))
         database.execute("COMMIT" if commit else "ROLLBACK")
     assert number is not None
@@ -181,12 +183,23 @@ def file(path: Path, number: int, receipt: Receipt) -> None:
         database.execute("COMMIT")
 
 
+def kept_release(path: Path, number: int) -> Path | None:
+    """Where that charge's release is kept. The time keeps it apart from those of an earlier ledger at this path."""
+    with _opened(path) as (database, _):
+        found = database.execute("SELECT time FROM charges WHERE id = ?", [number]).fetchone()
+    return found and _folder(path, number, found[0])
+
+
+def _folder(path: Path, number: int, time: str) -> Path:
+    return path.with_name(f"{path.stem}-releases") / f"{number}-{datetime.fromisoformat(time):%Y%m%dT%H%M%S}"
+
+
 def runs(path: Path) -> list[Run]:
     """Every charge of a ledger with no cap, oldest first."""
 
     def run(number: int, epsilon: float, delta: float, about: dict[str, Any]) -> Run:
         cost = Charge(epsilon, delta, Neighbours(about["neighbours"]), about["unit"])
-        return Run(number, cost, TableName(about["path"], tuple(about["columns"])))
+        return Run(number, cost, TableName(about["path"], tuple(about["used"])))
 
     with _opened(path) as (database, _):
         rows = database.execute("SELECT id, epsilon, delta, json FROM charges JOIN runs ON charge = id ORDER BY id")
@@ -205,6 +218,7 @@ def history(path: Path) -> tuple[Balance, list[Entry]]:
                 bool(private),
                 _cost(terms, *amounts),
                 text and Receipt.from_dict(json.loads(text)),
+                _folder(path, number, time),
             )
             for number, time, purpose, private, *amounts, text in rows
         ]

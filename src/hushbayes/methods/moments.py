@@ -9,17 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.contract.progress import silent
-from hushbayes.contract.queries import Oracle, Row, Sum
+from hushbayes.contract.queries import Floats, Oracle, Row, Sum
 from hushbayes.methods.score.purse import Purse
 from hushbayes.methods.score.survey import survey
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import Expression
 
 _PORTION = 0.5  # of the budget, from which the histograms take a tenth at most
-_LEAST_SHARE, _MOST_SHARE = 0.004, 0.1  # of that portion, for the sums
-_WANTED_NOISE = 0.001  # in a sum, for each person
-_VARIANCE_NOISE = 0.02  # the window widens until it puts about this much noise in the variance
-_LEAST_WINDOW = 3.0  # standard deviations to either side
+_LEAST_SHARE, _MOST_SHARE = 0.004, 0.08  # of that portion, for the sums
+_WANTED_NOISE = 0.0003  # in a sum, for each person
+_VARIANCE_NOISE = 0.1  # the window widens until it puts about this much noise in the variance
+_MOST_ROUGH_LOOKS = 4
+_SETTLED = 0.75  # a rough look that moves no deviation past this ratio is the last
+_LEAST_WINDOW = 2.5  # standard deviations to either side
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class _Numbers:
     def powers(self, public: Any, row: Row) -> dict[str, Any]:
         centres, radii = public
         within = jnp.clip((self(row)[0] - centres) / radii, -1, 1)
-        return {"powers": jnp.concatenate([jnp.ones(1), within, within**2])}
+        return {"powers": jnp.concatenate([jnp.ones(1), within, 2 * within**2 - 1])}
 
 
 @dataclass(frozen=True)
@@ -57,20 +59,30 @@ def noisy_moments(centred: Mapping[str, Expression], oracle: Oracle) -> Moments:
     numbers, purse = _Numbers(tuple(centred.values())), Purse(oracle, _PORTION, silent)
     people, ranges = purse.count_people(), np.array([(one.lower, one.upper) for one in centred.values()])
     marginals, _ = survey(purse, people, numbers, ranges, 0)
-    centres, rough_sds = np.array([(seen.mean, seen.sd) for seen in marginals]).T
+    means, sds = np.array([(seen.mean, seen.sd) for seen in marginals]).T
 
     bound = math.sqrt(1 + 2 * len(centred))
-    share = purse.share_for(purse.vector_reach * bound, _WANTED_NOISE * people, _LEAST_SHARE, _MOST_SHARE)
-    noise = purse.noise_sd(purse.vector_reach * bound, share) / people
-    window = max(math.sqrt(_VARIANCE_NOISE / noise), _LEAST_WINDOW)
-    farthest = np.abs(ranges - centres[:, None]).max(axis=1)
-    radii = np.clip(window * rough_sds, 1e-12 * farthest, farthest)
-    query = Sum("powers", "means and deviations, to centre and scale by", bound, share)
-    sums = purse.ask(_Powers(numbers), (centres, radii), [query], averaged=True)["powers"].vector
+    sensitivity = purse.vector_reach * bound
+    whole_share = purse.share_for(sensitivity, _WANTED_NOISE * people, _LEAST_SHARE, _MOST_SHARE)
 
-    count = max(float(sums.value[0]), people / 2)
-    first, second = np.split(sums.value[1:] / count, 2)
-    variances = second - first**2
-    sds = np.where(variances > 2 * noise, radii * np.sqrt(np.abs(variances)), np.maximum(rough_sds, 1e-12 * farthest))
-    means = np.clip(centres + radii * first, *ranges.T)
+    def look(means: Floats, sds: Floats, share: float) -> tuple[Floats, Floats, Floats]:
+        """Within a window of some `sds` around `means`: the means, the variances, and the noise in those."""
+        noise = purse.noise_sd(sensitivity, share) / people
+        window = max(math.sqrt(_VARIANCE_NOISE / noise), _LEAST_WINDOW)
+        farthest = np.abs(ranges - means[:, None]).max(axis=1)
+        radii = np.clip(window * sds, 1e-12 * farthest, farthest)
+        query = Sum("powers", "means and deviations, to centre and scale by", bound, share)
+        sums = purse.ask(_Powers(numbers), (means, radii), [query], averaged=True)["powers"].vector.value
+        first, second = np.split(sums[1:] / max(float(sums[0]), people / 2), 2)
+        variances = np.maximum((second + 1) / 2 - first**2, 0) * radii**2
+        return np.clip(means + radii * first, *ranges.T), variances, noise * radii**2
+
+    # A histogram's noise can pass for outliers and hide a tail, so the window moves until the deviations settle.
+    for _ in range(_MOST_ROUGH_LOOKS):
+        means, variances, noises = look(means, sds, whole_share / _MOST_ROUGH_LOOKS)
+        before, sds = sds, np.sqrt(variances + noises)
+        if np.all(np.minimum(sds / before, before / sds) > _SETTLED):
+            break
+    means, variances, noises = look(means, sds, whole_share)
+    sds = np.sqrt(np.maximum(variances, noises))
     return {name: _short(mean, sd) for name, mean, sd in zip(centred, means.tolist(), sds.tolist(), strict=True)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hushbayes.contract.account import rounded
+from hushbayes.contract.receipt import SMALLER_DELTA
 from hushbayes.contract.schema import MISSING
 from hushbayes.contract.text import printable
 from hushbayes.models.families import FAMILIES
@@ -112,7 +113,7 @@ def _privacy(shown: "Published") -> list[str]:
     unit = receipt.unit_column
     whom = f"all the rows of any one person, as identified by the column {unit}" if unit else "any one person's row"
     sentences = [f"{what} satisfies differential privacy with {budget}, with respect to {change} {whom}."]
-    if mu := receipt.accountant.get("mu"):
+    if (mu := receipt.accountant.get("mu")) and SMALLER_DELTA in receipt.accountant:  # a threshold is not Gaussian
         sentences.append(f"Its Gaussian noise has μ = {rounded(mu, up=True, digits=3):g}.")
     declared, found = shown.columns("declared"), list(shown.columns("found"))
     public = [*receipt.public.get("facts", ()), *["the declared bounds and levels of the variables"] * bool(declared)]

@@ -105,7 +105,8 @@ def guarantee(receipt: Receipt) -> list[str]:
     slack = f", plus {power(receipt.delta)}" if receipt.delta else ""
     # The best test between two equally likely tables is right this often (Kairouz, Oh and Viswanath 2015).
     right = math.ceil(1000 * (1 - (1 - receipt.delta) / (1 + math.exp(min(receipt.epsilon, 700))))) / 10
-    size = "is treated as public" if receipt.size_is_public else "is protected too"
+    size = "was declared, to two digits" if "declared rows" in receipt.public else "is protected too"
+    size = "is treated as public" if receipt.size_is_public else size
     whose, counted = ("all of one person's rows", "people") if receipt.unit_column else ("one person's row", "rows")
     return [
         f"Suppose that {whose} {_CHANGE[receipt.neighbours]}. Whatever anyone concludes from this release, the "
@@ -123,7 +124,7 @@ def noise_strength(receipt: Receipt) -> str:
     mu, smaller = receipt.accountant.get("mu"), receipt.accountant.get(SMALLER_DELTA)
     noise = f"The noise is Gaussian, with mu = {rounded(mu, up=True, digits=3):g}." if mu else ""
     if not smaller:
-        return noise
+        return noise and f"{noise} The threshold for naming levels takes a part of delta besides."
     also = f"also gives epsilon = {amount(smaller['epsilon'])} at delta = {amount(smaller['delta'])}."
     return f"{noise} That {also}" if mu else f"The same noise {also}"
 
@@ -139,7 +140,7 @@ def weak_promises(epsilon: float, delta: float, *, gaussian: bool) -> list[str]:
 
 
 def budget_warnings(receipt: Receipt) -> list[str]:
-    return weak_promises(receipt.epsilon, receipt.delta, gaussian=bool(noise_strength(receipt)))
+    return weak_promises(receipt.epsilon, receipt.delta, gaussian=SMALLER_DELTA in receipt.accountant)
 
 
 def subject(release: "Release") -> str:

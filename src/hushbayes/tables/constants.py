@@ -16,8 +16,17 @@ from hushbayes.tables.text import Floats
 
 _MOST_HELD = 2**22  # numbers of one column; past it, no quantile is compared
 _CROWD = 10  # a value that so many people have is nobody's own, as at a top code
-_PERCENTILES = (0.1, 0.5, 1, 2.5, 5, 10, 25, 75, 90, 95, 97.5, 99, 99.5, 99.9)
-_FACTORS = (1, 2, 2.5, 3, 5, 10, 0.5)  # as in a prior of 2.5 deviations
+_PERCENTILES = (0.1, 0.5, 1, 2.5, 5, 10, 20, 25, 30, 100 / 3, 40, 60, 200 / 3, 70, 75, 80, 90, 95, 97.5, 99, 99.5, 99.9)
+_FACTORS = (
+    1,
+    2,
+    2.5,
+    3,
+    5,
+    0.5,
+    *(10.0**power for power in (-6, -3, -2, -1, 1, 2, 3)),
+)  # as in a prior, or a change of unit
+_DELTA_POWERS = (1, 1.1, 1.5, 2)
 _CUSTOMARY = {16, 18, 21, 24, 52, 64, 128, 168, 255, 256, 365, 366, 1023, 1024, 1440}  # ages, calendars and bytes
 
 # A constant's roundness, over the spread of what it might have been, below which a match is no accident.
@@ -98,7 +107,7 @@ def is_copied(constant: float) -> bool:
 def _rounding(constant: float) -> float:
     """How far the number that it stands for may lie."""
     _, digits, exponent = written(constant).as_tuple()
-    in_float32 = len(digits) > 5 and float(written(constant)) != constant
+    in_float32 = len(digits) > 5 and not math.isclose(written(constant), constant, rel_tol=1e-13)
     return max(10.0 ** int(exponent) / 2, abs(constant) * (2e-6 if in_float32 else 1e-11))
 
 
@@ -116,7 +125,9 @@ def _matched(profile: Profile, constants: list[float]) -> str | None:
     # Float32 leaves too few digits to try multiples of each statistic.
     close = copied & (roundings <= 1e-9 * sizes)
     for name, value in (*usual, *profile.others()):
-        multiples = np.outer(_FACTORS, [abs(value), 1 / abs(value or 1)]).reshape(-1, 1)
+        if not is_exact(value):
+            continue  # a library's own constants lie a hair from round numbers, as 1 - 2⁻²⁴ does
+        multiples = np.outer(_FACTORS, [abs(value), 1 / abs(value)]).reshape(-1, 1)
         if np.any(copied & (np.abs(sizes - abs(value)) <= roundings)):
             return name
         if name != "number of values" and np.any(close & (np.abs(sizes - multiples) <= roundings)):
@@ -129,11 +140,28 @@ def _oddness(column: Numeric, bound: float) -> float:
     if isinstance(column, Date):
         at_months_edge = 1 in (date_of(bound).day, date_of(min(bound + 1, column.upper + 1, 2_932_896)).day)
         return 1.0 if at_months_edge else 1 / (column.upper - column.lower)
-    return 1.0 if not bound or bound in _CUSTOMARY else roundness(bound) / (column.upper - column.lower)
+    is_plain = bound in _CUSTOMARY or len(written(bound).as_tuple().digits) == 1
+    return 1.0 if is_plain else roundness(bound) / (column.upper - column.lower)
 
 
 def has_odd_bound(column: Numeric) -> bool:
     return any(_oddness(column, bound) <= _ODD_IN_THIN_TAIL for bound in (column.lower, column.upper))
+
+
+def _is_padded(bound: float, extreme: float) -> bool:
+    """Whether the bound is the extreme plus a round number, or times one."""
+    added, factor = float(f"{bound - extreme:.1g}"), float(f"{bound / (extreme or math.inf):.3g}")
+    return any(math.isclose(bound, padded, rel_tol=1e-12) for padded in (extreme + added, extreme * factor))
+
+
+def stop_at_delta(delta: float, rows: int) -> None:
+    """Refuse a δ that was worked out from the number of rows, as 1 / rows² is."""
+    for scaled in (delta * rows**power for power in _DELTA_POWERS if is_exact(delta)):
+        if any(math.isclose(factor, float(f"{factor:.1g}"), rel_tol=1e-12) for factor in (scaled, 1 / (scaled or 1))):
+            raise HushbayesError(
+                "delta seems to be worked out from the number of rows, which the receipt would then give away. Write "
+                "a round one, such as 1e-6."
+            )
 
 
 def _is_an_extreme(column: Numeric, profile: Profile) -> bool:
@@ -142,9 +170,10 @@ def _is_an_extreme(column: Numeric, profile: Profile) -> bool:
     for bound, extreme, holders in zip(bounds, profile.extremes, profile.holders, strict=True):
         oddness, gap = _oddness(column, bound), abs(bound - extreme)
         thin = both and holders <= 2 and profile.count * oddness >= _CROWD
-        if holders < _CROWD and gap == 0 and oddness <= (_ODD_IN_THIN_TAIL if thin else _ODD_BOUND):
-            return True
-        if holders < _CROWD and oddness <= _ROUNDED and gap <= oddness * width:  # rounded outward, but barely
+        if holders >= _CROWD or oddness > (_ODD_IN_THIN_TAIL if thin else _ODD_BOUND):
+            continue
+        is_near = gap <= oddness * width or _is_padded(bound, extreme)
+        if gap == 0 or (oddness <= _ROUNDED and roundness(bound) <= _ODD_BOUND * abs(bound) and is_near):
             return True
     return False
 

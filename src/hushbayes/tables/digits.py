@@ -6,10 +6,10 @@ import numpy as np
 
 
 def written(number: float) -> Decimal:
-    """Its shortest decimal. One that was computed in float32 keeps only the digits that it had there."""
+    """Its shortest decimal, less the dust of 0.1 + 0.2. One computed in float32 keeps the digits that it had there."""
     with np.errstate(over="ignore"):
         single = np.float32(number)
-    return Decimal(str(single) if float(single) == number else repr(float(number))).normalize()
+    return Decimal(str(single) if float(single) == number else f"{number:.14g}").normalize()
 
 
 def last_place(number: float) -> float:

@@ -118,6 +118,9 @@ class Held:
     """A pandas or Polars frame in memory."""
 
     def __init__(self, frame: Any, wanted: Sequence[str], decimal: str | None = None) -> None:
+        if not isinstance(frame, pl.DataFrame):  # a named index is a column too, and often names people
+            levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+            frame = frame.reset_index(levels) if levels else frame
         self.names, self._decimal = tuple(map(str, frame.columns)), decimal
         if isinstance(frame, pl.DataFrame):
             columns = [frame.to_series(position) for position in _scalar_columns(frame.schema, wanted)]

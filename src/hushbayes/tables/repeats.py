@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from enum import Enum, auto
+from enum import Enum
 
 import numpy as np
 import polars as pl
@@ -11,20 +11,20 @@ from scipy.special import bdtrc
 from hushbayes.contract.errors import HushbayesError
 from hushbayes.contract.schema import Categorical, Schema, folded
 from hushbayes.tables.source import Columns
+from hushbayes.tables.table import Raw
 from hushbayes.tables.units import unit_keys
 
 _PERSON = (
-    "(?:patient|pat|pt|person|pers|subject|subj|participant|respondent|resp|individual|indiv|user|customer|cust|client"
-    "|member|employee|emp|worker|student|pupil|child|mother|woman|donor|beneficiary|bene|enrollee|voter|claimant"
-    "|applicant|driver|account|device|nhs|medicalrecord|socialsecurity|nationalinsurance|passport)"
+    "(?:patient|person|subject|subj|participant|respondent|individual|indiv|user|customer|client|member|employee|worker"
+    "|student|pupil|child|mother|woman|donor|beneficiary|enrollee|voter|claimant|applicant|driver)"
 )
-_NUMBERED = "(?:ids?|identifier|key|no|nr|num|number|code|ref|hash|uuid|guid)"
-_NAMES_A_PERSON = re.compile(
-    rf".*{_PERSON}{_NUMBERED}|{_NUMBERED}(?:of)?{_PERSON}|mrn|ssn|nino|seqn|usubjid|pid|pidp|uid|eid|username|.*email(?:address)?"
-)
-_GROUP = re.compile(rf"(?:household|hh|family|fam|home|couple){_NUMBERED}?")
-_FEWEST_IDENTIFIERS = 15  # a column with fewer values holds levels, unless its name says otherwise
+_SHORT = "(?:pat|pt|pers|resp|cust|emp|bene)"
+_RECORD = "(?:nhs|chart|medicalrecord|socialsecurity|nationalinsurance|passport)"
+_ID = "(?:ids?|identifier|key|hash|uuid|guid)"
+_NUMBER = "(?:no|nr|num|number|code|ref)"
+_FEWEST_IDENTIFIERS = 10  # a column with fewer values holds levels, unless its name says otherwise
 _MOST_ROWS_EACH = 50  # on average; an identifier of unknown kind with more is a place's
+_SNIFFED = 1_000  # cells that show whether a column holds fractions
 _MOST_KEPT = 2**22  # hashes; past it, a sample of them stands for the table
 
 _RUN = 32  # rows in the same order, which show an overlap where single rows are alike by chance
@@ -35,20 +35,31 @@ _ONE_ROW_EACH = "add --one-row-each (in Python, one_row_each=True)"
 
 
 class _Kind(Enum):
-    PERSON = auto()  # patient_id
-    LIKELY = auto()  # subject, or id
-    UNKNOWN = auto()  # household_id
+    """How surely a column names people, from the surest down. The value matches its name's letters."""
+
+    PERSON = (
+        rf".*(?:{_PERSON}|{_SHORT})(?:study|record)?{_ID}|{_ID}(?:of)?{_PERSON}|.*{_RECORD}(?:{_ID}|{_NUMBER})"
+        rf"|(?:mrn|ssn|nino|seqn|usubjid|pidp){_ID}?|username|{_PERSON}?email(?:address)?"
+    )
+    LIKELY = (
+        rf"{_PERSON}|.*(?:{_PERSON}|{_SHORT})(?:study|record)?{_NUMBER}|(?:account|device)(?:{_ID}|{_NUMBER})"
+        rf"|id{_NUMBER}?|nr|identifier|uuid|guid|[pue]id|hospitalnumber|login"
+    )
+    UNKNOWN = rf"(?:household|hh|family|fam|home|couple)(?:{_ID}|{_NUMBER})?|(?:case|study|record){_ID}"
+    NAME = rf"(?:full|{_PERSON})?name|(?:tele)?phone{_NUMBER}?"  # two people may share one
 
 
 def _kind(name: str) -> _Kind | None:
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    joined = "".join(words)
-    if _NAMES_A_PERSON.fullmatch(joined):
-        return _Kind.PERSON
-    if re.fullmatch(f"{_PERSON}|id|nr|identifier|uuid|guid", joined):
-        return _Kind.LIKELY
     marked = {*words[:1], *words[-1:]} & {"id", "identifier", "uuid", "guid"}
-    return _Kind.UNKNOWN if marked or _GROUP.fullmatch(joined) else None
+    return next((kind for kind in _Kind if re.fullmatch(kind.value, "".join(words))), _Kind.UNKNOWN if marked else None)
+
+
+def suspects(names: Sequence[str], unit: str | None) -> list[str]:
+    """The identifiers that must not repeat. A unit is trusted, unless another column names people more surely."""
+    if unit is None:
+        return list(names)
+    return [name for name in names if _kind(name) is _Kind.PERSON is not _kind(unit)]
 
 
 def identifiers(names: Iterable[str], declared: Schema) -> list[str]:
@@ -90,27 +101,52 @@ def _hashed_keys(cells: pl.Series) -> pl.Series:
     return keys.hash().set(keys.is_null(), None)
 
 
-def stop_at_repeated_people(table: Columns, names: Sequence[str]) -> None:
-    """Refuse a table in which one of these identifiers repeats."""
-    samples = {name: _Sample() for name in names}
+def _people(raw: Raw, unit: str | None, start: int) -> pl.Series:
+    """Who the guarantee takes each row to be. `start` is the place of the first."""
+    rows = pl.int_range(start, start + raw.rows, eager=True)
+    return (rows if unit is None else _hashed_keys(raw.columns[unit])).alias("person")
+
+
+def _is_measure(cells: pl.Series) -> bool:
+    numbers = cells.head(_SNIFFED).cast(pl.String).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
+    return bool(2 * (numbers % 1 != 0).sum() > max(len(numbers), 1))
+
+
+def _names_people(name: str, people: int, values: int, unique: Collection[_Kind | None]) -> bool:
+    """Beside a `unique` column that is surer to name people, a repeating one names their groups."""
+    many = values >= _FEWEST_IDENTIFIERS
+    few_each = many and people <= _MOST_ROWS_EACH * values and not {_Kind.PERSON, _Kind.LIKELY} & {*unique}
+    match _kind(name):
+        case _Kind.PERSON:
+            return values > 2  # two values answer a question, as in has_patient_id
+        case _Kind.LIKELY:
+            return (many or folded(name) == "id") and _Kind.PERSON not in unique
+        case _Kind.UNKNOWN:
+            return few_each
+        case _:
+            return few_each and people >= 2 * values
+
+
+def stop_at_repeated_people(table: Columns, names: Sequence[str], unit: str | None) -> None:
+    """Refuse a table in which one of these identifiers stands in several rows, or in several units."""
+    samples, start = {name: _Sample() for name in names}, 0
     for raw in table.chunks():
+        samples = {name: sample for name, sample in samples.items() if start or not _is_measure(raw.columns[name])}
         for name, sample in samples.items():
-            sample.add(_hashed_keys(raw.columns[name]).to_frame("hash"))
-    counts = {name: (len(frame := sample.frame()), frame["hash"].n_unique()) for name, sample in samples.items()}
-    # Beside a unique column that is surer to name people, a repeating one names their groups.
-    unique = {_kind(name) for name, (rows, values) in counts.items() if 1 < rows == values}
-    for name, (rows, values) in sorted(counts.items(), key=lambda item: _kind(item[0]) is not _Kind.PERSON):
-        many = values >= _FEWEST_IDENTIFIERS
-        is_person = {
-            _Kind.PERSON: values > 2,  # two values answer a question, as in has_email
-            _Kind.LIKELY: (many or folded(name) == "id") and _Kind.PERSON not in unique,
-            _Kind.UNKNOWN: many and rows <= _MOST_ROWS_EACH * values and unique <= {_Kind.UNKNOWN},
-        }[_kind(name) or _Kind.UNKNOWN]
-        if rows > values and is_person:
+            sample.add(pl.DataFrame([_hashed_keys(raw.columns[name]).alias("hash"), _people(raw, unit, start)]))
+        start += raw.rows
+    frames = {name: sample.frame().drop_nulls() for name, sample in samples.items()}
+    counts = {
+        name: (frame.n_unique() if unit else len(frame), frame["hash"].n_unique()) for name, frame in frames.items()
+    }
+    unique = {_kind(name) for name, (people, values) in counts.items() if 1 < people == values}
+    for name, (people, values) in sorted(counts.items(), key=lambda item: _kind(item[0]) is not _Kind.PERSON):
+        if people > values and _names_people(name, people, values, unique):
+            one = "row" if unit is None else f"value of {unit!r}"
             raise HushbayesError(
                 f"Column {name!r} looks like an identifier, and some of its values repeat. The guarantee is for one "
-                f"row, so it would be false for a person who has several. If it names people, give it as --unit (in "
-                f"Python, unit={name!r}), where the command has that option. If every row is a different person, "
+                f"{one}, so it would be false for a person who has several. If it names people, give it as --unit (in "
+                f"Python, unit={name!r}), where the command has that option. If each {one} is a different person, "
                 f"{_ONE_ROW_EACH}."
             )
 
@@ -170,11 +206,8 @@ def stop_at_group_sizes(table: Columns, groups: Sequence[str], used: Sequence[st
     samples = {group: _Sample() for group in groups}
     start = 0
     for raw in table.chunks():
-        person = (
-            pl.int_range(start, start := start + raw.rows, eager=True)
-            if unit is None
-            else _hashed_keys(raw.columns[unit])
-        )
+        person = _people(raw, unit, start)
+        start += raw.rows
         numbers = [raw.columns[name].cast(pl.String).cast(pl.Float64, strict=False) for name in used]
         frame = pl.DataFrame({"person": person, **{str(place): cells for place, cells in enumerate(numbers)}})
         for group, sample in samples.items():

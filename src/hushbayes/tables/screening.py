@@ -1,14 +1,17 @@
 """The checks that read a table for signs that the guarantee would not hold for it. They only ever stop a run."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hushbayes.contract.account import TableName
 from hushbayes.contract.dialect import Dialect
 from hushbayes.contract.schema import Categorical, Numeric, Schema, folded
-from hushbayes.tables import cells, constants, frames, repeats, spoilage, totals
+from hushbayes.tables import cells, constants, frames, paths, repeats, spoilage, totals
 from hushbayes.tables.source import Columns, open_columns, with_unit
 from hushbayes.tables.tally import Tally
 from hushbayes.tables.text import blank
@@ -23,7 +26,6 @@ class Screening:
         self._data, self._dialect, self._unit = data, dialect, unit
         self._used, self._declared = list(used), declared
         self._header = open_columns(data, with_unit(used, unit), dialect, declared)
-        self.names = self._header.names
 
     def _open(self, others: Collection[str] = ()) -> Columns:
         return open_columns(self._data, [*with_unit(self._used, self._unit), *others], self._dialect, self._declared)
@@ -45,12 +47,23 @@ class Screening:
             for file in self._open(self._spare(numbers=True)[:_MOST_OTHERS]).files:
                 totals.stop_at_totals(file, self._dialect.decimal)
 
-    def check_one_row_each(self) -> None:
+    def name(self) -> TableName:
+        path = None
+        if isinstance(self._data, str | os.PathLike):
+            files = [os.path.realpath(file.path) for file in paths.files_of(self._data)]
+            path = str(paths.without_cells(Path(os.path.commonpath(files), "file")).parent)
+        return TableName(path, tuple(map(folded, self._used)), tuple(map(folded, self._header.names)))
+
+    def check_repeats(self) -> None:
         in_use, others = self._identifiers()
-        if in_use or others:
-            repeats.stop_at_repeated_people(self._open(others), [*in_use, *others])
-        if len(self._header.files) > 1:
+        if names := repeats.suspects([*in_use, *others], self._unit):
+            repeats.stop_at_repeated_people(self._open(others), names, self._unit)
+        if len(self._header.files) > 1 and self._unit is None:
             repeats.stop_at_overlap(self._open(self._spare(numbers=False)[:_MOST_OTHERS]), self._used)
+
+    def check_delta(self, delta: float) -> None:
+        if delta and constants.is_exact(delta):
+            constants.stop_at_delta(delta, sum(raw.rows for raw in self._header.chunks()))
 
     def check_presence(self) -> None:
         in_use, others = self._identifiers()

@@ -16,6 +16,7 @@ from hushbayes.tables.text import Floats, blank
 MOST_ROWS = 2**20  # a spreadsheet has no more
 _MOST_SUMMARIES = 8  # rows below a table
 _FEWEST_PEOPLE = 10
+_SUBTOTALS, _SMALLEST_GROUP = 5, 3  # so many groups in a row, of at least so many people, are no accident
 _SAMPLED = 2_000  # people, whose cells show what is usual
 _SNIFFED = 50  # cells that show whether a column holds numbers
 _TOO_UNLIKELY = 1e-5  # for a person's row to match the others' statistics as closely
@@ -73,6 +74,24 @@ def _is_summary(row: list[float], bodies: list[_Body]) -> bool:
     return mostly and math.prod(chances[:2]) < _TOO_UNLIKELY
 
 
+def _has_sum_within(column: _Column) -> bool:
+    """Whether some row holds the sum of all the others, or each group of rows is followed by its subtotal."""
+    values = np.nan_to_num(column.values, posinf=0, neginf=0)
+    if np.count_nonzero(values > 0) <= 2 * _FEWEST_PEOPLE:
+        return False
+    if math.isclose(2 * values.max(), column.total, rel_tol=1e-12) and values.min() >= 0:
+        return True
+    subtotals: set[float] = set()  # counted once each, since waves numbered 0, 1, 2, 3 also add up
+    for _ in range(_SUBTOTALS):
+        sums, highest = np.cumsum(values[:-1]), np.maximum.accumulate(values[:-1])
+        found = np.flatnonzero((np.abs(values[1:] - sums) <= 1e-12 * sums) & (values[1:] > highest))
+        if not len(found := found[found >= _SMALLEST_GROUP - 1]):
+            return len(subtotals) > 1 and len(values) <= 1  # only a grand total may follow the last
+        subtotals.add(values[found[0] + 1])
+        values = values[found[0] + 2 :]
+    return len(subtotals) > _SUBTOTALS / 2
+
+
 def _candidates(rows: int) -> Iterator[tuple[slice, range]]:
     """Each choice of the people's rows, with the rows that might summarise them."""
     yield slice(1, rows), range(min(rows, 1))
@@ -99,7 +118,7 @@ def _columns(file: Reader, decimal: str | None) -> Mapping[str, Floats]:
 
 @np.errstate(all="ignore")  # a warning would tell of a huge cell
 def stop_at_totals(file: Reader, decimal: str | None) -> None:
-    """Refuse a file or a frame whose first row, or one of whose last, holds the others' sums or means."""
+    """Refuse a file or a frame in which a row holds the others' sums, or at either end their means."""
     if not (columns := list(map(_Column, _columns(file, decimal).values()))):
         return
     for people, summaries in _candidates(len(columns[0].values)):
@@ -109,3 +128,5 @@ def stop_at_totals(file: Reader, decimal: str | None) -> None:
                 f"The {'first row' if people.start else 'end'} of the table holds the sums or averages of the other "
                 "rows. Such a row is no person, and depends on everyone. Delete it."
             )
+    if any(map(_has_sum_within, columns)):
+        raise HushbayesError("Some rows of the table hold the sums of others. Such a row is no person. Delete them.")

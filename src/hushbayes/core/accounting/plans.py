@@ -124,7 +124,7 @@ def calibrate_barker(budget: Budget, rows: int, batch: int, beside: tuple[Cost, 
     steps = bisect_left(range(1, most + 1), True, key=lambda n: not fits((*beside, Barker(rows, batch, n)), budget))
     if steps == 0:
         raise BudgetError(
-            f"epsilon = {budget.epsilon:g} does not pay for one Barker test on {batch:,} of {rows:,} rows. "
+            f"epsilon = {budget.epsilon:g} does not pay for one Barker test on a table of this size. "
             "Raise epsilon, or use the method score."
         )
     return Barker(rows, batch, steps)

@@ -14,7 +14,7 @@ from hushbayes.api.preparing import Request, prepare
 from hushbayes.contract.account import Unrecorded
 from hushbayes.contract.budget import Neighbours
 from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.polls import Bins, Hint, Names, NoisyVotes, Use
+from hushbayes.contract.polls import FEWEST_VOTES, Bins, Hint, Names, NoisyVotes, Use
 from hushbayes.contract.progress import silent
 from hushbayes.contract.queries import Floats
 from hushbayes.contract.schema import Numeric, Schema
@@ -116,18 +116,20 @@ class _PollWitness:
             held = [dict(zip(*table[column].named(), strict=True)) for table in self._tables]
             exact_counts = [[votes.get(name, 0) for name in names.votes] for votes in held]
             self._hear(exact_counts, list(names.votes.values()), names.noise_sd)
-            # A name that only one table holds settles the matter.
-            self.heard[0] += 1e6 * (exact_counts[0].count(0) - exact_counts[1].count(0))
+            # A name that only one table could give settles the matter.
+            barred = [sum(votes < FEWEST_VOTES for votes in counts) for counts in exact_counts]
+            self.heard[0] += 1e6 * (barred[0] - barred[1])
         return found
 
 
 def schema_search(asked: Asked, entropy: Entropy) -> Subject:
     budget, replace = asked.budget, asked.budget.neighbours is Neighbours.REPLACE
     shared = [(("a", "b")[row % 2], ("a", "b")[row % 2], (-3.0, 300.0)[row % 2]) for row in range(asked.rows or _ROWS)]
+    shared += [("a", "rare", -3.0)] * (FEWEST_VOTES - 1)  # one more, and only the threshold hides it
     uses = dict.fromkeys(["common", "rare", "number"], Use.ANY)
     frames = [
         pl.DataFrame([*shared, *own], list(uses), orient="row")
-        for own in ([("a", "a", -3.0)] * replace, [("b", "mine alone", 300.0)])
+        for own in ([("a", "a", -3.0)] * replace, [("b", "rare", 300.0)])
     ]
     tables = [read_votes(frame, uses, Dialect(), None, entropy.words)[0] for frame in frames]
     mu, delta = whole_mu(budget), threshold_delta(budget)
@@ -138,5 +140,7 @@ def schema_search(asked: Asked, entropy: Entropy) -> Subject:
         return np.asarray(listener.heard)
 
     change = "changes every cell, one of them to" if replace else "is added, with"
-    pair, exposed = _heard(f"{len(shared):,} rows of three columns, and one that {change} a level of its own", run)
+    pair, exposed = _heard(
+        f"{len(shared):,} rows of three columns, and one that {change} a level that it lifts to the fewest votes", run
+    )
     return Subject(budget.epsilon, budget.delta, budget.neighbours, [pair], 1_000, 50, mu, exposed)
