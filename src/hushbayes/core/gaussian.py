@@ -11,6 +11,11 @@ def grid_of(noise_sd: float) -> float:
     return math.ldexp(1.0, math.frexp(noise_sd)[1] - 1 - GRID_BITS)
 
 
+def deviation(sensitivity: float, mu: float, share: float) -> float:
+    """The noise that spends `share` of μ², rounded up."""
+    return sensitivity / (mu * math.sqrt(share) * (1 - 1e-14))
+
+
 def parameters(form: str, bound: float, sensitivity: float, noise_sd: float) -> dict[str, Any]:
     """A noised sum as the receipt states it. The noise is then drawn from these same values."""
     return {

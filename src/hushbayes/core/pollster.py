@@ -56,10 +56,10 @@ class Pollster:
 
     @property
     def unspent(self) -> float:
-        return float(self._unspent) * (1 - 1e-12)
+        return math.nextafter(float(self._unspent), 0) * (1 - 1e-12)
 
     def noise_sd(self, columns: int, share: float) -> float:
-        return sensitivity(columns, self._neighbours) / (self._mu * math.sqrt(share)) * (1 + 1e-14)
+        return gaussian.deviation(sensitivity(columns, self._neighbours), self._mu, share)
 
     def _charge(self, columns: Sequence[str], share: float) -> dict[str, Any]:
         """Take the share, and return the parameters from which the noise is then drawn."""

@@ -39,7 +39,7 @@ def laplace_scale(cost: Charge, share: Fraction, sensitivity: float) -> Fraction
 
 
 def gaussian_sd(cost: Charge, share: Fraction, sensitivity: float) -> float:
-    return sensitivity / (exact.mu_of(cost.epsilon, cost.delta) * math.sqrt(share)) * (1 + 1e-14)
+    return gaussian.deviation(sensitivity, exact.mu_of(cost.epsilon, cost.delta), float(share))
 
 
 @lru_cache

@@ -167,7 +167,9 @@ class Trainer:
         epsilon, delta = whole.epsilon * _COUNT_EPSILON, whole.delta * _COUNT_DELTA
         if epsilon < SMALLEST_EPSILON or delta < SMALLEST_DELTA:
             raise BudgetError("This budget is too small to count the rows. Declare a public number with rows=.")
-        parameters = gaussian.parameters(Form.NON_NEGATIVE, 1.0, 1.0, (1 + 1e-12) / exact.mu_of(epsilon, delta))
+        parameters = gaussian.parameters(
+            Form.NON_NEGATIVE, 1.0, 1.0, gaussian.deviation(1, exact.mu_of(epsilon, delta), 1)
+        )
         self._account.charge(Charge(whole.epsilon, whole.delta, whole.neighbours, whole.unit))
         purpose = "count of usable rows" if whole.unit is None else "count of people with a usable row"
         self._record.charge(Mechanism("gaussian", purpose, _COUNT_EPSILON, parameters))
