@@ -16,13 +16,13 @@ from scratch import scratch_ledger
 
 import hushbayes as hb
 from hushbayes.api.curating import curate
-from hushbayes.contract.account import Unrecorded
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.queries import Form, Sum
-from hushbayes.core.entropy import Entropy
-from hushbayes.methods.score.equation import QueryParams
-from hushbayes.methods.score.regression import RowScore
+from hushbayes.inference.score.equation import QueryParams
+from hushbayes.inference.score.regression import RowScore
 from hushbayes.models.regression import Regression
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Unrecorded
+from hushbayes.privacy.queries import Form, Sum
+from hushbayes.privacy.rng import Entropy
 
 
 class Problem:

@@ -24,6 +24,7 @@ from networks import LOT, OpacusRun, first_params, loss
 from scratch import scratch_ledger
 
 import hushbayes as hb
+from hushbayes.base import console
 
 NETWORKS = {(784, 256, 10): 1.0, (60, 1000, 10): 1.5}  # and the lead over the fastest private peer that each must show
 ROWS, STEPS, WARM_UP, RATE = 60_000, 40, 3, 0.05
@@ -54,7 +55,6 @@ def timed(step, steps):
 
 def ours(params, data, loss=loss, steps=STEPS):
     """The whole of `train` with its default adaptive bound, timed between the calls to its progress bar."""
-    from hushbayes.api import custodian
 
     marks = []
 
@@ -65,7 +65,7 @@ def ours(params, data, loss=loss, steps=STEPS):
         def __exit__(self, *error):
             marks.append(clocks())
 
-    custodian.progress_bar = lambda wanted: Bar()
+    console.progress_bar = lambda wanted: Bar()
     hb.train(loss, params, data, epsilon=1.0, rows=ROWS, steps=WARM_UP + steps, lot=LOT, optimizer=optax.sgd(RATE))
     return (marks[-1] - marks[WARM_UP - 1]) / steps
 

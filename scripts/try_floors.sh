@@ -11,14 +11,14 @@ export HUSHBAYES_CACHE="$scratch/cache" HUSHBAYES_LEDGER="$scratch/ledger.db"
 tests=(
     cli/test_commands.py  # fit --out, with a formula and with a NumPyro model
     cli/test_newcomers.py::test_help_is_whole
-    release/test_showing.py
+    results/test_showing.py
     test_stored.py
     api/test_describe.py::test_the_command
     api/test_run.py::test_command
-    checker/test_check_command.py
-    "checker/test_programs.py::test_verdict[unproved/clipped_by_coordinate]"  # an older Z3 overruns its timeout
+    hush/checker/test_check_command.py
+    "hush/checker/test_programs.py::test_verdict[unproved/clipped_by_coordinate]"  # an older Z3 overruns its timeout
     training/test_train.py::test_a_table_trains_under_add_remove_with_a_charged_count  # optax and PLD
-    tables/test_formats.py
+    data/test_formats.py
     scale/test_same_everywhere.py::test_the_command_reads_through_a_scheduler
 )
 

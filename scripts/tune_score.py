@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import hushbayes as hb
-from hushbayes.methods.score.tuning import TUNING
+from hushbayes.inference.score.tuning import TUNING
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 from populations import populations
@@ -58,7 +58,9 @@ def main():
                 best, kept = found, value
                 break
         setattr(TUNING, name, kept)
-    print("For src/hushbayes/methods/score/tuning.py:", *(f"{name} = {getattr(TUNING, name)}" for name in given.names))
+    print(
+        "For src/hushbayes/inference/score/tuning.py:", *(f"{name} = {getattr(TUNING, name)}" for name in given.names)
+    )
 
 
 if __name__ == "__main__":

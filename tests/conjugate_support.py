@@ -3,12 +3,12 @@
 import numpy as np
 
 from hushbayes.api import conjugate
-from hushbayes.contract.account import Unrecorded
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.schema import Schema
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.tabulating import Totals
-from hushbayes.tables.tally import Tally
+from hushbayes.data.tally import Tally
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Unrecorded
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.sums.tabulator import Totals
+from hushbayes.schema.schema import Schema
 
 
 def prepared(method, levels=2, *, epsilon=1.0, neighbours="replace", priors=None, **settings):

@@ -2,13 +2,13 @@
 
 from fractions import Fraction
 
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.mechanisms import Mechanisms
-from hushbayes.lang import load
-from hushbayes.lang.runtime.interpreter import Interpreter
-from hushbayes.lang.runtime.live import Live
-from hushbayes.lang.runtime.printing import plain
-from hushbayes.lang.runtime.values import List
+from hushbayes.hush.runtime.interpreter import Interpreter
+from hushbayes.hush.runtime.live import Live
+from hushbayes.hush.runtime.mechanisms import Mechanisms
+from hushbayes.hush.runtime.printing import plain
+from hushbayes.hush.runtime.values import List
+from hushbayes.hush.syntax import load
+from hushbayes.privacy.rng import Entropy
 
 
 def hush(value):

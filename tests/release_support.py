@@ -5,11 +5,11 @@ import dataclasses
 import numpy as np
 
 import hushbayes as hb
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.receipt import Mechanism
-from hushbayes.core.record import Record
 from hushbayes.models.regression import Regression
-from hushbayes.release.study import Study
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.record import Record
+from hushbayes.results.study import Study
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "[red]", "$a_$", "\x1b[2J\u202e"]
 COLUMNS = {

@@ -31,12 +31,13 @@ from jax.experimental import io_callback
 
 import hushbayes as hb
 from hushbayes.cli import app
-from hushbayes.contract.polls import FEWEST_VOTES
-from hushbayes.core import barker, exponential, gaussian, laplace, loops, response, stores
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.mechanisms import Mechanisms
+from hushbayes.data.votes import Votes
+from hushbayes.hush.runtime.mechanisms import Mechanisms
+from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers import exponential, gaussian, laplace, response
+from hushbayes.privacy.sums import barker, loops, stores
 from hushbayes.reals.numbers import nearest
-from hushbayes.tables.votes import Votes
 
 LEDGER = "named.db"
 ROUNDING = 1 + 1e-9

@@ -8,12 +8,12 @@ import pandas as pd
 
 import hushbayes as hb
 from hushbayes.cli.app import main
-from hushbayes.contract.budget import Budget
-from hushbayes.core.curator import Curator
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.pieces import Cutter
-from hushbayes.core.stores import Local
-from hushbayes.tables.table import Table
+from hushbayes.data.table import Table
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.curator import Curator
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.sums.partitions import Cutter
+from hushbayes.privacy.sums.stores import Local
 
 ROOT = Path(__file__).parents[1]
 FORMULA = "y ~ x + g"

@@ -57,7 +57,7 @@ def run_page(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.syspath_prepend(clone)
     # The pages ask for no seed. Fixed keys keep a rare draw of the noise from failing one.
-    monkeypatch.setattr("hushbayes.core.entropy.secrets", SimpleNamespace(token_bytes=random.Random(0).randbytes))
+    monkeypatch.setattr("hushbayes.privacy.rng.secrets", SimpleNamespace(token_bytes=random.Random(0).randbytes))
 
     def serve(asks, answers):
         while asks.readline():

@@ -11,9 +11,9 @@ import pytest
 from support import at_a_terminal, fit, schema_of, simulate, without_cell_counts
 
 import hushbayes as hb
-from hushbayes.contract.tabulation import CELL_COUNTS
-from hushbayes.methods import choice
-from hushbayes.methods.conjugate import settings as conjugate
+from hushbayes.inference import choice
+from hushbayes.inference.conjugate import settings as conjugate
+from hushbayes.schema.tabulation import CELL_COUNTS
 
 TABLE, _ = simulate("gaussian", 2_000, 0)
 CANARY = 12.3456789012

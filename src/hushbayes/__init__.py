@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hushbayes.contract.version import __version__
+from hushbayes.base.version import __version__
 
 if TYPE_CHECKING:
     from hushbayes.api.accuracy import accuracy
@@ -15,47 +15,47 @@ if TYPE_CHECKING:
     from hushbayes.api.spending import Ledger
     from hushbayes.api.study import study
     from hushbayes.api.train import train
-    from hushbayes.contract.dialect import Dialect
-    from hushbayes.contract.errors import BudgetError, HushbayesError
-    from hushbayes.contract.receipt import Receipt
-    from hushbayes.contract.schema import Schema
+    from hushbayes.base.errors import BudgetError, HushbayesError
     from hushbayes.evaluate.audit import audit
     from hushbayes.evaluate.compare import compare
     from hushbayes.evaluate.plan import plan
     from hushbayes.evaluate.simulate import simulate
-    from hushbayes.methods.conjugate.settings import OPS, Hellinger, Input, Output
-    from hushbayes.methods.gradient.sgld import SGLD
-    from hushbayes.methods.gradient.vi import VI
-    from hushbayes.methods.mcmc.barker import Barker
-    from hushbayes.methods.mcmc.hmc import HMC
-    from hushbayes.methods.mcmc.penalty import Penalty
-    from hushbayes.methods.score.method import Score
+    from hushbayes.inference.conjugate.settings import OPS, Hellinger, Input, Output
+    from hushbayes.inference.gradient.sgld import SGLD
+    from hushbayes.inference.gradient.vi import VI
+    from hushbayes.inference.mcmc.barker import Barker
+    from hushbayes.inference.mcmc.hmc import HMC
+    from hushbayes.inference.mcmc.penalty import Penalty
+    from hushbayes.inference.score.method import Score
     from hushbayes.models.numpyro.centring import center, scale
-    from hushbayes.release.release import Release, load
-    from hushbayes.release.study import Study
-    from hushbayes.release.trained import Trained
+    from hushbayes.privacy.receipt import Receipt
+    from hushbayes.results.release import Release, load
+    from hushbayes.results.study import Study
+    from hushbayes.results.trained import Trained
+    from hushbayes.schema.dialect import Dialect
+    from hushbayes.schema.schema import Schema
 
 # Names load on first use: JAX and SciPy take seconds to import, and most commands need neither.
 _HOMES = {
-    "Barker": "methods.mcmc.barker",
-    "BudgetError": "contract.errors",
-    "Dialect": "contract.dialect",
-    "HMC": "methods.mcmc.hmc",
-    "Hellinger": "methods.conjugate.settings",
-    "HushbayesError": "contract.errors",
-    "Input": "methods.conjugate.settings",
+    "Barker": "inference.mcmc.barker",
+    "BudgetError": "base.errors",
+    "Dialect": "schema.dialect",
+    "HMC": "inference.mcmc.hmc",
+    "Hellinger": "inference.conjugate.settings",
+    "HushbayesError": "base.errors",
+    "Input": "inference.conjugate.settings",
     "Ledger": "api.spending",
-    "OPS": "methods.conjugate.settings",
-    "Output": "methods.conjugate.settings",
-    "Penalty": "methods.mcmc.penalty",
-    "Receipt": "contract.receipt",
-    "Release": "release.release",
-    "SGLD": "methods.gradient.sgld",
-    "Schema": "contract.schema",
-    "Score": "methods.score.method",
-    "Study": "release.study",
-    "Trained": "release.trained",
-    "VI": "methods.gradient.vi",
+    "OPS": "inference.conjugate.settings",
+    "Output": "inference.conjugate.settings",
+    "Penalty": "inference.mcmc.penalty",
+    "Receipt": "privacy.receipt",
+    "Release": "results.release",
+    "SGLD": "inference.gradient.sgld",
+    "Schema": "schema.schema",
+    "Score": "inference.score.method",
+    "Study": "results.study",
+    "Trained": "results.trained",
+    "VI": "inference.gradient.vi",
     "accuracy": "api.accuracy",
     "audit": "evaluate.audit",
     "center": "models.numpyro.centring",
@@ -64,7 +64,7 @@ _HOMES = {
     "describe": "api.describe",
     "find_schema": "api.discovery",
     "fit": "api.fit",
-    "load": "release.release",
+    "load": "results.release",
     "plan": "evaluate.plan",
     "run": "api.run",
     "scale": "models.numpyro.centring",

@@ -10,8 +10,8 @@ from support import command
 
 import hushbayes as hb
 from hushbayes.api import describe as api
-from hushbayes.contract.budget import Budget
-from hushbayes.tables.read import open_table
+from hushbayes.data.read import open_table
+from hushbayes.privacy.budget import Budget
 
 COLUMNS = {"died": {"levels": ["no", "yes"]}, "g": {"levels": ["a", "b", "c"]}, "age": {"bounds": [18, 90]}}
 

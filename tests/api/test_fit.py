@@ -14,7 +14,7 @@ from support import FORMULA, command, fit, schema_of, simulate
 
 import hushbayes as hb
 from hushbayes.api import discovery
-from hushbayes.core.accounting import exact
+from hushbayes.privacy.accounting import gdp
 
 TABLE, TRUTH = simulate("gaussian", 20_000, 0)
 Y_ALONE = {"columns": {"y": schema_of("gaussian")["columns"]["y"]}}
@@ -38,7 +38,7 @@ def test_a_search_and_its_fit_compose_to_the_budget_on_one_receipt():
     release = searched()
     receipt = release.receipt
     search, rest = receipt.accountant["plan"]
-    whole = exact.mu_of(1, 1e-6 - search["threshold delta"])
+    whole = gdp.mu_of(1, 1e-6 - search["threshold delta"])
     assert 0.99 * whole < mu_of(receipt.mechanisms) <= math.hypot(search["mu"], rest["mu"]) <= whole
     assert (receipt.epsilon, receipt.delta, len(release.transcript)) == (1, 1e-6, len(receipt.mechanisms))
     assert sum(mechanism.share for mechanism in receipt.mechanisms) == pytest.approx(1, 0.01)
@@ -51,7 +51,7 @@ def test_a_search_and_its_fit_compose_to_the_budget_on_one_receipt():
 def test_a_later_fit_cites_the_saved_schemas_cost_and_inherits_its_seed(tmp_path):
     searched().save(tmp_path / "first")
     later = fit(TABLE, schema=tmp_path / "first" / "schema.toml", insecure_seed=None)
-    assert mu_of(later.receipt.mechanisms) == pytest.approx(exact.mu_of(1, 1e-6), 1e-3)
+    assert mu_of(later.receipt.mechanisms) == pytest.approx(gdp.mu_of(1, 1e-6), 1e-3)
     assert (list(later.columns("declared")), list(later.columns("found earlier"))) == (["y"], ["x", "g"])
     assert any("'x', 'g' are not public" in text for text in later.receipt.assumptions)
     assert not later.receipt.private
@@ -87,8 +87,8 @@ def test_a_mistake_stops_a_search_before_its_charge(ledger, table, options, mess
 
 def test_a_table_too_large_to_hold_stops_a_search_before_its_charge(ledger, tmp_path, monkeypatch):
     TABLE[:3_000].to_csv(data := tmp_path / "data.csv", index=False)
-    monkeypatch.setattr("hushbayes.core.stores.HELD_BYTES", 10_000)
-    monkeypatch.setattr("hushbayes.core.stores._memory", lambda: 100_000)
+    monkeypatch.setattr("hushbayes.privacy.sums.stores.HELD_BYTES", 10_000)
+    monkeypatch.setattr("hushbayes.privacy.sums.stores._memory", lambda: 100_000)
     with pytest.raises(hb.HushbayesError, match="does not fit in memory"):
         fit(data, schema=None, method="hmc", ledger=ledger)
     assert ledger.history() == []
@@ -127,7 +127,7 @@ def test_a_pure_release_adds_its_cost_to_a_searchs(tmp_path):
     ledger = hb.Ledger.create(tmp_path / "ledger.db", epsilon=9, zcdp=True)
     release = hb.fit("g", TABLE, family="dirichlet-categorical", epsilon=1, ledger=ledger, insecure_seed=0)
     search, rest = release.receipt.accountant["plan"]
-    assert 0.999 < exact.epsilon_of(search["mu"], 9e-7) + rest["epsilon"] <= 1
+    assert 0.999 < gdp.epsilon_of(search["mu"], 9e-7) + rest["epsilon"] <= 1
     assert release.receipt.mechanisms[-2].parameters["scale"] == pytest.approx(2 / (0.97 * rest["epsilon"]), 1e-3)
     assert release.receipt.mechanisms[-1].parameters["scale"] == pytest.approx(2 / (0.03 * rest["epsilon"]), 1e-3)
     rho = (search["mu"] ** 2 + rest["epsilon"] ** 2) / 2

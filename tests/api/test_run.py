@@ -15,14 +15,14 @@ from scipy import stats
 from support import at_a_terminal
 
 import hushbayes as hb
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.costs import Barker, Lots
-from hushbayes.contract.programs import Proof
-from hushbayes.core import lending
-from hushbayes.core.accounting import exact, renyi
-from hushbayes.core.entropy import Entropy
+from hushbayes.data.records import Field, Records, schema_for
+from hushbayes.privacy import lending
+from hushbayes.privacy.accounting import gdp, rdp
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.costs import Barker, Lots
+from hushbayes.privacy.programs import Proof
+from hushbayes.privacy.rng import Entropy
 from hushbayes.reals.numbers import pi
-from hushbayes.tables.records import Field, Records, schema_for
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
 COUNT = PROGRAMS / "proved" / "count_replace.hush"
@@ -104,7 +104,7 @@ def test_zcdp_is_converted_at_delta():
     for delta in (1e-5, 1e-9):
         receipt = run(program, arguments={}, delta=delta).receipt
         assert receipt.delta == delta
-        assert exact.epsilon_of(0.2, delta) < receipt.epsilon < 0.02 + 2 * math.sqrt(0.02 * math.log(1 / delta))
+        assert gdp.epsilon_of(0.2, delta) < receipt.epsilon < 0.02 + 2 * math.sqrt(0.02 * math.log(1 / delta))
 
 
 def test_a_dp_grade_states_its_own_delta():
@@ -124,7 +124,7 @@ def test_a_dp_grade_states_its_own_delta():
 def test_rdp_is_what_the_accountant_of_fit_says(relation, grade, step, cost):
     program = f"neighbours {relation}\ndef main (rows : private bool list) : M[rdp(7 * {grade})] unit ="
     receipt = run(f"{program} mlet _ = {step} in return ()", arguments={}).receipt
-    wanted = renyi.epsilon_of(renyi.curve(cost, Neighbours.named(relation)), 1e-6)
+    wanted = rdp.epsilon_of(rdp.curve(cost, Neighbours.named(relation)), 1e-6)
     assert receipt.epsilon == pytest.approx(wanted, rel=1e-12)
 
 

@@ -10,8 +10,8 @@ import pytest
 from support import FORMULA, at_a_terminal, command, fit, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.core.accounting import exact
-from hushbayes.core.curator import Curator
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.curator import Curator
 
 TABLE = simulate("gaussian", 2_000, 0)[0].round(4)
 MODEL = {"formula": FORMULA, "family": "gaussian"}
@@ -64,7 +64,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_the_noise_on_one_receipt_composes_to_one_charge_divided_by_weight(ledger):
     result = study({}, {"weight": 3}, ledger=ledger)
-    whole = exact.mu_of(1, 1e-6)
+    whole = gdp.mu_of(1, 1e-6)
     assert 0.999 * whole < mu_of(result.receipt) <= whole
     assert [(mu_of(part.receipt) / whole) ** 2 for part in result.parts.values()] == pytest.approx([0.25, 0.75], 1e-3)
     assert sum(mechanism.share for mechanism in result.receipt.mechanisms) == pytest.approx(1, 1e-3)
@@ -97,7 +97,7 @@ def test_a_description_and_a_column_are_parts_too(mechanism, kind):
     added = sum(
         m.parameters["sensitivity"] / m.parameters["scale"] for m in result.receipt.mechanisms if m.kind == "laplace"
     )
-    assert 0.99 < exact.epsilon_of(pooled, 1e-6) + added <= 1
+    assert 0.99 < gdp.epsilon_of(pooled, 1e-6) + added <= 1
     assert result["Description"].table1["by"] == "g"
 
 
@@ -105,7 +105,7 @@ def test_a_sampled_method_has_its_cost_added():
     result = study({"weight": 3}, {"method": hb.SGLD(steps=200)})
     pooled, added = result.receipt.accountant["plan"]
     assert (added["epsilon"], added["delta"]) == (0.25, 2.5e-7)
-    assert pooled["mu"] == pytest.approx(exact.mu_of(0.75, 7.5e-7), 1e-6)
+    assert pooled["mu"] == pytest.approx(gdp.mu_of(0.75, 7.5e-7), 1e-6)
     assert added["accountant"]["plan"][-1]["kind"] == "lots"
 
 
@@ -140,7 +140,7 @@ def test_a_method_that_needs_the_table_in_memory_refuses_before_the_charge(ledge
     def too_large(_):
         raise hb.HushbayesError("too large to hold")
 
-    monkeypatch.setattr("hushbayes.core.stores.Local.held", too_large)
+    monkeypatch.setattr("hushbayes.privacy.sums.stores.Local.held", too_large)
     with pytest.raises(hb.HushbayesError, match="part '1': too large"):
         study({}, {"method": "sgld"}, ledger=ledger)
     assert ledger.history() == []

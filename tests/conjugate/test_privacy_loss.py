@@ -12,15 +12,15 @@ from hush_support import hush
 from scipy import signal, special, stats
 from support import ROOT
 
-from hushbayes.contract.account import Charge, Unrecorded
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.errors import BudgetError
-from hushbayes.core import exponential, response
-from hushbayes.core.accounting import renyi
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.teller import Teller
-from hushbayes.lang import load
-from hushbayes.lang.runtime.outcomes import Evaluator
+from hushbayes.base.errors import BudgetError
+from hushbayes.hush.runtime.outcomes import Evaluator
+from hushbayes.hush.syntax import load
+from hushbayes.privacy.accounting import rdp
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.charge import Charge, Unrecorded
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers import exponential, response
+from hushbayes.privacy.teller import Teller
 from hushbayes.reals.numbers import nearest
 
 
@@ -107,7 +107,7 @@ def test_ops_keeps_its_renyi_curve(log_chances, levels):
         for order in (1.5, 4, 32)
     )
     assert 0.9 * fit.cost.rho < rho <= fit.cost.rho
-    assert 0.999 < renyi.epsilon_of(renyi.ORDERS * fit.cost.rho, 1e-6) <= 1
+    assert 0.999 < rdp.epsilon_of(rdp.ORDERS * fit.cost.rho, 1e-6) <= 1
 
 
 def law_of_responses(epsilon, cells, lost=0):

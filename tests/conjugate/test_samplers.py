@@ -8,9 +8,9 @@ import pytest
 from scipy import special, stats
 
 import hushbayes as hb
-from hushbayes.core import exponential, gaussian, laplace, response, variates
-from hushbayes.core.accounting import exact
-from hushbayes.core.entropy import Entropy
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers import exponential, gaussian, laplace, response, variates
 from hushbayes.reals import distances, estimates
 from hushbayes.reals.numbers import nearest
 
@@ -126,7 +126,7 @@ def errors_of(mechanism):
     if mechanism == "laplace":
         return {"sensitivity": 2, "count": 3}, abs(noised(7, 4, 3 * runs).reshape(3, -1)).max(0)
     if mechanism == "gaussian":
-        return {"sensitivity": 2, "count": 3}, abs(entropy.normal((3, runs))).max(0) * 2 / exact.mu_of(0.5, 1e-6)
+        return {"sensitivity": 2, "count": 3}, abs(entropy.normal((3, runs))).max(0) * 2 / gdp.mu_of(0.5, 1e-6)
     if mechanism == "exponential":
         # The worst case: every candidate but the best falls just short of the bound.
         scores = np.array([0, *[-1.001 * hb.accuracy(mechanism, epsilon=0.5, candidates=50).alpha] * 49])

@@ -8,13 +8,14 @@ import pytest
 from scipy.stats import norm
 
 import hushbayes as hb
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.polls import FEWEST_VOTES, Use
-from hushbayes.core import pollster
-from hushbayes.core.entropy import Entropy
-from hushbayes.methods.discovery.bounds import FIRST_BINS
-from hushbayes.tables.votes import read_votes
+from hushbayes.data.votes import read_votes
+from hushbayes.inference.discovery.bounds import FIRST_BINS
+from hushbayes.privacy import pollster
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES
+from hushbayes.privacy.rng import Entropy
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.hints import Use
 
 
 def votes_of(table, unit=None, seed=0):

@@ -11,11 +11,11 @@ from support import command
 
 import hushbayes as hb
 from hushbayes.api import discovery
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.polls import Hint, Use
-from hushbayes.contract.schema import Date, Numeric, days
-from hushbayes.core.accounting import exact
-from hushbayes.core.entropy import Entropy
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.rng import Entropy
+from hushbayes.schema.hints import Hint, Use
+from hushbayes.schema.schema import Date, Numeric, days
 
 ROWS, NOTHING = 10_000, hb.Schema({})
 RNG = np.random.default_rng(0)
@@ -212,7 +212,7 @@ def test_the_command_saves_a_schema_with_its_receipt_and_charges_the_ledger(tmp_
     receipt = schema.found[0].receipt
     assert [entry["receipt"] for entry in ledger.history()] == [receipt]
     mu = math.hypot(*(one["sensitivity"] / one["noise_sd"] for one in receipt["mechanisms"]))
-    assert 0.4999 < exact.epsilon_of(mu, 1e-6 - receipt["mechanisms"][-1]["delta"]) <= 0.5
+    assert 0.4999 < gdp.epsilon_of(mu, 1e-6 - receipt["mechanisms"][-1]["delta"]) <= 0.5
 
     code, _, messages = command(monkeypatch, capsys, *arguments)
     assert (code, "exists already" in messages, len(ledger.history())) == (2, True, 1)

@@ -10,11 +10,13 @@ import pytest
 from support import ROOT, command
 
 import hushbayes as hb
-from hushbayes.contract.budget import Budget, Neighbours
-from hushbayes.core import clipping, gaussian, laplace, pollster, summation
-from hushbayes.core.entropy import Entropy
 from hushbayes.evaluate.audit import bounds, mechanisms, methods
 from hushbayes.evaluate.audit.subject import Asked
+from hushbayes.privacy import pollster
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers import gaussian, laplace
+from hushbayes.privacy.sums import clipping, summation
 
 PROGRAM = ROOT / "tests/programs/proved/count_replace.hush"
 

@@ -10,12 +10,12 @@ from support import command
 
 import hushbayes as hb
 from hushbayes.api.request import Request
-from hushbayes.contract.budget import Budget
+from hushbayes.data.read import read_table
 from hushbayes.evaluate import frames
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.problem import General
-from hushbayes.tables.read import read_table
+from hushbayes.privacy.budget import Budget
 
 REGISTRY = {
     "columns": {

@@ -10,12 +10,12 @@ import pytest
 from release_support import regression
 
 import hushbayes as hb
-from hushbayes.contract.uses import Use
 from hushbayes.models.families import FAMILIES, Family, Link, family_choices, family_named
 from hushbayes.models.families.links import LOG
 from hushbayes.models.formula.hints import formula_mentions
 from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.models.regression import Regression
+from hushbayes.schema.hints import Use
 
 DRAWS = 50_000
 ETA = 0.4

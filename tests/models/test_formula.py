@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from hushbayes import HushbayesError, Schema
+from hushbayes.data.read import read_table
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import condition
-from hushbayes.tables.read import read_table
 
 SCHEMA = Schema(
     {

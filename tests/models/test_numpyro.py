@@ -16,9 +16,9 @@ from scipy import optimize
 from support import command, fit, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.core.curator import Curator
 from hushbayes.models.numpyro.model import NumPyroModel
 from hushbayes.models.numpyro.trace import split
+from hushbayes.privacy.curator import Curator
 
 SCHEMA = hb.Schema.of(schema_of("gaussian"))
 TABLE, _ = simulate("gaussian", 300, 0)

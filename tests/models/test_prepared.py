@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from hushbayes import HushbayesError, Schema
+from hushbayes.data.read import read_table
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import condition
 from hushbayes.models.regression import Regression
-from hushbayes.tables.read import read_table
 
 SCHEMA = Schema(
     {

@@ -15,9 +15,9 @@ from distributed import Client, LocalCluster
 from support import FORMULA, command, fit, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.core import cluster, stores
-from hushbayes.methods.score.purse import Purse
-from hushbayes.tables import partitions
+from hushbayes.data import partitions
+from hushbayes.inference.score.purse import Purse
+from hushbayes.privacy.sums import cluster, stores
 
 X = hb.Schema({"x": {"bounds": [0, 1]}})
 ROWS = {"one_row_each": True}  # although the table's `id` repeats

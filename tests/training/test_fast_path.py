@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.core import batches
-from hushbayes.core.factors import RowGradient
-from hushbayes.core.isolation import each_row
+from hushbayes.base.errors import HushbayesError
+from hushbayes.inference.gradient.factors import RowGradient
+from hushbayes.privacy.sums import batches
+from hushbayes.privacy.sums.isolation import each_row
 
 RNG = np.random.default_rng(0)
 PARAMS = {"v": RNG.normal(size=(6, 6)).astype(np.float32), "w": RNG.normal(size=(6, 6)).astype(np.float32)}

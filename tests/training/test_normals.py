@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import expon, kstest
 
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.normals import from_polar
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers.normals import from_polar
 
 
 def normals(polar):

@@ -14,11 +14,11 @@ from scipy.stats import kstest
 from support import at_a_terminal
 
 import hushbayes as hb
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.costs import Lots
-from hushbayes.core.accounting import plans
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.trainer import RowPicker, shuffled_lot
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.costs import Lots
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.trainer import RowPicker, shuffled_lot
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 3)).astype(np.float32)
@@ -48,7 +48,7 @@ def test_empty_lots_are_charged_and_each_parameter_gets_its_own_noise(neighbours
     assert kstest(np.append(first, second) * 1.1, "norm").pvalue < 1e-4
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.06
     noise = mechanism.parameters["noise_sd"] / mechanism.parameters["sensitivity"] * sides
-    spent = plans.spent((Lots(noise, mechanism.parameters["rate"], 20),), 1e-6, Neighbours(neighbours))
+    spent = compose.spent((Lots(noise, mechanism.parameters["rate"], 20),), 1e-6, Neighbours(neighbours))
     assert 1.97 < spent.epsilon <= 2 + 1e-9
 
 
@@ -120,7 +120,7 @@ def test_a_table_trains_under_add_remove_with_a_charged_count():
     added, (plan,) = trained.receipt.accountant["added to"], trained.receipt.accountant["plan"]
     assert lots.parameters["rate"] == 100 / added["noisy count"] != 100 / 5_000
     assert count.parameters["noise_sd"] > 30
-    rest = plans.spent(
+    rest = compose.spent(
         (Lots(plan["noise"], plan["rate"], plan["steps"]),), 1e-6 - added["delta"], Neighbours.ADD_REMOVE
     )
     assert rest.epsilon + added["epsilon"] <= 2

@@ -3,10 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
-from hushbayes.contract.budget import HypotheticalBudget, Neighbours, valid_delta
-from hushbayes.contract.costs import Barker, Lots
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.core.accounting import plans
+from hushbayes.base.errors import HushbayesError
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.budget import HypotheticalBudget, Neighbours, valid_delta
+from hushbayes.privacy.costs import Barker, Lots
 
 _MOST_STEPS = 10**9
 
@@ -14,7 +14,7 @@ _MOST_STEPS = 10**9
 def _account(cost: Lots | Barker, delta: float, neighbours: Neighbours) -> dict[str, Any]:
     if cost.steps > _MOST_STEPS:
         raise HushbayesError(f"steps may be at most {_MOST_STEPS:,}.")
-    found = plans.spent((cost,), valid_delta(delta), neighbours)
+    found = compose.spent((cost,), valid_delta(delta), neighbours)
     return {**asdict(found), "delta": delta, "neighbours": str(neighbours), **asdict(cost)}
 
 
@@ -33,7 +33,7 @@ def account_gaussian(
         return _account(Lots(noise, rate, steps), delta, relation)
     if epsilon is not None and noise is None:
         return _account(
-            plans.calibrate_lots(HypotheticalBudget(epsilon, delta, relation), rate, steps), delta, relation
+            compose.calibrate_lots(HypotheticalBudget(epsilon, delta, relation), rate, steps), delta, relation
         )
     raise HushbayesError("Give either --noise, to find its epsilon, or --epsilon, to find the noise that it needs.")
 
@@ -52,6 +52,6 @@ def account_barker(
     if steps is not None and epsilon is None:
         return _account(Barker(rows, batch, steps), delta, relation)
     if epsilon is not None and steps is None:
-        tests = plans.calibrate_barker(HypotheticalBudget(epsilon, delta, relation), rows, batch, (), _MOST_STEPS)
+        tests = compose.calibrate_barker(HypotheticalBudget(epsilon, delta, relation), rows, batch, (), _MOST_STEPS)
         return _account(tests, delta, relation)
     raise HushbayesError("Give either --steps, to find their epsilon, or --epsilon, to find the steps that it buys.")

@@ -7,10 +7,11 @@ from typing import Any
 
 from scipy.special import ndtri
 
-from hushbayes.contract.account import rounded
-from hushbayes.contract.budget import positive, valid_delta, valid_epsilon, whole
-from hushbayes.contract.errors import HushbayesError, quoted, suggest
-from hushbayes.core.accounting import exact
+from hushbayes.base.arguments import positive, whole
+from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import valid_delta, valid_epsilon
+from hushbayes.privacy.charge import rounded
 
 _ERRORS = {
     "laplace": "the noise in every value",
@@ -93,8 +94,8 @@ def accuracy(
         epsilon, alpha = _responses(epsilon, alpha, beta, rows, levels)
     elif mechanism == "gaussian":
         product = sensitivity * -float(ndtri(each / 2))  # of α and μ
-        alpha = alpha or product / exact.mu_of(epsilon, delta)
-        epsilon = epsilon or exact.epsilon_of(max(product / alpha, 1e-100), delta)
+        alpha = alpha or product / gdp.mu_of(epsilon, delta)
+        epsilon = epsilon or gdp.epsilon_of(max(product / alpha, 1e-100), delta)
     else:
         # Of α and ε: Laplace's tail is exact, and each poor candidate has at most exp(−εα / 2Δ) of the best's chance.
         product = sensitivity * -math.log(each)

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.api import custodian
-from hushbayes.contract.account import Charge, TableName
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError, quoted
-from hushbayes.contract.schema import Schema
-from hushbayes.tables.screening import Screening
+from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.data.naming import TableName
+from hushbayes.data.screening import Screening
+from hushbayes.privacy import custodian
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.charge import Charge
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 _NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?![\w.])")
 

@@ -3,9 +3,9 @@
 import os
 from dataclasses import replace
 
-from hushbayes.checker import CheckResult, check_source
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.lang import read_source
+from hushbayes.base.errors import HushbayesError
+from hushbayes.hush.checker import CheckResult, check_source
+from hushbayes.hush.syntax import read_source
 
 
 def check(program: str | os.PathLike[str]) -> CheckResult:
@@ -26,7 +26,7 @@ def check(program: str | os.PathLike[str]) -> CheckResult:
 def _with_counterexample(result: CheckResult) -> CheckResult:
     if result.verdict != "unproved" or not result.program or not result.program.main:
         return result
-    from hushbayes.checker.refutation.search import refute  # here, so that a proof does not wait for the import
+    from hushbayes.hush.refutation.search import refute  # here, so that a proof does not wait for the import
 
     found = refute(result.program, result.hints)
     return replace(result, verdict="refuted", counterexample=found) if found else result

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.tables.frames import is_dask
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.frames import is_dask
 
 _PATIENCE = 20  # seconds
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hushbayes.contract.receipt import Mechanism, Receipt
-from hushbayes.core.accounting.shares import Plan
-from hushbayes.release.release import Release
-from hushbayes.release.wording import budget_warnings
+from hushbayes.privacy.accounting.split import Plan
+from hushbayes.privacy.receipt import Mechanism, Receipt
+from hushbayes.results.release import Release
+from hushbayes.results.wording import budget_warnings
 
 
 def scaled(mechanisms: Sequence[Mechanism], share: float, prefix: str = "") -> tuple[Mechanism, ...]:

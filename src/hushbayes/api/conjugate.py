@@ -8,24 +8,24 @@ import numpy as np
 
 from hushbayes.api.accuracy import accuracy
 from hushbayes.api.tabulating import Tabulated, tabulator_of
-from hushbayes.contract.account import Account, Charge, Unrecorded, as_written
-from hushbayes.contract.budget import SMALLEST_EPSILON, Budget, Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.receipt import Mechanism
-from hushbayes.contract.schema import Schema
-from hushbayes.core import tempering
-from hushbayes.core.accounting import plans
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.exponential import MOST_CANDIDATES
-from hushbayes.core.tabulating import Totals
-from hushbayes.core.teller import Teller, each_draw, renyi_charge
-from hushbayes.methods.conjugate.families import FAMILIES, Family, Mean, Shares, family_of
-from hushbayes.methods.conjugate.inference import Released, candidates_after, infer
-from hushbayes.methods.conjugate.settings import OPS, Counted, Hellinger, Input, Output, Settings, configured
-from hushbayes.release.release import Release
-from hushbayes.release.wording import budget_warnings
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
+from hushbayes.inference.conjugate.families import FAMILIES, Family, Mean, Shares, family_of
+from hushbayes.inference.conjugate.inference import Released, candidates_after, infer
+from hushbayes.inference.conjugate.settings import OPS, Counted, Hellinger, Input, Output, Settings, configured
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.budget import SMALLEST_EPSILON, Budget, Neighbours
+from hushbayes.privacy.charge import Account, Charge, Unrecorded, as_written
+from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers import tempering
+from hushbayes.privacy.samplers.exponential import MOST_CANDIDATES
+from hushbayes.privacy.sums.tabulator import Totals
+from hushbayes.privacy.teller import Teller, each_draw, renyi_charge
+from hushbayes.results.release import Release
+from hushbayes.results.wording import budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 MOST_VALUES = 20_000_000  # in the draws
 MOST_CHOICES = 100_000  # that `ops` makes exactly, at a fifth of a millisecond each
@@ -62,7 +62,9 @@ class PreparedConjugate(Tabulated):
         return self.model.named(self.model.plain(rng, totals.sums[0][0, :-1], draws))
 
     def _tell(self, totals: Totals, teller: Teller) -> Released:
-        model, method, cells = self.model, self.method, totals.sums[0][0, :-1]
+        model = self.model
+        method = self.method
+        cells = totals.sums[0][0, :-1]
         rows = teller.public_rows(totals) if isinstance(method, Counted) else None
 
         def released() -> Released:
@@ -117,8 +119,12 @@ class PreparedConjugate(Tabulated):
 
     def _bound(self, used: Mechanism, rows: int | None) -> dict[str, Any]:
         """The accuracy bound of the main mechanism, from the receipt's values."""
-        model, given, cost, unit = self.model, used.parameters, self.cost, 1.0
-        cells, epsilon = model.tabulation.cells, max(cost.epsilon * used.share, SMALLEST_EPSILON)
+        model = self.model
+        given = used.parameters
+        cost = self.cost
+        unit = 1.0
+        cells = model.tabulation.cells
+        epsilon = max(cost.epsilon * used.share, SMALLEST_EPSILON)
         if used.kind == "randomized response":
             found = accuracy(used.kind, epsilon=epsilon, rows=rows, levels=cells)
             error = "the error that the responses put in each level's share of the table's rows"
@@ -139,7 +145,8 @@ class PreparedConjugate(Tabulated):
             found = accuracy(used.kind, epsilon=epsilon, delta=cost.delta, sensitivity=sensitivity, count=cells)
             error = "the noise in each level's count"
             if isinstance(model, Mean):
-                error, unit = f"the noise in the sum of {model.column!r}, measured from either bound,", model.width
+                error = f"the noise in the sum of {model.column!r}, measured from either bound,"
+                unit = model.width
         return {**found.to_dict(), "statement": found.sentence(error, unit), "alpha": found.alpha * unit}
 
 
@@ -172,10 +179,10 @@ def _check(model: Family, method: Settings, budget: Budget, where: str | None) -
 
 def _cost(model: Family, method: Settings, budget: Budget) -> Charge:
     if isinstance(method, Input) and isinstance(model, Mean):
-        return plans.gaussian_charge(budget)
+        return compose.gaussian_charge(budget)
     if isinstance(method, OPS) and method.form == "renyi":
         return renyi_charge(budget)
-    return plans.pure_charge(budget.epsilon, budget.neighbours)
+    return compose.pure_charge(budget.epsilon, budget.neighbours)
 
 
 def prepare(

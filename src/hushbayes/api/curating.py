@@ -4,29 +4,31 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from hushbayes.api import clusters, custodian
-from hushbayes.contract.account import Account
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.queries import Row
-from hushbayes.contract.schema import Schema
-from hushbayes.core.curator import Curator
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.pieces import Cutter
-from hushbayes.core.stores import Local, Store
-from hushbayes.tables.read import open_table
+from hushbayes.api import clusters
+from hushbayes.base import console
+from hushbayes.base.arrays import Row
+from hushbayes.data.read import open_table
+from hushbayes.privacy import custodian
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Account
+from hushbayes.privacy.curator import Curator
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.sums.partitions import Cutter
+from hushbayes.privacy.sums.stores import Local, Store
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 _HELD_CHUNK = 2**21  # rows; a frame's chunks cost no memory, and the cores wait for each other after each
 
 
 def _store(data: Any, schema: Schema, dialect: Dialect, unit: str | None, cutter: Cutter, progress: bool) -> Store:
     if clusters.is_spread(data):
-        from hushbayes.core.cluster import Cluster  # Dask is an extra
-        from hushbayes.tables.partitions import partition_tasks
+        from hushbayes.data.partitions import partition_tasks
+        from hushbayes.privacy.sums.cluster import Cluster  # Dask is an extra
 
         return Cluster(partition_tasks(data, schema, dialect, unit), cutter)
     source = open_table(data, schema, dialect, unit)
-    with custodian.progress_bar(progress and not source.in_memory) as report:
+    with console.progress_bar(progress and not source.in_memory) as report:
         chunks = partial(source.chunks, rows=_HELD_CHUNK if source.in_memory else None)
         return Local(chunks, cutter, source.in_memory, partial(report, "Reading"))
 

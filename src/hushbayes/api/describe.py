@@ -10,34 +10,35 @@ import numpy as np
 
 from hushbayes.api.accuracy import accuracy
 from hushbayes.api.admission import admit, numbers_in
-from hushbayes.api.booking import Booking
+from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.names import check_unit_unused, column_list
-from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.spending import Ledger, LedgerPath
 from hushbayes.api.tabulating import Tabulated, tabulator_of
-from hushbayes.contract.account import Account, Charge
-from hushbayes.contract.budget import Budget, Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError, quoted, suggest
-from hushbayes.contract.receipt import Mechanism
-from hushbayes.contract.schema import Schema, SchemaSource, folded
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.contract.tabulation import Bins
-from hushbayes.core.accounting import plans
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.record import check_found
-from hushbayes.core.tabulating import Totals
-from hushbayes.core.teller import Teller, gaussian_sd, laplace_scale, tabulation_sensitivity
-from hushbayes.methods.description import USUAL_BINS, BinsWanted, Description
-from hushbayes.release.release import Release
-from hushbayes.release.wording import budget_warnings
+from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.inference.description import USUAL_BINS, BinsWanted, Description
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.charge import Account, Charge
+from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.record import check_found
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.privacy.sums.tabulator import Totals
+from hushbayes.privacy.teller import Teller, gaussian_sd, laplace_scale, tabulation_sensitivity
+from hushbayes.results.release import Release
+from hushbayes.results.wording import budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema, SchemaSource, folded
+from hushbayes.schema.tabulation import Bins
 
 MECHANISMS = ("auto", "laplace", "gaussian")
 
 
 def _noise_sd(cost: Charge, tabulations: int) -> float:
     """In one cell, with the budget shared equally."""
-    share, moved = Fraction(1, tabulations), tabulation_sensitivity(cost)
+    share = Fraction(1, tabulations)
+    moved = tabulation_sensitivity(cost)
     return gaussian_sd(cost, share, moved) if cost.gaussian else math.sqrt(2) * laplace_scale(cost, share, moved)
 
 
@@ -60,12 +61,15 @@ class PreparedDescription(Tabulated):
         return {"method": {"name": name, "reason": self.reason, "settings": settings}, **super().public()}
 
     def release(self, totals: Totals, entropy: Entropy, account: Account) -> Release:
-        teller, description, cost = Teller(self.cost, entropy, account), self.description, self.cost
+        teller = Teller(self.cost, entropy, account)
+        description = self.description
+        cost = self.cost
         noised = teller.gaussian if cost.gaussian else teller.laplace
         share = (1 - self.cells_share) / len(description.wanted)
         for wanted, cells in zip(description.wanted, totals.sums, strict=True):
             noised(cells[:, :-1] if wanted.column is None else cells, description.purpose(wanted), share)
-        mechanisms, answers = teller.mechanisms, teller.transcript()
+        mechanisms = teller.mechanisms
+        answers = teller.transcript()
         shares, on_cells = self.count_cells(totals, teller)
         receipt = teller.receipt(self.public())
         draws, table1 = description.draws(np.random.default_rng(entropy.below(2**128)), mechanisms, answers)
@@ -104,10 +108,11 @@ def prepare(
         columns = [name for name in schema.columns if folded(name) != folded(budget.unit or "")]
     description = Description.of(schema, column_list(columns), by, bins, sampling)
     costs = {
-        "laplace": plans.pure_charge(budget.epsilon, budget.neighbours, budget.unit),
-        "gaussian": plans.gaussian_charge(budget),
+        "laplace": compose.pure_charge(budget.epsilon, budget.neighbours, budget.unit),
+        "gaussian": compose.gaussian_charge(budget),
     }
-    reason, tabulations = "it was asked for", len(description.wanted)
+    reason = "it was asked for"
+    tabulations = len(description.wanted)
     if mechanism == "auto":
         mechanism = min(costs, key=lambda name: _noise_sd(costs[name], tabulations))
         reason = f"it needs less noise for {tabulations} tabulations"
@@ -179,7 +184,8 @@ def describe(
             With False they hold the noise alone, as those of counts and deviations always do.
         unit: The column that names each person. Each person then has a weight of 1, spread evenly over their rows.
     """
-    budget, entropy = Budget(epsilon, delta, Neighbours.named(neighbours), unit), Entropy(insecure_seed)
+    budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
+    entropy = Entropy(insecure_seed)
     if schema is None:
         raise HushbayesError(
             "describe needs a schema (--schema): each column's bounds or levels. `hushbayes schema DATA` prints a "

@@ -7,33 +7,37 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hushbayes.api import clusters, custodian
+from hushbayes.api import clusters
 from hushbayes.api.admission import admit
-from hushbayes.api.booking import Booking
 from hushbayes.api.names import check_unit_unused, column_list
 from hushbayes.api.spending import LedgerPath
 from hushbayes.api.template import header_names
-from hushbayes.contract.account import Charge, as_written, rounded
-from hushbayes.contract.budget import Budget, Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.polls import FEWEST_VOTES, Hint, Use
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.receipt import Mechanism, Receipt
-from hushbayes.contract.schema import Column, Date, Found, Numeric, Schema, SchemaSource, days, folded
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.core import pollster
-from hushbayes.core.accounting import exact
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.record import Record
-from hushbayes.methods.discovery import search
+from hushbayes.base import console
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.votes import read_votes
+from hushbayes.inference.discovery import search
 from hushbayes.models.families import usual_name
 from hushbayes.models.formula import hints as formula_hints
-from hushbayes.tables.votes import read_votes
+from hushbayes.privacy import pollster
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.charge import Charge, as_written, rounded
+from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES
+from hushbayes.privacy.receipt import Mechanism, Receipt
+from hushbayes.privacy.record import Record
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.hints import Hint, Use
+from hushbayes.schema.schema import Column, Date, Found, Numeric, Schema, SchemaSource, days, folded
 
 MAX_COLUMNS = 500
 # A search takes the share of μ² at which a level of 1 person in 40 has an even chance to be named, within these limits.
-_SMALL_LEVEL, _LEAST_SHARE, _MOST_SHARE = 1 / 40, 0.05, 1 / 3
+_SMALL_LEVEL = 1 / 40
+_LEAST_SHARE = 0.05
+_MOST_SHARE = 1 / 3
 _SHARE_WITHOUT_ROWS = 0.2
 
 ASSUMPTIONS = (
@@ -102,7 +106,7 @@ def _other_delta(budget: Budget) -> float:
 
 
 def whole_mu(budget: Budget) -> float:
-    return exact.mu_of(budget.epsilon, _other_delta(budget))
+    return gdp.mu_of(budget.epsilon, _other_delta(budget))
 
 
 def search_charge(budget: Budget, mu: float) -> Charge:
@@ -185,11 +189,14 @@ class Finder:
         if len(wanted) > MAX_COLUMNS:
             raise HushbayesError(f"At most {MAX_COLUMNS} columns can be found at once. Name fewer (--columns).")
         check_unit_unused(unit, wanted)
-        self._wanted, self._budget, self._entropy = wanted, budget, entropy
+        self._wanted = wanted
+        self._budget = budget
+        self._entropy = entropy
         uses = {name: hint.use for name, hint in wanted.items()}
         self._votes, people = read_votes(data, uses, dialect, unit, entropy.words, all_needed=all_needed)
         self.share = share or share_for(len(wanted), budget, declared_rows)
-        self.mu, self.delta = whole_mu(budget) * math.sqrt(self.share), threshold_delta(budget)
+        self.mu = whole_mu(budget) * math.sqrt(self.share)
+        self.delta = threshold_delta(budget)
         least = _threshold(len(wanted), budget, self.share)
         if people < 3 * least:  # the exact count may stop the run, but sets nothing
             raise HushbayesError(
@@ -207,8 +214,9 @@ class Finder:
                 )
 
     def _receipt(self, record: Record) -> Receipt:
-        budget, alone = self._budget, self.share == 1
-        own = budget.epsilon if alone else rounded(exact.epsilon_of(self.mu, _other_delta(budget)), up=True, digits=3)
+        budget = self._budget
+        alone = self.share == 1
+        own = budget.epsilon if alone else rounded(gdp.epsilon_of(self.mu, _other_delta(budget)), up=True, digits=3)
         plan = [{"kind": "gaussians", "mu": self.mu}]
         part = {} if alone else {"part of a release at epsilon": budget.epsilon}
         return record.receipt(
@@ -224,7 +232,8 @@ class Finder:
 
     def search(self) -> tuple[Discovered, list[str]]:
         """What was found, and why the other columns were not. Call it once, after the charge."""
-        votes, self._votes = self._votes, {}
+        votes = self._votes
+        self._votes = {}
         poll = pollster.Pollster(votes, self.mu, self.delta, self._budget.neighbours, self._entropy)
         findings = search.search(poll, self._wanted)
         receipt = self._receipt(poll.record)
@@ -268,8 +277,10 @@ def find_schema(
 
     The other arguments are `fit`'s.
     """
-    budget, entropy = Budget(epsilon, delta, Neighbours.named(neighbours), unit), Entropy(insecure_seed)
-    known, dialect = Schema({}) if schema is None else Schema.of(schema), dialect or Dialect()
+    budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
+    entropy = Entropy(insecure_seed)
+    known = Schema({}) if schema is None else Schema.of(schema)
+    dialect = dialect or Dialect()
     if columns is None:
         taken = {folded(name) for name in (*known.columns, unit or "")}
         wanted = {name: Hint() for name in header_names(data, dialect) if folded(name) not in taken}
@@ -289,6 +300,6 @@ def find_schema(
     if not found.schema.columns:
         raise found.explain(" ".join(failures))
     for warning in (*found.warnings, *(f"{failure} It is left out." for failure in failures)):
-        custodian.warn(warning)
+        console.warn(warning)
     booking.keep_schema(schema := known.merged(found.schema))
     return schema

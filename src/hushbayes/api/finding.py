@@ -6,28 +6,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from hushbayes.api import composing, custodian, discovery, tasks
+from hushbayes.api import composing, discovery, tasks
 from hushbayes.api.admission import admit
-from hushbayes.api.booking import Booking
-from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
+from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.request import Request, Task
 from hushbayes.api.spending import LedgerPath
 from hushbayes.api.study_file import about
 from hushbayes.api.tabulating import Tabulated, tabulator_of
-from hushbayes.contract.account import Charge
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import BoundsError, HushbayesError
-from hushbayes.contract.polls import Hint
-from hushbayes.contract.schema import Schema
-from hushbayes.contract.tabulation import Counts
-from hushbayes.core.accounting.shares import Plan, remainder
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.record import citation
-from hushbayes.release.release import Release
-from hushbayes.release.wording import budget_warnings
-from hushbayes.tables.read import open_table
-from hushbayes.tables.tally import Tally
+from hushbayes.base.errors import BoundsError, HushbayesError
+from hushbayes.data.read import open_table
+from hushbayes.data.tally import Tally
+from hushbayes.privacy import custodian
+from hushbayes.privacy.accounting.split import Plan, remainder
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.record import citation
+from hushbayes.privacy.rng import Entropy
+from hushbayes.results.release import Release
+from hushbayes.results.wording import budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.hints import Hint
+from hushbayes.schema.schema import Schema
+from hushbayes.schema.tabulation import Counts
 
 _TITLES = ("finding the schema", "the fit")
 
@@ -74,7 +75,8 @@ class Finding:
 
     def _planned(self) -> tuple[Plan, Charge, Budget, Task]:
         """The plan; the search's cost; and the fit's budget, with the fit on invented bounds and levels."""
-        budget, invented = self.budget, self._invented
+        budget = self.budget
+        invented = self._invented
         share = discovery.share_for(len(self.wanted), budget, self.request.rows)
         search = discovery.search_charge(budget, discovery.whole_mu(budget) * math.sqrt(share))
         rest = remainder(budget, search, self._task(invented, budget).cost)
@@ -139,8 +141,10 @@ class Finding:
 
 def _joined(plan: Plan, found: discovery.Discovered, fitted: Release) -> Release:
     """The fit's own receipt takes the search for an earlier release. This one has it as its first part."""
-    inner, (searched, rest) = fitted.receipt, plan.shares
-    cited, new = inner.found_schema or {"columns": {}, "found": []}, found.schema.to_dict()
+    inner = fitted.receipt
+    searched, rest = plan.shares
+    cited = inner.found_schema or {"columns": {}, "found": []}
+    new = found.schema.to_dict()
     (own,) = new["found"]
     earlier = [entry for entry in cited["found"] if entry["receipt"] != own["receipt"]]
     outdated = [citation(entry, plan.cost.neighbours) for entry in cited["found"] if entry not in earlier]

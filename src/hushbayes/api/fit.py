@@ -7,23 +7,24 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from hushbayes.api import discovery, tasks
 from hushbayes.api.admission import admit
-from hushbayes.api.booking import Booking
+from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.finding import Finding
-from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.request import Request
 from hushbayes.api.spending import LedgerPath, keeps_zcdp
-from hushbayes.contract.budget import Budget, Neighbours, whole
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import Schema, SchemaSource
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.core.entropy import Entropy
-from hushbayes.release.release import Release
-from hushbayes.tables.read import column_names
+from hushbayes.base.arguments import whole
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.read import column_names
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.results.release import Release
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema, SchemaSource
 
 if TYPE_CHECKING:
-    from hushbayes.methods.conjugate.settings import Settings
-    from hushbayes.methods.method import Method
+    from hushbayes.inference.conjugate.settings import Settings
+    from hushbayes.inference.method import Method
 
 MOST_DECLARED = 10**15
 
@@ -130,9 +131,11 @@ def fit(
     Raises:
         HushbayesError: For bad input. Its message ends by saying whether budget was spent.
     """
-    budget, entropy = Budget(epsilon, delta, Neighbours.named(neighbours), unit), Entropy(insecure_seed)
+    budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
+    entropy = Entropy(insecure_seed)
     declared = declared_rows(rows)
-    known, dialect = Schema({}) if schema is None else Schema.of(schema), dialect or Dialect()
+    known = Schema({}) if schema is None else Schema.of(schema)
+    dialect = dialect or Dialect()
     tasks.check_order(model, data)
     tasks.check_pair(model, family, known.columns)
     composed = "a zCDP ledger's other charges" if keeps_zcdp(ledger) else ""

@@ -3,14 +3,14 @@
 import math
 from contextlib import suppress
 
-from hushbayes.contract.account import Account, Charge, Unrecorded
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.receipt import Receipt
-from hushbayes.core.accounting import exact
-from hushbayes.core.curator import Curator
-from hushbayes.methods.method import Demanding, Method
+from hushbayes.base.errors import HushbayesError
+from hushbayes.inference.method import Demanding, Method
 from hushbayes.models.model import Model
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Account, Charge, Unrecorded
+from hushbayes.privacy.curator import Curator
+from hushbayes.privacy.receipt import Receipt
 
 
 class _Planned(Exception):
@@ -43,8 +43,8 @@ def check_sufficient(method: Method, model: Model, budget: Budget, rows: int | N
     if not rows or not isinstance(method, Demanding):
         return
     rows = int(float(f"{max(round(rows, -1), 10):.2g}"))  # so that the message cannot give the size away
-    if lack := method.shortfall(model, budget, rows, exact.mu_of(budget.epsilon, budget.delta)):
-        epsilon = _rounded_up(exact.epsilon_of(lack.mu, budget.delta))
+    if lack := method.shortfall(model, budget, rows, gdp.mu_of(budget.epsilon, budget.delta)):
+        epsilon = _rounded_up(gdp.epsilon_of(lack.mu, budget.delta))
         raise HushbayesError(
             f"On a table of this size at epsilon = {budget.epsilon:.3g}, {lack.cause}. About "
             f"{_rounded_up(lack.rows):,.0f} rows, or epsilon = {epsilon:g}, would suffice; or use {lack.remedy}."

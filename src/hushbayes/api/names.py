@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import folded
+from hushbayes.base.errors import HushbayesError
+from hushbayes.schema.schema import folded
 
 
 def column_list(columns: str | Sequence[str]) -> Sequence[str]:

@@ -8,39 +8,39 @@ from typing import Any
 import jax
 import numpy as np
 
-from hushbayes.api import custodian
 from hushbayes.api.admission import numbers_in
 from hushbayes.api.curating import curate
 from hushbayes.api.foresight import Gate, check_sufficient, try_plan
 from hushbayes.api.names import check_unit_unused
 from hushbayes.api.request import Request
-from hushbayes.contract.account import Account, Charge
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats, Row
-from hushbayes.contract.schema import Schema
-from hushbayes.core.accounting import plans
-from hushbayes.core.curator import Curator
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.isolation import vet
-from hushbayes.core.pieces import Cutter
-from hushbayes.core.record import check_found
-from hushbayes.core.stores import Local
-from hushbayes.methods.cell_shares import GAUSSIAN_SHARE, cell_shares, marks_of
-from hushbayes.methods.choice import choose, waits_for_rows
-from hushbayes.methods.method import Method
-from hushbayes.methods.moments import noisy_moments
+from hushbayes.base import console
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.read import open_table
+from hushbayes.inference.cell_shares import GAUSSIAN_SHARE, cell_shares, marks_of
+from hushbayes.inference.choice import choose, waits_for_rows
+from hushbayes.inference.method import Method
+from hushbayes.inference.moments import noisy_moments
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import condition
 from hushbayes.models.formula.reach import check_reach
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
-from hushbayes.release.convergence import diagnose
-from hushbayes.release.release import Release
-from hushbayes.release.wording import MOMENTS, PRIOR_WEIGHTS, budget_warnings
-from hushbayes.tables.read import open_table
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Account, Charge
+from hushbayes.privacy.curator import Curator
+from hushbayes.privacy.record import check_found
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.sums.isolation import vet
+from hushbayes.privacy.sums.partitions import Cutter
+from hushbayes.privacy.sums.stores import Local
+from hushbayes.results.convergence import diagnose
+from hushbayes.results.release import Release
+from hushbayes.results.wording import MOMENTS, PRIOR_WEIGHTS, budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 _GAUSSIAN = ("score", "penalty", "hmc")  # the methods whose plan is Gaussian noise over all rows, and nothing else
 _COUNT_SHARE = 0.001  # for the count of rows on which `auto` may wait
@@ -71,7 +71,7 @@ class PreparedModel:
     def cost(self) -> Charge:
         """A method that samples rows has no ρ worth charging: sampling earns nothing at high orders."""
         if self.method(self.request.rows)[0].name in _GAUSSIAN:
-            return plans.gaussian_charge(self.budget)
+            return compose.gaussian_charge(self.budget)
         return Charge(self.budget.epsilon, self.budget.delta, self.budget.neighbours, self.budget.unit)
 
     @property
@@ -108,7 +108,8 @@ class PreparedModel:
         return self._public(*self.method(self.request.rows))
 
     def _public(self, method: Method, reason: str) -> dict[str, Any]:
-        where, rows = self.request.where, self.request.rows
+        where = self.request.where
+        rows = self.request.rows
         return {
             "model": self.description,
             "schema": self.schema.to_dict(),
@@ -124,7 +125,8 @@ class PreparedModel:
 
     def check_size(self, data: Any, dialect: Dialect) -> None:
         if (method := self.method(self.request.rows)[0]).name != "score" or callable(self.request.model):
-            source, entropy = open_table(data, self.schema, dialect, self.budget.unit), Entropy()
+            source = open_table(data, self.schema, dialect, self.budget.unit)
+            entropy = Entropy()
             store = Local(source.chunks, Cutter.drawn(entropy), source.in_memory)
             with jax.enable_x64(True):
                 self.model.check_table(store.rows)
@@ -156,7 +158,7 @@ class PreparedModel:
             method, reason = self._settled_method(curator)
             moments = noisy_moments(self.model.centred, curator) if self.model.centred else {}
             model = _model(self.request, self.schema, moments) if moments else self.model
-            with custodian.progress_bar(progress) as report:
+            with console.progress_bar(progress) as report:
                 inference = method.run(model, curator, report)
             named = _named(model, inference.thetas)
             chains = {} if inference.chains is None else _named(model, inference.chains)
@@ -183,7 +185,9 @@ def _named(model: Model, thetas: Floats) -> dict[str, Floats]:
 
 
 def _model(request: Request, schema: Schema, moments: Moments | None = None) -> Model:
-    model, family, priors = request.model, request.family, request.priors
+    model = request.model
+    family = request.family
+    priors = request.priors
     if callable(model):
         if family is not None or priors:
             raise HushbayesError("A NumPyro model states its own likelihood and priors, so give no family or priors.")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from hushbayes.api.names import check_where
-from hushbayes.contract.account import Account, Charge
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.schema import Schema
-from hushbayes.core.entropy import Entropy
-from hushbayes.release.release import Release
+from hushbayes.privacy.charge import Account, Charge
+from hushbayes.privacy.rng import Entropy
+from hushbayes.results.release import Release
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 
 @dataclass(frozen=True)

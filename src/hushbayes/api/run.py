@@ -4,33 +4,33 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hushbayes.api import custodian
 from hushbayes.api.admission import admit, numbers_in
-from hushbayes.api.booking import Booking
 from hushbayes.api.check import check
 from hushbayes.api.names import column_list
-from hushbayes.api.proofs import proof_of
 from hushbayes.api.spending import LedgerPath, quote
-from hushbayes.checker import CheckResult
-from hushbayes.contract.account import Charge
-from hushbayes.contract.budget import Neighbours, valid_delta
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import Schema, SchemaSource
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.lending import Loan, cost_of
-from hushbayes.core.mechanisms import Mechanisms
-from hushbayes.lang import Main, Program
-from hushbayes.lang.runtime.arguments import RowLayout, public_values
-from hushbayes.lang.runtime.claims import with_rows
-from hushbayes.lang.runtime.interpreter import Interpreter
-from hushbayes.lang.runtime.live import Live
-from hushbayes.lang.runtime.printing import plain, written
-from hushbayes.release import results
-from hushbayes.release.release import Release
-from hushbayes.release.wording import budget_warnings
-from hushbayes.tables.records import Field, Records, schema_for
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.records import Field, Records, schema_for
+from hushbayes.hush.checker import CheckResult
+from hushbayes.hush.proofs import proof_of
+from hushbayes.hush.runtime.arguments import RowLayout, public_values
+from hushbayes.hush.runtime.claims import with_rows
+from hushbayes.hush.runtime.interpreter import Interpreter
+from hushbayes.hush.runtime.live import Live
+from hushbayes.hush.runtime.mechanisms import Mechanisms
+from hushbayes.hush.runtime.printing import plain, written
+from hushbayes.hush.syntax import Main, Program
+from hushbayes.privacy import custodian
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Neighbours, valid_delta
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.lending import Loan, cost_of
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.results import results
+from hushbayes.results.release import Release
+from hushbayes.results.wording import budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema, SchemaSource
 
 _AS_RETURNED = (
     "The intervals are those of the distribution that the program returned. They allow for the privacy noise only if "
@@ -99,11 +99,14 @@ def run(
     Raises:
         HushbayesError: For a program that is not proved or for bad input. It says whether budget was spent.
     """
-    delta, entropy, names = valid_delta(delta), Entropy(insecure_seed), _column_names(columns)
+    delta = valid_delta(delta)
+    entropy = Entropy(insecure_seed)
+    names = _column_names(columns)
     if not isinstance(arguments, Mapping | None):
         raise HushbayesError("arguments maps the names of main's public parameters to values, as in {'eps': 1}.")
     proved, main = proved_main(checked := program if isinstance(program, CheckResult) else check(program))
-    public, layout = public_values(main, arguments or {}), RowLayout(main.row_type, len(names))
+    public = public_values(main, arguments or {})
+    layout = RowLayout(main.row_type, len(names))
     fields = list(map(Field, names, layout.kinds))
     used = schema_for(fields, None if schema is None else Schema.of(schema))
     # A grade may depend on the number of rows, so only its kind can be tried on the ledger before they are read.

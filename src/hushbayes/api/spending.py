@@ -7,9 +7,13 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from hushbayes.contract import home
-from hushbayes.contract.account import Charge, as_written, listed, rounded
-from hushbayes.contract.budget import (
+from hushbayes.base.arguments import whole
+from hushbayes.base.errors import BudgetError, HushbayesError, quoted
+from hushbayes.privacy import home
+from hushbayes.privacy import ledger as book
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.accounting.filters import UNCAPPED, Balance, Terms
+from hushbayes.privacy.budget import (
     SMALLEST_DELTA,
     SMALLEST_EPSILON,
     Neighbours,
@@ -17,12 +21,8 @@ from hushbayes.contract.budget import (
     valid_delta,
     valid_epsilon,
     valid_unit,
-    whole,
 )
-from hushbayes.contract.errors import BudgetError, HushbayesError, quoted
-from hushbayes.core import ledger as book
-from hushbayes.core.accounting import exact
-from hushbayes.core.accounting.filters import UNCAPPED, Balance, Terms
+from hushbayes.privacy.charge import Charge, as_written, listed, rounded
 
 LedgerPath = str | os.PathLike[str]
 
@@ -146,12 +146,13 @@ class Ledger:
 
     def zcdp_noise(self, releases: int = 10) -> float | None:
         """The noise in that many equal Gaussian releases under a zCDP filter, over that when their costs are added."""
-        terms, count = self.terms, whole("releases", releases)
+        terms = self.terms
+        count = whole("releases", releases)
         if terms.delta < count * SMALLEST_DELTA or terms.epsilon < count * SMALLEST_EPSILON:
             return None
         rho = terms.rho or Terms.zcdp(terms.epsilon, terms.delta, terms.neighbours, None, terms.delta / 10).rho
         assert rho is not None
-        return exact.mu_of(terms.epsilon / count, terms.delta / count) / math.sqrt(2 * rho / count)
+        return gdp.mu_of(terms.epsilon / count, terms.delta / count) / math.sqrt(2 * rho / count)
 
     def __repr__(self) -> str:
         left = f"{listed(book.balance(self._path).left)} left" if self.terms.capped else "no cap"

@@ -4,26 +4,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, overload
 
-from hushbayes.api import composing, custodian, tasks
+from hushbayes.api import composing, tasks
 from hushbayes.api.admission import admit
-from hushbayes.api.booking import Booking
+from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.fit import declared_rows
-from hushbayes.api.rehearsal import Rehearsal, check_header, outline, rehearse
 from hushbayes.api.request import Request, Task
 from hushbayes.api.spending import LedgerPath
 from hushbayes.api.study_file import Part, StudySource, about, read_study
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.receipt import Mechanism, Receipt
-from hushbayes.contract.schema import Schema
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.core.accounting.shares import Plan, divide
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.record import apart, citation
-from hushbayes.release.release import Release
-from hushbayes.release.study import Study
-from hushbayes.release.wording import ONE_BUDGET, budget_warnings
+from hushbayes.base import console
+from hushbayes.base.errors import HushbayesError
+from hushbayes.privacy import custodian
+from hushbayes.privacy.accounting.split import Plan, divide
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.receipt import Mechanism, Receipt
+from hushbayes.privacy.record import apart, citation
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.results.release import Release
+from hushbayes.results.study import Study
+from hushbayes.results.wording import ONE_BUDGET, budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 _STOPPED = "This study shows that a part stopped. That can depend on the table, and lies outside the guarantee."
 _NEEDED = {
@@ -58,7 +60,7 @@ def _released(steps: Mapping[str, Callable[[], Release]]) -> dict[str, Release]:
             releases[title] = step()
         except Exception as error:
             cause = str(error) if isinstance(error, HushbayesError) else type(error).__name__
-            custodian.warn(f"The part {title!r} stopped, for a cause that is NOT FOR PUBLICATION: {cause}")
+            console.warn(f"The part {title!r} stopped, for a cause that is NOT FOR PUBLICATION: {cause}")
     if not releases:
         raise HushbayesError("Every part of the study stopped, as told above.")
     return releases
@@ -103,7 +105,8 @@ def _receipt(title: str, used: Schema, plan: Plan, titles: Sequence[str], parts:
 
 
 def _assembled(title: str, used: Schema, plan: Plan, titles: Sequence[str], releases: Mapping[str, Release]) -> Study:
-    receipt, shares = _receipt(title, used, plan, titles, releases), dict(zip(titles, plan.shares, strict=True))
+    receipt = _receipt(title, used, plan, titles, releases)
+    shares = dict(zip(titles, plan.shares, strict=True))
     parts: dict[str, Release] = {}
     for name, release in releases.items():
         own = replace(
@@ -176,8 +179,11 @@ def study(
         if key not in written and not (dry_run and key == "data"):
             raise HushbayesError(f"The study does not give its {key}. {remedy}")
     budget = Budget(**{key: written[key] for key in ("epsilon", "delta", "neighbours", "unit") if key in written})
-    schema, rows = Schema.of(written["schema"]), declared_rows(written.get("rows"))
-    data, dialect, entropy = written.get("data"), dialect or Dialect(), Entropy(insecure_seed)
+    schema = Schema.of(written["schema"])
+    rows = declared_rows(written.get("rows"))
+    data = written.get("data")
+    dialect = dialect or Dialect()
+    entropy = Entropy(insecure_seed)
 
     kinds = [_task(part, schema, budget, rows).cost for part in parts]
     budgets = divide(budget, kinds, [part.weight for part in parts])

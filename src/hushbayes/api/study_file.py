@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from hushbayes.api.tasks import is_table
-from hushbayes.contract.budget import positive
-from hushbayes.contract.errors import HushbayesError, quoted, suggest
-from hushbayes.contract.files import read_toml
-from hushbayes.contract.schema import folded
+from hushbayes.base.arguments import positive
+from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.files import read_toml
+from hushbayes.schema.schema import folded
 
 MAX_PARTS = 100
 StudySource = Mapping[str, Any] | str | os.PathLike[str]
 
-_NUMBER, _TEXT, _TABLE, _LIST = "a number", "a text", "a table", "a list"
+_NUMBER = "a number"
+_TEXT = "a text"
+_TABLE = "a table"
+_LIST = "a list"
 _TYPES: dict[str, Any] = {_NUMBER: int | float, _TEXT: str, _TABLE: Mapping, _LIST: list | tuple}
 # For each setting, what it must be; None where the code that takes it checks it.
 _PART = {"title": _TEXT, "weight": _NUMBER, "where": _TEXT}

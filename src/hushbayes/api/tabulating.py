@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.api import custodian
 from hushbayes.api.names import check_where
-from hushbayes.contract.account import Charge, as_written
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.schema import Schema
-from hushbayes.contract.tabulation import Counts, Tabulation
-from hushbayes.core.tabulating import Tabulator, Totals
-from hushbayes.core.teller import Teller
-from hushbayes.methods import cell_shares
-from hushbayes.tables.read import open_table
-from hushbayes.tables.tally import Tally
+from hushbayes.base import console
+from hushbayes.data.read import open_table
+from hushbayes.data.tally import Tally
+from hushbayes.inference import cell_shares
+from hushbayes.privacy import custodian
+from hushbayes.privacy.charge import Charge, as_written
+from hushbayes.privacy.sums.tabulator import Tabulator, Totals
+from hushbayes.privacy.teller import Teller
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
+from hushbayes.schema.tabulation import Counts, Tabulation
 
 
 def tabulator_of(
@@ -29,7 +30,8 @@ def tabulator_of(
 ) -> tuple[Schema, Tabulator]:
     """The schema of the columns in use, and what tabulates them."""
     check_where(where)
-    cohort, by = None, by or Counts()
+    cohort = None
+    by = by or Counts()
     if where is not None:
         from hushbayes.models.formula.expressions import condition  # JAX is slow to import
         from hushbayes.models.formula.reach import check_reach
@@ -55,9 +57,10 @@ class Tabulated:
 
     def read(self, data: Any, dialect: Dialect, progress: bool = False, *, censored: Collection[str] = ()) -> Totals:
         """The exact totals, after every check that needs rows. Nothing is charged."""
-        source, tally = open_table(data, self.schema, dialect, self.cost.unit), Tally()
+        source = open_table(data, self.schema, dialect, self.cost.unit)
+        tally = Tally()
         sums = [np.zeros((self.tabulator.by.cells, wanted.cells + 1)) for wanted in self.tabulator.wanted]
-        with custodian.progress_bar(progress) as report:
+        with console.progress_bar(progress) as report:
 
             def reading(fraction: float) -> None:
                 report("Reading", fraction)

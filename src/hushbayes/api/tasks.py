@@ -9,16 +9,16 @@ from typing import Any
 
 from hushbayes.api.admission import numbers_in
 from hushbayes.api.request import Request, Task
-from hushbayes.contract.account import Account, Charge
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import Schema
-from hushbayes.core.entropy import Entropy
-from hushbayes.methods.conjugate.families import FAMILIES
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.paths import TABLE_SUFFIXES
+from hushbayes.inference.conjugate.families import FAMILIES
 from hushbayes.models.families import usual_name
-from hushbayes.release.release import Release
-from hushbayes.tables.paths import TABLE_SUFFIXES
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.charge import Account, Charge
+from hushbayes.privacy.rng import Entropy
+from hushbayes.results.release import Release
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,12 @@ def method_with(family: str | None, method: Any, settings: Mapping[str, Any]) ->
     if not settings:
         return method
     if conjugate_family(family):
-        from hushbayes.methods.conjugate import settings as conjugate
+        from hushbayes.inference.conjugate import settings as conjugate
 
         return conjugate.configured(str(method), settings)
     if method == "auto":
         raise HushbayesError("A setting belongs to one method, so name that method: --method score.")
-    from hushbayes.methods import choice
+    from hushbayes.inference import choice
 
     return choice.configured(str(method), settings)
 

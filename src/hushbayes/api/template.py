@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.toml import toml_key
-from hushbayes.tables.first_rows import checked_names
+from hushbayes.base.toml import toml_key
+from hushbayes.data.first_rows import checked_names
+from hushbayes.schema.dialect import Dialect
 
 _INTRODUCTION = """\
 # For each column that you will use, keep one of its two lines, remove the #, and fill it in.

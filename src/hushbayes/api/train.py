@@ -12,33 +12,35 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.api import custodian
 from hushbayes.api.admission import admit
-from hushbayes.api.booking import Booking
 from hushbayes.api.fit import declared_rows
 from hushbayes.api.spending import LedgerPath
-from hushbayes.contract.account import TableName
-from hushbayes.contract.budget import Budget, Neighbours, positive, whole
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError, quoted
-from hushbayes.contract.schema import Schema, SchemaSource
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.contract.training import Schedule, Tallies
-from hushbayes.core.accounting import plans
-from hushbayes.core.batches import LEAST_CLIP, MOST_CLIP
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.factors import RowGradient
-from hushbayes.core.isolation import each_row, usual_rules
-from hushbayes.core.record import check_found
-from hushbayes.core.trainer import Trainer, blank_example
-from hushbayes.methods.gradient.descent import Descent, history
-from hushbayes.release.trained import Trained
-from hushbayes.release.wording import budget_warnings
-from hushbayes.tables.arrays import Examples, read_arrays
-from hushbayes.tables.constants import stop_at_delta
-from hushbayes.tables.frames import is_frame
-from hushbayes.tables.read import open_table
-from hushbayes.tables.tally import Tally
+from hushbayes.base import console
+from hushbayes.base.arguments import positive, whole
+from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.data.arrays import Examples, read_arrays
+from hushbayes.data.constants import stop_at_delta
+from hushbayes.data.frames import is_frame
+from hushbayes.data.naming import TableName
+from hushbayes.data.read import open_table
+from hushbayes.data.tally import Tally
+from hushbayes.inference.gradient.descent import Descent, history
+from hushbayes.inference.gradient.factors import RowGradient
+from hushbayes.privacy import custodian
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.record import check_found
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.privacy.sums.batches import LEAST_CLIP, MOST_CLIP
+from hushbayes.privacy.sums.isolation import each_row, usual_rules
+from hushbayes.privacy.trainer import Trainer, blank_example
+from hushbayes.privacy.training import Schedule, Tallies
+from hushbayes.results.trained import Trained
+from hushbayes.results.wording import budget_warnings
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema, SchemaSource
 
 _EPOCHS = 10
 _MOST_CONSTANTS = 1_000  # in one array
@@ -217,10 +219,12 @@ def train(
     Raises:
         HushbayesError: For bad input. Its message ends by saying whether budget was spent.
     """
-    budget, entropy = Budget(epsilon, delta, Neighbours.named(neighbours), unit), Entropy(insecure_seed)
+    budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
+    entropy = Entropy(insecure_seed)
     declared = declared_rows(rows)
     schedule = Schedule(lot, _EPOCHS if epochs is None and steps is None else epochs, steps)
-    batch, loss_range = None if batch is None else whole("batch", batch), _checked_range(loss_range)
+    batch = None if batch is None else whole("batch", batch)
+    loss_range = _checked_range(loss_range)
     if clip is not None and not LEAST_CLIP <= (clip := positive("clip", clip)) <= MOST_CLIP:
         raise HushbayesError(f"clip must lie between {LEAST_CLIP:g} and {MOST_CLIP:g}, but it is {quoted(clip)}.")
     if positive("clipped_share", clipped_share) >= 1:
@@ -228,8 +232,9 @@ def train(
     learner = Descent(_checked_params(params), optimizer, clip, float(clipped_share))
     _check_optimizer(learner)
 
-    known, dialect = _table_schema(data, schema, dialect, unit), dialect or Dialect()
-    booking = Booking(ledger, "train", cost := plans.gaussian_charge(budget), entropy)
+    known = _table_schema(data, schema, dialect, unit)
+    dialect = dialect or Dialect()
+    booking = Booking(ledger, "train", cost := compose.gaussian_charge(budget), entropy)
     examples, keys, public = _examples(data, known, dialect, unit)
     gradient, blank = _traced(loss, learner.first_params, examples, fast)
     trainer = Trainer(examples, keys, budget, entropy, booking, declared)
@@ -241,7 +246,7 @@ def train(
     else:
         booking.table = admit(data, dialect, known, cost, one_row_each, _constants(gradient))
     custodian.tell(examples.notices)
-    with custodian.progress_bar(progress) as report:
+    with console.progress_bar(progress) as report:
         state, clips, tallies = trainer.run(
             gradient, blank, learner, schedule, batch=batch, loss_range=loss_range, progress=report
         )

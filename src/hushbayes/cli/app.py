@@ -7,6 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.text import printable
+from hushbayes.base.version import __version__
 from hushbayes.cli import (
     account,
     accuracy,
@@ -24,10 +27,7 @@ from hushbayes.cli import (
     simulate,
     study,
 )
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.spent import saying_what_was_spent
-from hushbayes.contract.text import printable
-from hushbayes.contract.version import __version__
+from hushbayes.privacy.spent import saying_what_was_spent
 
 _JOINED = {"--where": "Join the conditions with `and`.", "--columns": "Join the names by commas."}
 

@@ -31,10 +31,11 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Try to refute a privacy claim, by many runs on invented tables. Exits with 1 if it finds a violation."""
-    from hushbayes.contract.text import printable
+    from hushbayes.base.text import printable
     from hushbayes.evaluate.audit import MECHANISMS, audit, is_program
 
-    given, results = options.assignments("--set", settings), []
+    given = options.assignments("--set", settings)
+    results = []
     for subject in subjects or MECHANISMS:
         result = audit(
             subject,

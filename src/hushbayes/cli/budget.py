@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hushbayes.base.errors import BudgetError
+from hushbayes.base.text import printable
 from hushbayes.cli import options
-from hushbayes.contract.account import listed
-from hushbayes.contract.errors import BudgetError
-from hushbayes.contract.text import printable
+from hushbayes.privacy.charge import listed
 
 if TYPE_CHECKING:
     from hushbayes.api.spending import Ledger
@@ -37,7 +37,8 @@ def _lines(standing: dict[str, Any]) -> list[str]:
         return ["This ledger has no cap. `hushbayes budget init` makes one that has.", *tables]
     person = "each row" if standing["unit"] is None else f"each value of {standing['unit']!r}"
     kept = "a zCDP filter" if standing["accounting"] == "zcdp" else "epsilons and deltas add"
-    split, charges = standing["split"], standing["charges"]
+    split = standing["split"]
+    charges = standing["charges"]
     lines = [
         f"Protects  {person}, under {standing['neighbours']} neighbours",
         f"Total     {listed(standing['total'])} ({kept})",
@@ -81,7 +82,8 @@ def init(
     ledger = Ledger.create(
         file, epsilon=epsilon, delta=delta, neighbours=neighbours, unit=unit, zcdp=zcdp, allowance=allowance
     )
-    standing, noise = _standing(ledger, 10), ledger.zcdp_noise()
+    standing = _standing(ledger, 10)
+    noise = ledger.zcdp_noise()
     lines = _lines(standing)
     if noise and zcdp:
         lines.append(f"Ten Gaussian releases need {noise:.2f} of the noise that they would if their costs were added.")

@@ -61,8 +61,8 @@ def command(
 ) -> None:
     """Compare methods' error, width, coverage and time, on invented or public tables. The output is NOT private."""
     from hushbayes.cli.model_file import model_of
-    from hushbayes.contract.dialect import Dialect
     from hushbayes.evaluate.compare import compare
+    from hushbayes.schema.dialect import Dialect
 
     given: dict[str, Any] = {
         "schema": schema,

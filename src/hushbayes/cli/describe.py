@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from hushbayes.base.errors import HushbayesError
 from hushbayes.cli import options
 from hushbayes.cli.fit import show_rehearsal
-from hushbayes.contract.errors import HushbayesError
 
 
 def _point(text: str) -> Any:
@@ -71,7 +71,7 @@ def command(
     """Release a "Table 1": counts, shares, means and histograms, with intervals that include the noise."""
     from hushbayes.api.describe import describe
     from hushbayes.cli.publish import check, publish
-    from hushbayes.contract.dialect import Dialect
+    from hushbayes.schema.dialect import Dialect
 
     check(out, prob)
     given: dict[str, Any] = {

@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.text import printable
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.text import printable
 
 _EXIT_CODES = {"proved": 0, "unproved": 1, "refuted": 1, "invalid": 2}
 

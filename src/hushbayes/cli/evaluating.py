@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.text import printable
 from hushbayes.cli import options
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.text import printable
 
 if TYPE_CHECKING:
     from hushbayes.evaluate.findings import Findings
@@ -42,8 +42,8 @@ def numbers(option: str, given: list[str] | None) -> dict[str, list[Any]]:
 
 def report(find: Callable[[], "Findings"], out: str | None, as_json: bool) -> None:
     """The folder is checked before the long run, and a failure to save does not lose the findings."""
-    from hushbayes.release.storage import check_destination
-    from hushbayes.release.terminal import console_out
+    from hushbayes.results.storage import check_destination
+    from hushbayes.results.terminal import console_out
 
     if out is not None:
         check_destination(out)

@@ -7,7 +7,7 @@ import typer
 from hushbayes.cli import options
 
 if TYPE_CHECKING:
-    from hushbayes.api.rehearsal import Rehearsal
+    from hushbayes.api.dry_run import Rehearsal
 
 _METHODS = f"{options.METHODS} For one column: output, input, hellinger or ops."
 
@@ -60,7 +60,7 @@ def command(
     from hushbayes.cli.cache import keep_compiled
     from hushbayes.cli.model_file import model_of
     from hushbayes.cli.publish import check, publish
-    from hushbayes.contract.dialect import Dialect
+    from hushbayes.schema.dialect import Dialect
 
     changed = options.method_settings(options.assignments("--set", settings))
     check(out, prob)

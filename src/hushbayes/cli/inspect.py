@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hushbayes.base.text import printable
 from hushbayes.cli import options
-from hushbayes.contract.text import printable
 
 if TYPE_CHECKING:
-    from hushbayes.api.inspection import Inspection
+    from hushbayes.data.inspection import Inspection
 
 _COUNTS = ("usable", "missing", "unreadable", "clamped", "far", "pooled")
 
 
 def _print(found: "Inspection") -> None:
-    from hushbayes.release import layout, terminal
+    from hushbayes.results import layout, terminal
 
     print("For the custodian, NOT FOR PUBLICATION: these counts are exact, and these cells are people's own.")
     ragged = f", and {found.ragged:,} have no cells, or more or fewer than the header" * bool(found.ragged)
@@ -46,10 +46,10 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Count a table's unusable and clamped cells, exactly and for free. The output is NOT private: never publish it."""
-    from hushbayes.api.inspection import inspect
     from hushbayes.api.names import column_list
-    from hushbayes.contract.dialect import Dialect
-    from hushbayes.contract.schema import Schema
+    from hushbayes.data.inspection import inspect
+    from hushbayes.schema.dialect import Dialect
+    from hushbayes.schema.schema import Schema
 
     known = Schema.of(schema)
     found = inspect(

@@ -7,8 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hushbayes.contract.errors import HushbayesError, suggest
-from hushbayes.contract.files import read_text
+from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.files import read_text
 
 
 def model_of(argument: str) -> Any:
@@ -16,8 +16,10 @@ def model_of(argument: str) -> Any:
     named = re.fullmatch(r"(.+\.py)(?::(\w*))?", argument)
     if not named or (" ~" in argument and not Path(named[1]).exists()):
         return argument
-    path, name = Path(named[1]), named[2] or "model"
-    source, module = read_text(path, "model"), ModuleType("hushbayes_user_model")
+    path = Path(named[1])
+    name = named[2] or "model"
+    source = read_text(path, "model")
+    module = ModuleType("hushbayes_user_model")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     sys.path.insert(0, str(path.resolve().parent))  # as when Python runs a script, so that it finds its neighbours

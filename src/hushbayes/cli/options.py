@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hushbayes.contract.errors import HushbayesError
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.families import family_choices
 
 FAMILIES = f"{family_choices()}."

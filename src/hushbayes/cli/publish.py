@@ -3,14 +3,14 @@
 import os
 import sys
 
+from hushbayes.base.text import printable
 from hushbayes.cli.options import print_json
-from hushbayes.contract.text import printable
-from hushbayes.release import terminal
-from hushbayes.release.release import Release
-from hushbayes.release.storage import check_destination
-from hushbayes.release.study import Study
-from hushbayes.release.summary import valid_prob
-from hushbayes.release.wording import listed
+from hushbayes.results import terminal
+from hushbayes.results.release import Release
+from hushbayes.results.storage import check_destination
+from hushbayes.results.study import Study
+from hushbayes.results.summary import valid_prob
+from hushbayes.results.wording import listed
 
 
 def check(out: str | None, prob: float = 0.9) -> None:

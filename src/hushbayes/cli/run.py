@@ -36,7 +36,7 @@ def command(
     """
     from hushbayes.api.run import run
     from hushbayes.cli.publish import check, publish
-    from hushbayes.contract.dialect import Dialect
+    from hushbayes.schema.dialect import Dialect
 
     check(out, prob)
     release = run(

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from hushbayes.base.errors import HushbayesError
 from hushbayes.cli import options
-from hushbayes.contract.errors import HushbayesError
 
 
 def _check_new(path: Path) -> None:
@@ -52,7 +52,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Print a schema to fill in, from the column names and for free. With --epsilon, find it privately instead."""
-    from hushbayes.contract.dialect import Dialect
+    from hushbayes.schema.dialect import Dialect
 
     dialect = Dialect(separator, decimal, encoding)
     if out:

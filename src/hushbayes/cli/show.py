@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.text import csv_text, printable
 from hushbayes.cli import options
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.text import csv_text, printable
 
 if TYPE_CHECKING:
-    from hushbayes.release.published import Published
-    from hushbayes.release.release import Release
+    from hushbayes.results.published import Published
+    from hushbayes.results.release import Release
 
 
 def _found(folder: str) -> str:
@@ -26,14 +26,14 @@ def _found(folder: str) -> str:
 
 
 def _show_schema(file: Path, as_json: bool) -> None:
-    from hushbayes.contract.schema import Schema
+    from hushbayes.schema.schema import Schema
 
     schema = Schema.of(file)
     options.print_json(schema.to_dict()) if as_json else print(schema.to_toml(), end="")
 
 
 def _show_trained(folder: str, as_json: bool) -> None:
-    from hushbayes.release.trained import about_saved
+    from hushbayes.results.trained import about_saved
 
     about, text = about_saved(folder)
     options.print_json(about) if as_json else print(printable(text))
@@ -42,10 +42,11 @@ def _show_trained(folder: str, as_json: bool) -> None:
 def _show_predictions(
     release: "Release", file: str, time: float | None, prob: float, as_json: bool, as_csv: bool
 ) -> None:
-    from hushbayes.release import layout, terminal
+    from hushbayes.results import layout, terminal
 
     frame = release.predict(file, time=time, prob=prob)
-    quantity, rows = frame.attrs["quantity"], frame.to_dict("records")
+    quantity = frame.attrs["quantity"]
+    rows = frame.to_dict("records")
     if as_json:
         options.print_json(
             {"quantity": quantity, "prob": prob, "predictions": rows, "private": release.receipt.private}
@@ -86,9 +87,9 @@ def command(
 ) -> None:
     """Show a saved release again, or save a copy with a new report. It reads no table, and costs no budget."""
     from hushbayes.cli.publish import check, publish
-    from hushbayes.release.release import load
-    from hushbayes.release.storage import SCHEMA
-    from hushbayes.release.study import Study
+    from hushbayes.results.release import load
+    from hushbayes.results.storage import SCHEMA
+    from hushbayes.results.study import Study
 
     given = {"--methods": methods, "--predict": predict, "--csv": as_csv, "--out": out, "--json": as_json}
     chosen = {flag for flag, value in given.items() if value}

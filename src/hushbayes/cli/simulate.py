@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.text import printable
 from hushbayes.cli import evaluating, options
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.text import printable
 
 
 def command(

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from hushbayes.base.errors import HushbayesError
 from hushbayes.cli import options
 from hushbayes.cli.fit import show_rehearsal
-from hushbayes.contract.errors import HushbayesError
 
 
 def _keep_compiled(file: str) -> None:
@@ -42,7 +42,7 @@ def command(
     from hushbayes.api.clusters import read_through
     from hushbayes.api.study import study
     from hushbayes.cli.publish import check, publish
-    from hushbayes.contract.dialect import Dialect
+    from hushbayes.schema.dialect import Dialect
 
     check(out, prob)
     _keep_compiled(file)

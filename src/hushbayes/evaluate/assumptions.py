@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-from hushbayes.contract.errors import HushbayesError, quoted, suggest
+from hushbayes.base.errors import HushbayesError, quoted, suggest
 
 _MOST_SHOWN = 80
 

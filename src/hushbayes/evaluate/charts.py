@@ -10,15 +10,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from hushbayes.evaluate.findings import subject
-from hushbayes.release.plots import INK, label, styled, svg
-from hushbayes.release.wording import percent
+from hushbayes.results.plots import INK, label, styled, svg
+from hushbayes.results.wording import percent
 
 if TYPE_CHECKING:
     from hushbayes.evaluate.comparison import Comparison
     from hushbayes.evaluate.forecast import Forecast
 
 MOST_PANELS = 24
-_GREY, _RED = "#666666", "#b3261e"
+_GREY = "#666666"
+_RED = "#b3261e"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito's
 _TITLES = {
     "error": "Error, in non-private sd",
@@ -67,11 +68,14 @@ def widths(forecast: "Forecast") -> Figure:
     kept = sorted(forecast.names, key=lambda name: name not in forecast.answers)[:MOST_PANELS]
     places = sorted(map(forecast.names.index, kept))
     across = min(len(places), 3 if len(places) in (5, 6, 9) else 4)
-    down, epsilons, setting = math.ceil(len(places) / across), list(forecast.widths), forecast.setting
+    down = math.ceil(len(places) / across)
+    epsilons = list(forecast.widths)
+    setting = forecast.setting
     low, middle, high = map(forecast.quantiles, (0.1, 0.5, 0.9))
     figure = Figure(figsize=(max(2.3 * across, 6.5), 1.1 + 1.9 * down), layout="constrained")
     for panel, place in enumerate(places, 1):
-        axes, name = figure.add_subplot(down, across, panel), forecast.names[place]
+        axes = figure.add_subplot(down, across, panel)
+        name = forecast.names[place]
         axes.plot(epsilons, middle[place], "o-", color=INK, markersize=3.5, label="median")
         axes.fill_between(epsilons, low[place], high[place], color=INK, alpha=0.2, lw=0, label="80% of tables")
         axes.axhline(forecast.without_privacy[place], color=_GREY, ls="--", lw=1, label="no privacy")
@@ -91,7 +95,8 @@ def widths(forecast: "Forecast") -> Figure:
 
 def _series(axes: Any, cells: list[Any], along: str, measure: str, shift: float, style: dict[str, Any]) -> None:
     if cells := [cell for cell in cells if cell[measure] is not None]:
-        places, values = [cell[along] * shift for cell in cells], [cell[measure] for cell in cells]
+        places = [cell[along] * shift for cell in cells]
+        values = [cell[measure] for cell in cells]
         # On a logarithmic axis a bar that reached 0 would have no end.
         errors = [min(cell[f"{measure}_se"] or 0, 0.9 * cell[measure]) for cell in cells]
         axes.errorbar(places, values, errors, markersize=3.5, lw=1.1, elinewidth=0.9, **style)
@@ -100,7 +105,8 @@ def _series(axes: Any, cells: list[Any], along: str, measure: str, shift: float,
 @styled
 def measures(comparison: "Comparison") -> Figure:
     """A column for each measure. Its lines run along epsilon, or along the rows if there is one epsilon."""
-    setting, cells = comparison.setting, [cell for cell in comparison.cells if cell["epsilon"] is not None]
+    setting = comparison.setting
+    cells = [cell for cell in comparison.cells if cell["epsilon"] is not None]
     by_rows = len(setting["epsilon"]) == 1 < len(setting["rows"])
     along, down = ("rows", "epsilon") if by_rows else ("epsilon", "rows")
     methods = list(dict.fromkeys(cell["method"] for cell in cells))

@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 from scipy.stats import wasserstein_distance
 
-from hushbayes.api import custodian
 from hushbayes.api.composing import own_warnings
 from hushbayes.api.request import Request
-from hushbayes.contract.budget import Budget, Neighbours, valid_epsilon, whole
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import SchemaSource
+from hushbayes.base import console
+from hushbayes.base.arguments import whole
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.read import read_table
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.comparison import PLAIN, Cell, Comparison, Run
-from hushbayes.evaluate.entrants import Entrant, entrants, flat
+from hushbayes.evaluate.competitors import Entrant, entrants, flat
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Sample, valid_rows
 from hushbayes.evaluate.problem import Problem, Supply, listed, problem_of, required, valid_replicates
-from hushbayes.release.summary import valid_prob
-from hushbayes.tables.read import read_table
+from hushbayes.privacy.budget import Budget, Neighbours, valid_epsilon
+from hushbayes.results.summary import valid_prob
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import SchemaSource
 
 EPSILONS = (0.3, 1.0, 3.0)
 ROWS = 10_000
@@ -39,7 +40,8 @@ def _plain(problem: Problem, sample: Sample, rng: np.random.Generator) -> dict[s
 def _resampled(problem: Problem, data: Any, dialect: Dialect) -> tuple[Supply, int, list[str]]:
     """The table as a population, whose true parameters are those of its own fit, and its number of usable rows."""
     table = read_table(data, problem.schema, dialect)
-    columns, rows = {name: column[table.usable] for name, column in table.columns.items()}, int(table.usable.sum())
+    columns = {name: column[table.usable] for name, column in table.columns.items()}
+    rows = int(table.usable.sum())
     if not rows:
         raise HushbayesError("No row of the public table is usable. Check its columns against the schema.")
     truth = {
@@ -54,14 +56,16 @@ def _resampled(problem: Problem, data: Any, dialect: Dialect) -> tuple[Supply, i
 
 
 def _scored(draws: Mapping[str, Floats], plain: Mapping[str, Floats], sample: Sample, prob: float) -> Run:
-    names, ends = [name for name in plain if name in sample.truth], [(1 - prob) / 2, (1 + prob) / 2]
+    names = [name for name in plain if name in sample.truth]
+    ends = [(1 - prob) / 2, (1 + prob) / 2]
     if not all(np.isfinite(draws[name]).all() for name in names):
         raise HushbayesError("It gave a value that is not finite.")
 
     def described(values: Mapping[str, Floats]) -> Floats:
         return np.array([[values[name].mean(), *np.quantile(values[name], ends)] for name in names]).T
 
-    (mean, lower, upper), (plain_mean, plain_lower, plain_upper) = described(draws), described(plain)
+    mean, lower, upper = described(draws)
+    plain_mean, plain_lower, plain_upper = described(plain)
     sds = np.array([plain[name].std() for name in names])
     distances = (
         np.array([wasserstein_distance(draws[name], plain[name]) if draws is not plain else 0.0 for name in names])
@@ -81,19 +85,23 @@ def _replicate(
     prob: float,
 ) -> Run:
     """Add a run to each cell that has not refused, and return the run without privacy."""
-    plain, frame, seed = _plain(problem, sample, rng), frame_of(sample, problem.schema), int(rng.integers(2**62))
+    plain = _plain(problem, sample, rng)
+    frame = frame_of(sample, problem.schema)
+    seed = int(rng.integers(2**62))
     for cell, entrant, budget in cells:
         if cell.refused:
             continue
         try:
             start = time.process_time()
             draws, release, cell.chosen = entrant(frame, budget, seed, list(plain))
-            seconds, cell.spent = time.process_time() - start, release.receipt.epsilon
+            seconds = time.process_time() - start
+            cell.spent = release.receipt.epsilon
             run = _scored(draws, plain, sample, prob)
             cell.runs.append(replace(run, seconds=seconds, warned=bool(own_warnings(release))))
         except HushbayesError as error:
             # The runs that did finish go too: they would be the easy tables alone.
-            cell.refused, cell.runs = str(error), []
+            cell.refused = str(error)
+            cell.runs = []
     return _scored(plain, plain, sample, prob)
 
 
@@ -136,13 +144,18 @@ def compare(
         replicates: The number of tables of each size.
         seed: Chooses the tables and the noise.
     """
-    epsilons, prob, seed = listed("epsilon", epsilon, valid_epsilon), valid_prob(prob), whole("seed", seed, 0)
+    epsilons = listed("epsilon", epsilon, valid_epsilon)
+    prob = valid_prob(prob)
+    seed = whole("seed", seed, 0)
     budgets = [Budget(one, delta, Neighbours.named(neighbours)) for one in epsilons]
-    known, assumptions, replicates = required(schema), Assumptions(assume), valid_replicates(replicates)
+    known = required(schema)
+    assumptions = Assumptions(assume)
+    replicates = valid_replicates(replicates)
     problem = problem_of(Request(model, family, priors, where=where), known, budgets[-1])
     running = entrants(methods, problem, columns)
     if public_table is None:
-        (supply, notes), usual = problem.invented(known, assumptions), ROWS
+        supply, notes = problem.invented(known, assumptions)
+        usual = ROWS
     elif assume:
         raise HushbayesError("Assumptions are for invented tables. Give them or a public table, not both.")
     else:
@@ -150,7 +163,7 @@ def compare(
     sizes = listed("rows", usual if rows is None else rows, lambda count: valid_rows(count, problem.schema))
 
     found: list[Cell] = []
-    with custodian.progress_bar(progress) as report:
+    with console.progress_bar(progress) as report:
         for size in sizes:
             pairs = product(budgets, running.items())
             cells = [(Cell(label, size, budget.epsilon), entrant, budget) for budget, (label, entrant) in pairs]

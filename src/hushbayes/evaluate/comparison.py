@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
 from hushbayes.evaluate.assumptions import Assumed, in_words
 from hushbayes.evaluate.findings import Findings, Records, subject
-from hushbayes.release import layout
-from hushbayes.release.summary import figures
-from hushbayes.release.wording import percent
+from hushbayes.results import layout
+from hushbayes.results.summary import figures
+from hushbayes.results.wording import percent
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -107,7 +107,8 @@ class Cell:
 
 
 def _shown(cell: Mapping[str, Any], measure: str) -> str:
-    value, error = cell[measure], cell[f"{measure}_se"]
+    value = cell[measure]
+    error = cell[f"{measure}_se"]
     if value is None or (cell["epsilon"] is None and measure != "coverage"):
         return ""
     if measure == "coverage":
@@ -174,7 +175,9 @@ class Comparison(Findings):
         }
 
     def _table(self) -> layout.Table:
-        setting, lines, last = self.setting, [], None
+        setting = self.setting
+        lines = []
+        last = None
         for cell in self.cells:
             if (group := (cell["rows"], cell["epsilon"])) != last:
                 lines.append(layout.Line(f"{group[0]:,} rows" + (f", eps {group[1]:g}" if group[1] else "")))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rich.console import Console
 from rich.text import Text
 
-from hushbayes.contract.text import csv_text, printable
-from hushbayes.release import layout, storage, terminal
+from hushbayes.base.text import csv_text, printable
+from hushbayes.results import layout, storage, terminal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
 from hushbayes.evaluate.assumptions import Assumed, in_words
 from hushbayes.evaluate.findings import Findings, Records, subject
-from hushbayes.release import layout
-from hushbayes.release.wording import percent
+from hushbayes.results import layout
+from hushbayes.results.wording import percent
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import MISSING, Categorical, Column, Date, Schema
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.population import Sample
+from hushbayes.schema.schema import MISSING, Categorical, Column, Date, Schema
 
 
 def _levels(column: Categorical) -> pl.Series:
@@ -63,7 +63,8 @@ def check_new(file: str) -> None:
 
 def write(frame: pl.DataFrame, file: str) -> None:
     """The whole file, or none of it."""
-    path, unfinished = Path(file), False
+    path = Path(file)
+    unfinished = False
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as stream:

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats, Row
-from hushbayes.contract.schema import Categorical, Date, Numeric, Schema
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.batches import Columns, each_row
 from hushbayes.evaluate.marginals import off_codes
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.invented import invented_rows
+from hushbayes.schema.schema import Categorical, Date, Numeric, Schema
 
 _WANTED = "\0wanted"  # no column can have this name
 
@@ -61,7 +61,9 @@ class Number:
         free = [name for name in expression.columns if name not in taken]
         if not free or (isinstance(schema[free[0]], Categorical) and len(expression.columns) > 1):
             raise _unsupported(expression)
-        self.expression, self.name, self._column = expression, free[0], schema[free[0]]
+        self.expression = expression
+        self.name = free[0]
+        self._column = schema[free[0]]
         self.names = (self.name,)
 
     def fill(self, columns: Columns, wanted: Floats) -> None:
@@ -81,7 +83,8 @@ class Condition:
     """Sets all the columns of a condition, each row to a random choice of the values that give the wanted truth."""
 
     def __init__(self, expression: Expression, schema: Schema, taken: Collection[str]) -> None:
-        self.expression, self.names = expression, expression.columns
+        self.expression = expression
+        self.names = expression.columns
         self._choices = invented_rows(schema.only(self.names), 50_000)
         for name, column in schema.only(self.names).columns.items():
             if isinstance(column, Numeric):
@@ -89,7 +92,8 @@ class Condition:
         truths = each_row(expression, self._choices) > 0.5
         if truths.all() or not truths.any() or any(name in taken for name in self.names):
             raise _unsupported(expression)
-        self._order, self._trues = np.argsort(truths, kind="stable"), int(truths.sum())
+        self._order = np.argsort(truths, kind="stable")
+        self._trues = int(truths.sum())
 
     def fill(self, columns: Columns, wanted: Any, rng: np.random.Generator) -> None:
         falses = len(self._order) - self._trues

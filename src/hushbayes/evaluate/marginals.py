@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import betaincinv, ndtr, ndtri
 
-from hushbayes.contract.errors import HushbayesError, suggest
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import Categorical, Column, Date, Numeric
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import Columns
+from hushbayes.schema.schema import Categorical, Column, Date, Numeric
 
 Marginal = Callable[[Floats], NDArray[Any]]
 """From standard normal scores to a column's values, in the same order."""
@@ -31,7 +31,8 @@ def level_shares(name: str, column: Categorical, assumptions: Assumptions) -> Fl
     """The levels that are not named share what is left equally."""
     names = [f"share({name}[{label}])" for label in column.labels]
     shares = np.array([assumptions.given(key, 0, 1, ends=True) for key in names], float)
-    free, left = np.isnan(shares), 1 - np.nansum(shares)
+    free = np.isnan(shares)
+    left = 1 - np.nansum(shares)
     # Shares copied from a printed table add up to 1 only roughly.
     if left < -0.02 or (left > 0.02 and not free.any()):
         raise HushbayesError(f"The assumed shares of {name!r} add up to {1 - left:.3g}, and must add up to 1.")
@@ -57,7 +58,9 @@ def off_codes(values: Floats, column: Numeric, step: float) -> Floats:
 
 def _number(name: str, column: Numeric, assumptions: Assumptions, whole: bool) -> Marginal:
     """A beta distribution over the bounds, which is skewed where the mean lies near one of them."""
-    lower, upper, span = column.lower, column.upper, column.upper - column.lower
+    lower = column.lower
+    upper = column.upper
+    span = column.upper - column.lower
     mean = assumptions.take(f"mean({name})", lower + span / 2, lower, upper)
     share = (mean - lower) / span
     most = span * math.sqrt(share * (1 - share))
@@ -67,7 +70,9 @@ def _number(name: str, column: Numeric, assumptions: Assumptions, whole: bool) -
     if sd is None:
         sd = assumptions.default(f"sd({name})", float(f"{2 / 3 * span * share * (1 - share):.2g}"))
     if whole or (lower.is_integer() and upper.is_integer() and sd >= 0.5):
-        digits, sd = 0, math.sqrt(max(sd**2 - 1 / 12, sd**2 / 2))  # rounding adds the twelfth back
+        # Rounding adds the twelfth back.
+        digits = 0
+        sd = math.sqrt(max(sd**2 - 1 / 12, sd**2 / 2))
     else:
         digits = -math.floor(math.log10(sd / 30))
     size = min((most / sd) ** 2 - 1, 1e12)
@@ -110,7 +115,8 @@ def _latent(name: str, wanted: float, first: Marginal, second: Marginal) -> floa
             found = np.corrcoef(fixed, second(latent * one + math.sqrt(1 - latent**2) * other))[0, 1]
         return float(np.nan_to_num(found))
 
-    least, most = reached(-0.999), reached(0.999)
+    least = reached(-0.999)
+    most = reached(0.999)
     if not least < wanted < most:
         raise HushbayesError(f"With these two columns' distributions, {name} lies between {least:.2f} and {most:.2f}.")
     return float(brentq(lambda latent: reached(latent) - wanted, -0.999, 0.999, xtol=1e-3))

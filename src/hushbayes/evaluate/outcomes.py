@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import Schema
+from hushbayes.base.arrays import Floats
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import Columns, each_row
 from hushbayes.evaluate.inverses import Condition, Number
 from hushbayes.models.families.links import LOG
-from hushbayes.models.regression import Likelihood
+from hushbayes.models.likelihood import Likelihood
+from hushbayes.schema.schema import Schema
 
 _RANGE_OVER_SKEWED_MEAN = 20  # a skewed outcome's bounds lie far above its mean
 
@@ -57,7 +57,9 @@ class Outcome:
 class _Event(Outcome):
     """An outcome that is 0 or 1."""
 
-    level, limits, usual = "rate", (0.0, 1.0), 0.5
+    level = "rate"
+    limits = (0.0, 1.0)
+    usual = 0.5
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
         self._family = likelihood.family
@@ -72,13 +74,16 @@ class _Event(Outcome):
 class _Successes(Outcome):
     """In `cbind(successes, failures)` the failures' column is first drawn as the number of trials."""
 
-    level, limits, usual = "rate", (0.0, 1.0), 0.5
+    level = "rate"
+    limits = (0.0, 1.0)
+    usual = 0.5
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
         self._family = likelihood.family
         successes, self._trials = likelihood.outcome.operands
         self._value = Number(successes, schema, taken)
-        self.filled, self.whole = self._value.names, self._trials.columns
+        self.filled = self._value.names
+        self.whole = self._trials.columns
         shared = self._value.name in self._trials.columns
         self._failures = Number(self._trials, schema, [*taken, self._value.name]) if shared else None
 
@@ -100,7 +105,9 @@ class _Successes(Outcome):
 class _TimeToEvent(Outcome):
     """The time's column is first drawn as the time of censoring. `rate` is the share of rows whose event is seen."""
 
-    level, limits, usual = "rate", (0.0, 1.0), 0.3
+    level = "rate"
+    limits = (0.0, 1.0)
+    usual = 0.3
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
         assert likelihood.design.follow_up
@@ -111,8 +118,10 @@ class _TimeToEvent(Outcome):
 
     def _at_risk(self, columns: Columns, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Each row's entry, and its time in each interval. One that would be censored before it enters gets longer."""
-        follow_up, longest = self._follow_up, dict(columns)
-        entry, censored = each_row(follow_up.entry, columns), each_row(follow_up.time, columns)
+        follow_up = self._follow_up
+        longest = dict(columns)
+        entry = each_row(follow_up.entry, columns)
+        censored = each_row(follow_up.time, columns)
         if (early := censored <= entry).any():
             self._time.fill(longest, np.full(len(entry), follow_up.edges[-1]))
             later = entry + rng.random(len(entry)) * (each_row(follow_up.time, longest) - entry)

@@ -8,26 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.api import custodian, tasks
+from hushbayes.api import tasks
 from hushbayes.api.request import Request
-from hushbayes.contract.budget import Budget, Neighbours, valid_epsilon, whole
-from hushbayes.contract.errors import HushbayesError, quoted, suggest
-from hushbayes.contract.schema import SchemaSource
-from hushbayes.core.accounting.search import edge
+from hushbayes.base import console
+from hushbayes.base.arguments import whole
+from hushbayes.base.errors import HushbayesError, quoted, suggest
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.forecast import Answer, Forecast
 from hushbayes.evaluate.population import MOST_CELLS, Population, valid_rows
 from hushbayes.evaluate.problem import General, listed, required, valid_replicates
 from hushbayes.evaluate.trials import Trials
-from hushbayes.methods.method import Method
+from hushbayes.inference.method import Method
 from hushbayes.models.regression import Regression
-from hushbayes.release.summary import valid_prob
-from hushbayes.release.wording import weak_promises
+from hushbayes.privacy.accounting.bisection import edge
+from hushbayes.privacy.budget import Budget, Neighbours, valid_epsilon
+from hushbayes.results.summary import valid_prob
+from hushbayes.results.wording import weak_promises
+from hushbayes.schema.schema import SchemaSource
 
 EPSILONS = (0.25, 0.5, 1.0, 2.0, 4.0)
 MOST_ROWS = 10**12
-_ENOUGH_ROWS, _ENOUGH_EVENTS, _MOST_INVENTED = 200_000, 5_000, 4_000_000
-_LEAST_TRIED, _MOST_TRIED = 1e-3, 1e3
+_ENOUGH_ROWS = 200_000
+_ENOUGH_EVENTS = 5_000
+_MOST_INVENTED = 4_000_000
+_LEAST_TRIED = 1e-3
+_MOST_TRIED = 1e3
 _STEADY = 4.0  # the largest ratio of a high width to a low one that goes without a warning
 
 
@@ -58,7 +63,8 @@ def _targets(width: Mapping[str, Any] | None, names: Sequence[str]) -> dict[str,
             raise HushbayesError(
                 f"A width is wanted for {name!r}, which is not in the model.{suggest(str(name), names)}"
             )
-        text, value = str(given).strip(), math.nan
+        text = str(given).strip()
+        value = math.nan
         with suppress(ValueError):
             value = float(text[:-1] if text.endswith(("x", "×")) else text)
         if not 1e-100 < value < 1e100:
@@ -149,28 +155,30 @@ def plan(
         replicates: The number of invented tables. By default it is 12 to 120, as each median needs to be within 5%.
         seed: Chooses the tables and the noise.
     """
-    epsilons, prob = listed("epsilon", epsilon, valid_epsilon), valid_prob(prob)
-    budget, known, assumptions = (
-        Budget(epsilons[0], delta, Neighbours.named(neighbours)),
-        required(schema),
-        Assumptions(assume),
-    )
-    seed, replicates = whole("seed", seed, 0), None if replicates is None else valid_replicates(replicates)
+    epsilons = listed("epsilon", epsilon, valid_epsilon)
+    prob = valid_prob(prob)
+    budget = Budget(epsilons[0], delta, Neighbours.named(neighbours))
+    known = required(schema)
+    assumptions = Assumptions(assume)
+    seed = whole("seed", seed, 0)
+    replicates = None if replicates is None else valid_replicates(replicates)
     whole("rows", rows, most=MOST_ROWS)
     if tasks.conjugate_family(family):
         raise HushbayesError(
             f"plan is for formulas. For {family}, `hushbayes compare` gives the widths across epsilon."
         )
     problem = General.of(Request(formula, family, priors, method, where), known, budget)
-    population, model = problem.population(known, assumptions), problem.prepared.model
+    population = problem.population(known, assumptions)
+    model = problem.prepared.model
     assert isinstance(model, Regression)
-    targets, notes = _targets(width, model.names), list(population.notes)
+    targets = _targets(width, model.names)
+    notes = list(population.notes)
 
     chosen = problem.prepared.method(rows if budget.neighbours is Neighbours.REPLACE else None)[0]
     invented = _invented_rows(rows, population, assumptions, where is not None) if chosen.name == "score" else rows
     if valid_rows(invented, population.schema) < rows:
         notes.append(f"The invented tables have {invented:,} rows, with noise and widths scaled to stand for {rows:,}.")
-    with custodian.progress_bar(progress) as report:
+    with console.progress_bar(progress) as report:
         trials = Trials(problem, population, chosen, budget, rows, invented, prob, replicates, seed, report)
         trials.run(epsilons)
         answers = {}

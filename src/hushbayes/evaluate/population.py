@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
 
-from hushbayes.contract.budget import whole
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import MISSING, Categorical, Numeric, Schema
+from hushbayes.base.arguments import whole
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import BATCH, Columns, each_row
 from hushbayes.evaluate.marginals import Marginals
 from hushbayes.evaluate.outcomes import outcome_of
 from hushbayes.models.regression import Regression
+from hushbayes.schema.schema import MISSING, Categorical, Numeric, Schema
 
 MOST_CELLS = 10**8
 _PILOT_ROWS = 4 * BATCH
@@ -42,7 +42,9 @@ class _Response:
     """A regression's outcome, at coefficients that are assumed or that follow from its assumed rate."""
 
     def __init__(self, model: Regression, schema: Schema, assumptions: Assumptions) -> None:
-        self._model, self._design, self._assumptions = model, model.likelihood.design, assumptions
+        self._model = model
+        self._design = model.likelihood.design
+        self._assumptions = assumptions
         self.outcome = outcome_of(model.likelihood, schema, assumptions)
         self._deviations = [assumptions.take(group.name, 0.3 * self.outcome.unit, 0) for group in model.groups]
         self._coefficients = np.zeros(model.slopes)
@@ -68,7 +70,8 @@ class _Response:
 
     def _set_effects(self, pilot: Columns, size: float) -> bool:
         """Returns whether the baseline was among those given."""
-        design, assumptions = self._design, self._assumptions
+        design = self._design
+        assumptions = self._assumptions
         given = {i: self._given(design.names[i]) for i in np.flatnonzero(~self._model.varying)}
         others = [i for i, value in given.items() if value is None and not design.baseline[i]]
         if others and (size := assumptions.take("effects", size, -100, 100)):
@@ -83,7 +86,8 @@ class _Response:
 
     def settle(self, pilot: Columns, size: float, rng: np.random.Generator) -> None:
         """Take the effects, and then shift the baseline until the pilot's rows have the assumed rate or mean."""
-        outcome, baseline = self.outcome, self._design.baseline
+        outcome = self.outcome
+        baseline = self._design.baseline
         fixed = self._set_effects(pilot, size) and not self._intervals
         if fixed or not baseline.any():
             if self._assumptions.given(outcome.level) is not None:
@@ -122,7 +126,8 @@ class Population:
                 "center() and scale() take their moments from a real table. Here, write in the mean and the deviation "
                 "that you assume, as in I((age - 64) / 11)."
             )
-        self.schema, self._response = schema, model and _Response(model, schema, assumptions)
+        self.schema = schema
+        self._response = model and _Response(model, schema, assumptions)
         outcome = self._response and self._response.outcome
         self._filled = outcome.filled if outcome else ()
         drawn = {name: column for name, column in schema.columns.items() if name not in self._filled}

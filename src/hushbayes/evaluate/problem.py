@@ -8,24 +8,26 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from hushbayes.api import conjugate, custodian, preparing, tasks
+from hushbayes.api import conjugate, preparing, tasks
 from hushbayes.api.fit import fit
 from hushbayes.api.request import Request
-from hushbayes.contract.budget import Budget, whole
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import Schema, SchemaSource
+from hushbayes.base.arguments import whole
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import each_row, length
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.reference import DRAWS, without_privacy
-from hushbayes.methods import choice
-from hushbayes.methods.conjugate import settings
-from hushbayes.methods.conjugate.families import Mean
+from hushbayes.inference import choice
+from hushbayes.inference.conjugate import settings
+from hushbayes.inference.conjugate.families import Mean
 from hushbayes.models.regression import Regression
-from hushbayes.release.release import Release
+from hushbayes.privacy import custodian
+from hushbayes.privacy.budget import Budget
+from hushbayes.results.release import Release
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Schema, SchemaSource
 
 MOST_VALUES = 30
 MOST_REPLICATES = 100_000
@@ -101,7 +103,9 @@ class General(Problem):
 
     prepared: preparing.PreparedModel
 
-    methods, usual, exact = tuple(choice.METHODS), ("score", "vi"), False
+    methods = tuple(choice.METHODS)
+    usual = ("score", "vi")
+    exact = False
 
     @classmethod
     def of(cls, request: Request, schema: Schema, budget: Budget) -> "General":
@@ -121,7 +125,8 @@ class General(Problem):
         return population.draw, population.notes
 
     def plain(self, sample: Sample, rng: np.random.Generator, weight: float = 1.0) -> dict[str, Floats]:
-        model, cohort = self.prepared.model, self.prepared.cohort
+        model = self.prepared.model
+        cohort = self.prepared.cohort
         columns = {name: sample.columns[name] for name in self.schema.columns}
         kept = each_row(cohort, columns) > 0.5 if cohort else np.ones(length(columns), bool)
         for name in columns.keys() & sample.blank.keys():
@@ -158,10 +163,8 @@ class Conjugate(Problem):
             if model.sigma_given:
                 assumptions.suppose({f"sd({model.column})": model.sigma * model.width})
             return
-        names, weights = (
-            [f"share({model.column}[{label}])" for label in model.labels],
-            1 / np.arange(1, len(model.labels) + 1),
-        )
+        names = [f"share({model.column}[{label}])" for label in model.labels]
+        weights = 1 / np.arange(1, len(model.labels) + 1)
         if len(names) == 2:
             assumptions.rename("rate", names[1])
         assumptions.suppose(dict(zip(names, weights / weights.sum(), strict=True)))

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.special import ndtri
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.batches import Columns, batches
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
@@ -64,7 +64,9 @@ def _root(information: Floats) -> Floats:
 
 class _Posterior:
     def __init__(self, model: Model, columns: Columns, weight: float) -> None:
-        self._model, self._weight, self._batches = model, weight, jax.device_put(list(batches(columns)))
+        self._model = model
+        self._weight = weight
+        self._batches = jax.device_put(list(batches(columns)))
         self.scales = [model.slopes + i for i in range(len(model.groups))] if isinstance(model, Regression) else []
         self.free = np.setdiff1d(np.arange(model.size), self.scales)
 
@@ -82,7 +84,8 @@ class _Posterior:
         return float(value), root.T @ gradient, root
 
     def mode(self, theta: Floats) -> tuple[Floats, _Local]:
-        likelihood, damping = self.likelihood(theta), 1.0
+        likelihood = self.likelihood(theta)
+        damping = 1.0
         value, step, root = self.given(likelihood, theta)
         for _ in range(_MOST_STEPS if np.isfinite(value) else 0):
             # The last step is left to `draws`. A prior with a kink, such as laplace, ends with the damping instead.
@@ -90,14 +93,18 @@ class _Posterior:
                 return theta, likelihood
             tried = self.likelihood(trial := theta + damping * root @ step)
             if (found := self.given(tried, trial))[0] >= value:
-                theta, likelihood, (value, step, root), damping = trial, tried, found, min(1.0, 2 * damping)
+                theta = trial
+                likelihood = tried
+                value, step, root = found
+                damping = min(1.0, 2 * damping)
             else:
                 damping /= 4
         raise HushbayesError("The fit without privacy, which the results are measured against, found no mode.")
 
     def scale_quantiles(self, likelihood: _Local, theta: Floats, scale: int, levels: Floats) -> Floats:
         """Of one deviation, unconstrained, with the coefficients integrated out."""
-        grid, logs = self._model.prior_centre()[scale] + np.arange(-9, 5, 0.5), []
+        grid = self._model.prior_centre()[scale] + np.arange(-9, 5, 0.5)
+        logs = []
         for point in grid:
             value, step, root = self.given(likelihood, np.where(np.arange(len(theta)) == scale, point, theta))
             logs.append(value + step @ step / 2 + np.linalg.slogdet(root[self.free])[1])

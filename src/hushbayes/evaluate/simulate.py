@@ -8,14 +8,14 @@ import jax
 import numpy as np
 import polars as pl
 
-from hushbayes.api import custodian
-from hushbayes.contract.budget import whole
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import Schema, SchemaSource
+from hushbayes.base import console
+from hushbayes.base.arguments import whole
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.assumptions import Assumed, Assumptions
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, valid_rows
 from hushbayes.models.regression import Regression
+from hushbayes.schema.schema import Schema, SchemaSource
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,8 +37,10 @@ def invent(
     assume: Mapping[str, Any] | None,
     seed: int | None,
 ) -> Invented:
-    known, assumptions = Schema.of(schema), Assumptions(assume)
-    rows, rng = valid_rows(rows, known), np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+    known = Schema.of(schema)
+    assumptions = Assumptions(assume)
+    rows = valid_rows(rows, known)
+    rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
     if not isinstance(formula, str | None) or (formula is None and family is not None):
         raise HushbayesError('An outcome is invented from a formula, such as "died ~ age + sex", and its family.')
     with jax.enable_x64(True):
@@ -73,7 +75,7 @@ def simulate(
 
     invented = invent(schema, formula, family, rows, assume, seed)
     for note in invented.notes:
-        custodian.warn(note)
+        console.warn(note)
     table = pd.DataFrame({column.name: column.to_numpy(writable=True) for column in invented.frame})
     table.attrs = {"truth": dict(invented.truth), "assumed": {one.name: one.value for one in invented.assumed}}
     return table

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from hushbayes.api.composing import own_warnings
-from hushbayes.contract.budget import LARGEST_EPSILON, Budget
-from hushbayes.contract.progress import Progress
-from hushbayes.contract.queries import Floats
-from hushbayes.core.accounting import exact
+from hushbayes.base.arrays import Floats
+from hushbayes.base.progress import Progress
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.problem import General
-from hushbayes.release.summary import summarise
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import LARGEST_EPSILON, Budget
+from hushbayes.results.summary import summarise
 
 # Where noise dominates, widths vary severalfold between fits, and their median needs many more of them.
-FEWEST, MOST, WANTED_ERROR = 12, 120, 0.05
+FEWEST = 12
+MOST = 120
+WANTED_ERROR = 0.05
 
 
 def _widths(draws: Mapping[str, Floats], prob: float) -> Floats:
@@ -64,7 +66,9 @@ class Trials:
     warnings: dict[float, Counter[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        small, full, count = [], [], min(self.replicates or FEWEST, FEWEST)
+        small = []
+        full = []
+        count = min(self.replicates or FEWEST, FEWEST)
         for replicate in range(count):
             self.progress("Without privacy", replicate / count)
             sample, rng = self._sample(replicate)
@@ -80,8 +84,8 @@ class Trials:
 
     def _budget_at(self, epsilon: float) -> Budget:
         if self.invented < self.rows:
-            mu = exact.mu_of(epsilon, self.budget.delta) * math.sqrt(self.rows / self.invented)
-            epsilon = min(max(exact.epsilon_of(mu, self.budget.delta), epsilon), LARGEST_EPSILON)
+            mu = gdp.mu_of(epsilon, self.budget.delta) * math.sqrt(self.rows / self.invented)
+            epsilon = min(max(gdp.epsilon_of(mu, self.budget.delta), epsilon), LARGEST_EPSILON)
         return replace(self.budget, epsilon=epsilon)
 
     def _enough(self, widths: Sequence[Floats]) -> bool:
@@ -95,7 +99,8 @@ class Trials:
         for replicate in range(most := self.replicates or MOST):
             self.progress(f"Epsilon {', '.join(f'{epsilon:.2g}' for epsilon in found)}", replicate / most)
             sample, rng = self._sample(replicate)
-            frame, noise = frame_of(sample, self.problem.schema), int(rng.integers(2**62))
+            frame = frame_of(sample, self.problem.schema)
+            noise = int(rng.integers(2**62))
             for epsilon, widths in list(found.items()):
                 release = self.problem.private(frame, self.method, self._budget_at(epsilon), noise)
                 widths.append(_widths(release.draws, self.prob))

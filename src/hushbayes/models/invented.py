@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.contract.schema import Numeric, Schema
+from hushbayes.schema.schema import Numeric, Schema
 
 
 def invented_rows(schema: Schema, count: int, seed: int = 0) -> dict[str, Any]:
     """Columns as the curator holds them: whole numbers where the bounds have room for them, and every level alike."""
-    rows, rng = {}, np.random.default_rng(seed)
+    rows = {}
+    rng = np.random.default_rng(seed)
     for name, column in schema.columns.items():
         if isinstance(column, Numeric):
             values = rng.uniform(column.lower, column.upper, count)

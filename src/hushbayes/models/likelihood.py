@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from hushbayes.contract.queries import Row
+from hushbayes.base.arrays import Row
 from hushbayes.models.families import Family
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import Expression

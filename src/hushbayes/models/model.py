@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-from hushbayes.contract.queries import Floats, Row
+from hushbayes.base.arrays import Floats, Row
 
 if TYPE_CHECKING:
     from hushbayes.models.formula.expressions import Expression  # it imports JAX, which conjugate models do without

@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import Schema
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.formula.bases import spelled
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.design import Block
 from hushbayes.models.formula.expressions import columns_of
 from hushbayes.models.formula.outcomes import FollowUp
 from hushbayes.models.regression import PriorWeights, Regression
+from hushbayes.schema.schema import Schema
 
 Draws = Mapping[str, Floats]  # each parameter's draws, along one axis
 Rows = Mapping[str, Any]  # each column as the curator holds it: clamped numbers, or the positions of levels

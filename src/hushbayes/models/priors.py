@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError, suggest
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,8 @@ class Prior:
                 log_mass = self.log_density(np, values) + log_slopes + log_likelihood(values)
             log_mass = np.nan_to_num(log_mass, nan=-1e300, neginf=-1e300)
             held = np.flatnonzero(log_mass >= log_mass.max() - 15)
-            coarse, grid = grid, np.linspace(grid[max(held[0] - 1, 0)], grid[min(held[-1] + 1, len(grid) - 1)], 601)
+            coarse = grid
+            grid = np.linspace(grid[max(held[0] - 1, 0)], grid[min(held[-1] + 1, len(grid) - 1)], 601)
             if len(held) > 300:
                 break
         mass = np.exp(log_mass - log_mass.max())
@@ -146,7 +147,8 @@ class Prior:
             return free, 0 * free
         if math.isinf(high):
             return xp.exp(free), free
-        up, down = -xp.logaddexp(0, -free), -xp.logaddexp(0, free)
+        up = -xp.logaddexp(0, -free)
+        down = -xp.logaddexp(0, free)
         return low + (high - low) * xp.exp(up), up + down + math.log(high - low)
 
     def log_slope(self, xp: Any, free: Any) -> Any:

@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError, suggest
-from hushbayes.contract.queries import Floats, Row
-from hushbayes.contract.schema import Schema, folded
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.models.families import family_named, family_of
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.design import Block, Design
@@ -21,6 +20,7 @@ from hushbayes.models.formula.standardising import Standardising, from_bounds
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.model import Normal
 from hushbayes.models.priors import Prior
+from hushbayes.schema.schema import Schema, folded
 
 PriorWeights = Mapping[str, Mapping[str, float]]
 
@@ -60,7 +60,9 @@ def _groups(design: Design) -> tuple[Group, ...]:
 
 def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
     """Weakly informative priors. Those of the coefficients are on the standardised terms; see `Regression.scaled`."""
-    design, outcome, family = likelihood.design, likelihood.outcome, likelihood.family
+    design = likelihood.design
+    outcome = likelihood.outcome
+    family = likelihood.family
     unit = (outcome.upper - outcome.lower) / _UNITS_IN_RANGE if family.link.is_linear else 1.0
     centre = (outcome.lower + outcome.upper) / 2 if family.link.is_linear else 0.0
     centre -= (design.offset.lower + design.offset.upper) / 2
@@ -99,7 +101,8 @@ def _own_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> d
     for block in design.blocks:
         targets.setdefault(block.term, []).extend(block.names)
     targets |= {name: [name] for name in names}
-    spellings, found = {folded(name): name for name in targets}, dict[str, Prior]()
+    spellings = {folded(name): name for name in targets}
+    found = dict[str, Prior]()
     keys = {key: key if key in targets else spellings.get(folded(str(key)), str(key)) for key in given}
     for written, key in sorted(keys.items(), key=lambda pair: pair[1] in names):
         if key not in targets:
@@ -161,7 +164,8 @@ class Regression:
         texts = {name: text for name, text in description["priors"].items() if not name.startswith("(1 | ")}
         priors = {name: text[: text.index(")") + 1] for name, text in texts.items()}
         model = cls.compile(description["formula"], description["family"], schema, priors, moments)
-        design, prior_map = model.likelihood.design, np.eye(model.slopes)
+        design = model.likelihood.design
+        prior_map = np.eye(model.slopes)
         if any(text.endswith(_ON_MIDDLE) for text in texts.values()):
             prior_map += np.outer(design.baseline, np.where(design.indicators, 0.0, design.ranges.mean(axis=1)))
         for name, weights in (prior_weights or {}).items():
@@ -223,14 +227,13 @@ class Regression:
 
     def constrain(self, xp: Any, theta: Any) -> tuple[Any, Any]:
         """The named values of `theta` along its last axis, and the log Jacobian. It may stop before the spread."""
-        values, log_slope = theta, 0.0
+        values = theta
+        log_slope = 0.0
         for i, prior in enumerate(self.priors[: theta.shape[-1]]):
             if math.isfinite(prior.support[0]):
                 value, slope = prior.constrain(xp, theta[..., i])
-                values, log_slope = (
-                    xp.where(np.arange(theta.shape[-1]) == i, value[..., None], values),
-                    log_slope + slope,
-                )
+                values = xp.where(np.arange(theta.shape[-1]) == i, value[..., None], values)
+                log_slope = log_slope + slope
         return values, log_slope
 
     def log_likelihood(self, theta: Any, row: Row) -> Any:
@@ -280,12 +283,14 @@ class Regression:
 
     def prior_weights(self) -> PriorWeights:
         """For each default prior that is not on its coefficient alone, the sum of coefficients that it is on."""
-        names, prior_map = self.likelihood.design.names, self._prior_map()
+        names = self.likelihood.design.names
+        prior_map = self._prior_map()
         changed = np.flatnonzero((prior_map != np.eye(self.slopes)).any(axis=1))
         return {names[i]: {names[j]: float(prior_map[i, j]) for j in np.flatnonzero(prior_map[i])} for i in changed}
 
     def describe(self) -> dict[str, Any]:
-        design, family = self.likelihood.design, self.likelihood.family
+        design = self.likelihood.design
+        family = self.likelihood.family
         priors = dict(zip(self.names, map(str, self.priors), strict=True))
         subjects = design.each([_subject(block, design) for block in design.blocks])
         for name, subject in compress(zip(design.names, subjects, strict=True), self.defaults):

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
 from hushbayes.reals import distances, estimates
 from hushbayes.reals import numbers as n
 from hushbayes.reals.numbers import Number
@@ -20,11 +20,13 @@ from hushbayes.reals.numbers import Number
 @lru_cache(2)
 def _lattice(prior: tuple[float, ...], rows: int) -> tuple[Floats, Floats, Floats]:
     """Every way to put the rows in the levels, by level and candidate; their weights; and the weights' `log_beta`."""
-    counts, left = np.empty((0, 1)), np.array([rows])
+    counts = np.empty((0, 1))
+    left = np.array([rows])
     for _ in prior[1:]:
         parents = np.repeat(np.arange(len(left)), left + 1)
         taken = np.arange(len(parents)) - ((left + 1).cumsum() - left - 1)[parents]
-        counts, left = np.vstack([counts[:, parents], taken]), left[parents] - taken
+        counts = np.vstack([counts[:, parents], taken])
+        left = left[parents] - taken
     counts = np.vstack([counts, left])
     weights = counts + np.array(prior)[:, None]
     return counts, weights, estimates.log_beta(weights)
@@ -56,7 +58,8 @@ class Dirichlets:
         exp(f(a) + f(b) − f(a + b)), where f(a) = log(aᵃ / Γ(a + 1)) is convex, so it falls with a and b; one alone
         gives b / (a + b) of that. So the worst case is both at once, at the prior's least weight.
         """
-        least, half = Fraction(min(self.prior)), Fraction(1, 2)
+        least = Fraction(min(self.prior))
+        half = Fraction(1, 2)
         if self.by_tv:
             return n.exp(n.log_beta(least + half, half)) / n.pi()
         return distances.hellinger_dirichlet((least + 1, least), (least, least + 1))

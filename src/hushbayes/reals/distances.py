@@ -64,13 +64,15 @@ def tv_uniform(first: Pair, second: Pair) -> Number:
 
 def hellinger_normal(first: Pair, second: Pair) -> Number:
     """From each one's mean and deviation. So too `tv_normal` and `kl_normal`."""
-    (m, s), (k, t) = first, second
+    m, s = first
+    k, t = second
     spread = s * s + t * t
     return _from_overlap(n.sqrt(n.divide(2 * s * t, spread)) * n.exp(n.divide(-(m - k) * (m - k), 4 * spread)))
 
 
 def tv_normal(first: Pair, second: Pair) -> Number:
-    (m, s), (k, t) = first, second
+    m, s = first
+    k, t = second
     if s == t:
         return 2 * n.normal_cdf(n.divide(abs(m - k), 2 * s)) - 1
     # The densities cross at the two roots of a quadratic.
@@ -82,12 +84,14 @@ def tv_normal(first: Pair, second: Pair) -> Number:
 
 
 def kl_normal(first: Pair, second: Pair) -> Number:
-    (m, s), (k, t) = first, second
+    m, s = first
+    k, t = second
     return n.log(n.divide(t, s)) + n.divide(s * s + (m - k) * (m - k), 2 * t * t) - _HALF
 
 
 def _hellinger_dirichlet(*weights: Interval) -> Interval:
-    first, second = weights[: len(weights) // 2], weights[len(weights) // 2 :]
+    first = weights[: len(weights) // 2]
+    second = weights[len(weights) // 2 :]
     middle = special.log_beta(*[(a + b) * _HALF for a, b in zip(first, second, strict=True)])
     return (1 - (middle - (special.log_beta(*first) + special.log_beta(*second)) * _HALF).exp()).sqrt().within_unit()
 
@@ -122,7 +126,8 @@ def _crossing(gap: Callable[[Interval], Interval], start: Interval, way: int) ->
             # The root is here or very near, so look for the closest points on either side that show it.
             for power in range(2 - at.digits, 0, 2):
                 step = Decimal(f"{way}e{power}")
-                near, far = at.down.subtract(middle, step), at.down.add(middle, step)
+                near = at.down.subtract(middle, step)
+                far = at.down.add(middle, step)
                 if gap(at.of(near)).lo > ZERO > gap(at.of(far)).hi:
                     return at.of(near).hull(far)
             break
@@ -156,7 +161,8 @@ def _tv_beta(ends: tuple[tuple[Decimal, Decimal], ...], signs: tuple[int, int], 
     for crossing in crossings:
         if crossing is None:
             return rough
-        x, rest = _share(crossing), _share(-crossing)
+        x = _share(crossing)
+        rest = _share(-crossing)
         total += abs(special.beta_cdf(a, b, x, rest) - special.beta_cdf(c, d, x, rest))
     return total.within_unit()
 
@@ -167,7 +173,8 @@ def _tv_rule(signs: tuple[int, int]) -> Callable[..., Interval]:
 
 
 def tv_beta(first: Pair, second: Pair) -> Number:
-    (a, b), (c, d) = first, second
+    a, b = first
+    c, d = second
     signs = ((a > c) - (a < c), (b > d) - (b < d))
     return 0 if signs == (0, 0) else _pending(_tv_rule(signs), (a, b, c, d))
 
@@ -176,7 +183,8 @@ def _digamma(x: Interval) -> Interval:
     """log Γ is convex, so its slope lies between those of the chords on either side."""
     at = precision(2 * x.precision.digits)
     step = at.of(x.lo) * x.precision.unit
-    lo, hi = at.of(x.lo), at.of(x.hi)
+    lo = at.of(x.lo)
+    hi = at.of(x.hi)
     below = (special.log_gamma(lo) - special.log_gamma(lo - step)) / step
     return x.precision.of(below.hull((special.log_gamma(hi + step) - special.log_gamma(hi)) / step))
 

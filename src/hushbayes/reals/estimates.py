@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
 
 
 def log_beta(weights: Floats) -> Floats:
@@ -39,7 +39,8 @@ def tv_beta(first: Floats, second: Floats, second_log_beta: Floats | None = None
 
     def gap_below(log_odds: Floats) -> Floats:
         # From the nearer end, where floats are dense.
-        side, x = log_odds < 0, special.expit(-abs(log_odds))
+        side = log_odds < 0
+        x = special.expit(-abs(log_odds))
         p, q = (special.betainc(*np.where(side, weights, weights[::-1]), x) for weights in (first, second))
         return np.asarray(abs(p - q))
 
@@ -48,10 +49,12 @@ def tv_beta(first: Floats, second: Floats, second_log_beta: Floats | None = None
         for _ in range(45):
             middle = (inner + outer) / 2
             same = np.sign(log_ratio(middle)) == sign
-            inner, outer = np.where(same, middle, inner), np.where(same, outer, middle)
+            inner = np.where(same, middle, inner)
+            outer = np.where(same, outer, middle)
         return gap_below(inner)
 
-    turns, far = rise * fall > 0, np.full(len(rise), 700.0)
+    turns = rise * fall > 0
+    far = np.full(len(rise), 700.0)
     turn = np.where(turns, np.log(np.divide(rise, fall, out=np.ones(len(rise)), where=turns)), -far)
     gap = gap_at_crossing(turn, far)
     if turns.any():

@@ -155,7 +155,8 @@ class _Algebra:
         for prime in _PRIMES:
             power = 0
             while whole % prime == 0:
-                whole, power = whole // prime, power + 1
+                whole = whole // prime
+                power = power + 1
             if power:
                 yield prime, power
         if whole > 1:
@@ -169,7 +170,8 @@ class _Algebra:
             return self._unknown(Interval.sqrt, x)
         outside = inside = 1
         for base, power in self._factors(value.numerator * value.denominator):
-            outside, inside = outside * base ** (power // 2), inside * base ** (power % 2)
+            outside = outside * base ** (power // 2)
+            inside = inside * base ** (power % 2)
         return _Form({_Term(inside): Fraction(outside, value.denominator)})
 
     def _log(self, x: _Form) -> _Form:
@@ -188,7 +190,8 @@ class _Algebra:
     def _exp(self, x: _Form) -> _Form:
         if x.bottom != _ONE:
             return self._unknown(Interval.exp, x)
-        product, rest = _Form(_ONE), {}
+        product = _Form(_ONE)
+        rest = {}
         for term, weight in x.top.items():
             base = self._under(Interval.log, _Form({term: Fraction(1)}))
             if base and weight.denominator == 1 and abs(weight) <= _HIGHEST_POWER:

@@ -10,7 +10,9 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 
-ZERO, ONE, INFINITY = Decimal(0), Decimal(1), Decimal("Infinity")
+ZERO = Decimal(0)
+ONE = Decimal(1)
+INFINITY = Decimal("Infinity")
 
 Rational = int | Fraction
 
@@ -31,7 +33,8 @@ class Precision:
             return value if value.precision is self else Interval(value.lo, value.hi, self)
         if isinstance(value, int | Decimal):
             return Interval(point := Decimal(value), point, self)
-        top, bottom = Decimal(value.numerator), Decimal(value.denominator)
+        top = Decimal(value.numerator)
+        bottom = Decimal(value.denominator)
         return Interval(self.down.divide(top, bottom), self.up.divide(top, bottom), self)
 
 
@@ -46,7 +49,9 @@ class Interval:
     __slots__ = ("hi", "lo", "precision")
 
     def __init__(self, lo: Decimal, hi: Decimal, precision: Precision) -> None:
-        self.lo, self.hi, self.precision = lo, hi, precision
+        self.lo = lo
+        self.hi = hi
+        self.precision = precision
 
     def __neg__(self) -> "Interval":
         return Interval(self.hi.copy_negate(), self.lo.copy_negate(), self.precision)
@@ -67,14 +72,16 @@ class Interval:
     def __mul__(self, other: "Operand") -> "Interval":
         at = self.precision
         other = at.of(other)
-        down, up = at.down.multiply, at.up.multiply
+        down = at.down.multiply
+        up = at.up.multiply
         if self.lo > ZERO and other.lo > ZERO:
             return Interval(down(self.lo, other.lo), up(self.hi, other.hi), at)
         # An infinite end stands for a large real, so its product with 0 is 0.
         ends = [(a, b) if a and b else (ZERO, ZERO) for a in (self.lo, self.hi) for b in (other.lo, other.hi)]
         return Interval(min([down(a, b) for a, b in ends]), max([up(a, b) for a, b in ends]), at)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__ = __add__
+    __rmul__ = __mul__
 
     def __truediv__(self, other: "Operand") -> "Interval":
         at = self.precision

@@ -15,11 +15,12 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from hushbayes.contract.errors import HushbayesError
+from hushbayes.base.errors import HushbayesError
 from hushbayes.reals import identities, special
 from hushbayes.reals.intervals import ZERO, Interval, Precision, precision
 
-FIRST_DIGITS, MOST_DIGITS = 30, 1920
+FIRST_DIGITS = 30
+MOST_DIGITS = 1920
 _LONGEST_FRACTION = 2048  # bits; past this a formula is cheaper, and a sum over rows stays linear in time
 _LARGEST_FORMULA = 10**6  # operations; past this no algebra is tried
 _TOO_CLOSE = (
@@ -73,7 +74,10 @@ class Real:
     def __init__(
         self, rule: Callable[..., Interval], parts: tuple[Number, ...], size: float = 1, box: Interval | None = None
     ) -> None:
-        self.rule, self.parts, self.size, self.digits = rule, parts, float(size), 0 if box else FIRST_DIGITS
+        self.rule = rule
+        self.parts = parts
+        self.size = float(size)
+        self.digits = 0 if box else FIRST_DIGITS
         for part in parts:
             if isinstance(part, Real):
                 self.size += part.size
@@ -96,7 +100,8 @@ class Real:
             elif stale := [part for part in node.parts if isinstance(part, Real) and part.digits < digits]:
                 pending += stale
             else:
-                node.box, node.digits = node._evaluated(precision(digits)), digits
+                node.box = node._evaluated(precision(digits))
+                node.digits = digits
         return self.box
 
     def boxes(self) -> Iterator[Interval]:
@@ -106,12 +111,20 @@ class Real:
             yield self.refined(max(FIRST_DIGITS, 2 * self.digits))
         raise Unsettled
 
-    __add__, __radd__ = _binary(operator.add), _binary(operator.add, True)
-    __sub__, __rsub__ = _binary(operator.sub), _binary(operator.sub, True)
-    __mul__, __rmul__ = _binary(operator.mul), _binary(operator.mul, True)
-    __truediv__, __rtruediv__ = _binary(operator.truediv), _binary(operator.truediv, True)
-    __lt__, __le__, __eq__ = _comparison(operator.lt), _comparison(operator.le), _comparison(operator.eq)
-    __gt__, __ge__, __ne__ = _comparison(operator.gt), _comparison(operator.ge), _comparison(operator.ne)
+    __add__ = _binary(operator.add)
+    __radd__ = _binary(operator.add, True)
+    __sub__ = _binary(operator.sub)
+    __rsub__ = _binary(operator.sub, True)
+    __mul__ = _binary(operator.mul)
+    __rmul__ = _binary(operator.mul, True)
+    __truediv__ = _binary(operator.truediv)
+    __rtruediv__ = _binary(operator.truediv, True)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __eq__ = _comparison(operator.eq)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
+    __ne__ = _comparison(operator.ne)
 
     def __neg__(self) -> "Real":
         return Real(operator.neg, (self,))
@@ -241,7 +254,8 @@ def maximum(a: Number, b: Number) -> Number:
     """The larger, which needs no decision when the two are close."""
     if not isinstance(a, Real) and not isinstance(b, Real):
         return a if a >= b else b
-    first, second = enclosure(a), enclosure(b)
+    first = enclosure(a)
+    second = enclosure(b)
     return a if first.lo >= second.hi else b if second.lo >= first.hi else Real(Interval.larger, (a, b))
 
 

@@ -36,17 +36,21 @@ def _log_root_two_pi(at: Precision) -> Interval:
 
 @lru_cache(2**12)
 def _log_gamma(lo: Decimal, hi: Decimal, at: Precision) -> Interval:
-    x, shift = Interval(lo, hi, at), at.of(1)
+    x = Interval(lo, hi, at)
+    shift = at.of(1)
     if lo <= ZERO or hi == INFINITY:
         return Interval(INFINITY.copy_negate(), INFINITY, at)
     while x.lo < at.digits:
         x, shift = x + 1, shift * x
-    total, power, square = (x - _HALF) * x.log() - x + _log_root_two_pi(at), x, x * x
+    total = (x - _HALF) * x.log() - x + _log_root_two_pi(at)
+    power = x
+    square = x * x
     for n in count(1):
         term = (_bernoulli(n) / (2 * n * (2 * n - 1))) / power
         if abs(term).hi < at.unit:
             break
-        total, power = total + term, power * square
+        total = total + term
+        power = power * square
     return total + term.hull(0) - (shift.log() if lo < at.digits else 0)
 
 
@@ -90,10 +94,13 @@ def _beta_series(a: Interval, b: Interval, x: Interval) -> Iterator[Interval | N
     """Σ xⁿ (a + b)ₙ / (a + 1)ₙ, as None for each term until it is known. The terms' ratio moves steadily to x."""
     at = x.precision
     total = term = at.of(1)
-    top, bottom = a + b, a + 1
+    top = a + b
+    bottom = a + 1
     while True:
         ratio = x * top / bottom
-        term, top, bottom = term * ratio, top + 1, bottom + 1
+        term = term * ratio
+        top = top + 1
+        bottom = bottom + 1
         most = max(ratio.hi, x.hi)
         if most < ONE and term.hi < at.down.multiply(total.lo, at.unit):
             yield total + (term / (1 - at.of(most))).hull(0)

@@ -7,19 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.api import custodian
-from hushbayes.contract.budget import Budget, Neighbours, positive, whole
-from hushbayes.contract.errors import HushbayesError, quoted, suggest
-from hushbayes.contract.progress import Progress
-from hushbayes.contract.queries import Floats
-from hushbayes.core.accounting import exact
-from hushbayes.core.entropy import Entropy
+from hushbayes.base import console
+from hushbayes.base.arguments import positive, whole
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.progress import Progress
 from hushbayes.evaluate.audit import bounds, programs
 from hushbayes.evaluate.audit.mechanisms import MECHANISMS
 from hushbayes.evaluate.audit.result import Audit
 from hushbayes.evaluate.audit.subject import Asked, Pair, Subject
+from hushbayes.privacy import custodian
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.rng import Entropy
 
-LEAST_RUNS, MOST_RUNS, MOST_ROWS = 40, 50_000_000, 100_000
+LEAST_RUNS = 40
+MOST_RUNS = 50_000_000
+MOST_ROWS = 100_000
 _MOST_NUMBERS = 250_000_000  # held for one table
 _HUGE = 1e100
 
@@ -40,7 +44,7 @@ def _subject(name: Any, asked: Asked, entropy: Entropy) -> Subject:
     if name in MECHANISMS:
         return MECHANISMS[name](asked.budget, entropy)
     from hushbayes.evaluate.audit import methods  # JAX is slow to import
-    from hushbayes.methods.choice import METHODS
+    from hushbayes.inference.choice import METHODS
 
     if name == "schema":
         return methods.schema_search(asked, entropy)
@@ -122,13 +126,13 @@ def audit(
     asked = Asked(Budget(epsilon, delta, Neighbours.named(neighbours)), dict(settings or {}), family, rows, row_length)
     entropy = Entropy(None if seed is None else whole("seed", seed, least=0))
 
-    with custodian.not_sensitive(), custodian.progress_bar(progress) as advance:
+    with custodian.not_sensitive(), console.progress_bar(progress) as advance:
         claim = _subject(subject, asked, entropy)
         runs = runs or claim.runs
         pair = _likeliest(claim.pairs, runs // 2, claim.batch, advance)
         samples = _sample(pair, runs, claim.batch, advance)
     verdict = bounds.judge(*samples, claim.delta, confidence, claim.mu is not None, pair.number)
-    exposed = claim.exposed and claim.exposed() / exact.mu_of(claim.epsilon, claim.delta)
+    exposed = claim.exposed and claim.exposed() / gdp.mu_of(claim.epsilon, claim.delta)
     return Audit(
         subject="the program" if "\n" in str(subject) else os.fspath(subject),
         epsilon=claim.epsilon,

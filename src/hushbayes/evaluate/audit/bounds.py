@@ -15,17 +15,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv, ndtr, ndtri
 
-from hushbayes.contract.budget import LARGEST_EPSILON
-from hushbayes.contract.queries import Floats
-from hushbayes.core.accounting import exact
-from hushbayes.core.accounting.search import edge
+from hushbayes.base.arrays import Floats
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.accounting.bisection import edge
+from hushbayes.privacy.budget import LARGEST_EPSILON
 
 Statistic = Callable[[Floats], Floats]
 Loss = Callable[[Any, Any, float], Any]  # of p, q and δ
 
-_LEARNING, _CHOOSING = 0.05, 0.2  # the shares of the runs that make statistics, and that choose an event
+# The shares of the runs that make statistics, and that choose an event.
+_LEARNING = 0.05
+_CHOOSING = 0.2
 _MOST_COLUMNS = 200
-_LUCK, _NINE_IN_TEN = 2, 1.28  # in standard errors
+# In standard errors.
+_LUCK = 2
+_NINE_IN_TEN = 1.28
 
 
 def _epsilon(p: Any, q: Any, delta: float) -> Any:
@@ -66,7 +70,8 @@ def _statistics(first: Floats, second: Floats) -> Iterator[tuple[str, Statistic]
     kept = np.argsort(-_ranks(first[:20_000], second[:20_000]), kind="stable")[:_MOST_COLUMNS]
     for column in kept[:3]:
         yield f"released number {column + 1}", lambda runs, column=column: runs[:, column]  # type: ignore[misc]
-    first, second = first[:, kept], second[:, kept]
+    first = first[:, kept]
+    second = second[:, kept]
     scale = (np.concatenate([first, second]) - first[0]).std(axis=0)
     scale[scale == 0] = np.inf  # a constant tells nothing
     # Fisher's discriminant. It finds a combination in which the noise cancels, as a reused draw does.
@@ -75,7 +80,8 @@ def _statistics(first: Floats, second: Floats) -> Iterator[tuple[str, Statistic]
     yield "a weighted sum of the released numbers", lambda runs: runs[:, kept] @ weights
     # The likelihood ratio of Laplace noise, which is flat beyond the two centres.
     centres = np.median(first, axis=0), np.median(second, axis=0)
-    low, high = np.minimum(*centres), np.maximum(*centres)
+    low = np.minimum(*centres)
+    high = np.maximum(*centres)
     signs = np.sign(centres[1] - centres[0]) / scale
     yield "a sum of the released numbers, each clamped", lambda runs: runs[:, kept].clip(low, high) @ signs
 
@@ -122,7 +128,8 @@ def _error_of_each(confidence: float, gaussian: bool) -> float:
 
 def judge(first: Floats, second: Floats, delta: float, confidence: float, gaussian: bool, number: str) -> Verdict:
     """Each row of `first` and `second` is one run. With `gaussian`, μ is bounded too. `number` names a lone column."""
-    size, error = len(first), _error_of_each(confidence, gaussian)
+    size = len(first)
+    error = _error_of_each(confidence, gaussian)
     learned = max(4, int(size * _LEARNING)) if first.shape[1] > 1 else 0
     chosen = learned + int(size * _CHOOSING)
     scored = size - chosen
@@ -159,7 +166,7 @@ def smallest_violation(
 
     def flagged(true: float) -> bool:
         if delta:
-            p = ndtr(ndtri(q) + exposed * exact.mu_of(true, delta))
+            p = ndtr(ndtri(q) + exposed * gdp.mu_of(true, delta))
         else:
             shifted = np.where(q < 0.5, np.log(2 * q), -np.log(2 - 2 * q)) + exposed * true
             p = np.where(shifted < 0, np.exp(-np.abs(shifted)) / 2, 1 - np.exp(-np.abs(shifted)) / 2)

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from hushbayes.contract.account import as_written
-from hushbayes.contract.budget import Budget, Neighbours
-from hushbayes.contract.queries import Floats, Row, Sum
-from hushbayes.core import exponential, gaussian, laplace, response
-from hushbayes.core.accounting import exact
-from hushbayes.core.entropy import Entropy
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.data.table import Table
 from hushbayes.evaluate.audit.subject import Pair, Subject
-from hushbayes.tables.table import Table
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.charge import as_written
+from hushbayes.privacy.queries import Sum
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.samplers import exponential, gaussian, laplace, response
 
-RUNS, _BATCH = 4_000_000, 500_000
+RUNS = 4_000_000
+_BATCH = 500_000
 _CANDIDATES = 16
 
 
@@ -32,7 +34,7 @@ def _subject(budget: Budget, pair: Pair, mu: float | None = None) -> Subject:
 
 
 def _gaussian(budget: Budget, entropy: Entropy) -> Subject:
-    mu = exact.mu_of(budget.epsilon, budget.delta)
+    mu = gdp.mu_of(budget.epsilon, budget.delta)
 
     def draw(side: int, count: int) -> Floats:
         noisy = gaussian.add_noise(_totals(side, count), entropy.normal((count, 2)), 1 / mu, gaussian.grid_of(1 / mu))
@@ -72,7 +74,8 @@ class _Stacked(Entropy):
 
     def __init__(self, entropy: Entropy, count: int) -> None:
         super().__init__()
-        self._source, self._count = entropy, count
+        self._source = entropy
+        self._count = count
 
     def normal(self, shape: Any) -> Floats:
         return self._source.normal((self._count, *np.atleast_1d(shape)))
@@ -83,9 +86,10 @@ def _signed(sign: Any, row: Row) -> dict[str, Any]:
 
 
 def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
-    from hushbayes.core.curator import Curator  # JAX is slow to import
+    from hushbayes.privacy.curator import Curator  # JAX is slow to import
 
-    replaced, people = budget.neighbours is Neighbours.REPLACE, own_rows > 1
+    replaced = budget.neighbours is Neighbours.REPLACE
+    people = own_rows > 1
     budget = replace(budget, unit="person" if people else None)
     query = Sum("sum", "audit", 3.0 if people else 1.0, 0.5)
     tables = []
@@ -103,7 +107,7 @@ def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
 
     who = f"a person with {own_rows} rows" if people else "a row"
     words = f"{who} of {'-1e9 changes to 1e9' if replaced else '1e9 is added'}, in two clipped sums"
-    return _subject(budget, Pair(words, draw), exact.mu_of(budget.epsilon, budget.delta))
+    return _subject(budget, Pair(words, draw), gdp.mu_of(budget.epsilon, budget.delta))
 
 
 MECHANISMS: dict[str, Callable[[Budget, Entropy], Subject]] = {

@@ -10,24 +10,29 @@ import numpy as np
 import polars as pl
 
 from hushbayes.api.discovery import threshold_delta, whole_mu
-from hushbayes.api.preparing import Request, prepare
-from hushbayes.contract.account import Unrecorded
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.polls import FEWEST_VOTES, Bins, Hint, Names, NoisyVotes, Use
-from hushbayes.contract.progress import silent
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import Numeric, Schema
-from hushbayes.core.accounting import exact
-from hushbayes.core.entropy import Entropy
-from hushbayes.core.pollster import Pollster
+from hushbayes.api.preparing import prepare
+from hushbayes.api.request import Request
+from hushbayes.base.arrays import Floats
+from hushbayes.base.progress import silent
+from hushbayes.data.votes import Votes, read_votes
 from hushbayes.evaluate.audit import witness
 from hushbayes.evaluate.audit.subject import Asked, Pair, Subject
-from hushbayes.methods.choice import configured
-from hushbayes.methods.discovery.search import search
-from hushbayes.tables.votes import Votes, read_votes
+from hushbayes.inference.choice import configured
+from hushbayes.inference.discovery.search import search
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.charge import Unrecorded
+from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES, Names, NoisyVotes
+from hushbayes.privacy.pollster import Pollster
+from hushbayes.privacy.rng import Entropy
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.hints import Hint, Use
+from hushbayes.schema.schema import Numeric, Schema
+from hushbayes.schema.tabulation import VoteBins
 
-_RUNS, _ROWS, _FAR = 400, 2_048, 20
+_RUNS = 400
+_ROWS = 2_048
+_FAR = 20
 # Values of (x, y): those of the shared rows, and those that the odd row may have, which is far enough to be clipped.
 _NEAR = list(product((-1.5, -0.5, 0.5, 1.5), repeat=2))
 _ODD = [(_FAR, -_FAR), (_FAR, _FAR), (3, -_FAR), (3, _FAR), (-_FAR, _FAR), (0, -_FAR), (0, _FAR)]
@@ -56,7 +61,8 @@ def _heard(words: str, run: Callable[[int], Floats]) -> tuple[Pair, Callable[[],
 
 
 def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
-    budget, replace = asked.budget, asked.budget.neighbours is Neighbours.REPLACE
+    budget = asked.budget
+    replace = asked.budget.neighbours is Neighbours.REPLACE
     chosen = configured(name, _SHORT.get(name, {}) | asked.settings)
     schema = Schema(dict.fromkeys("xy", Numeric(-_FAR, _FAR)))
     prepared = prepare(Request("y ~ x", "gaussian", method=chosen), schema, budget)
@@ -84,7 +90,7 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
 
     # Methods weigh a far row in different ways, so a few runs pick the change that moves their sums the most.
     old, new = max(_CHANGES, key=lambda change: sum(runner(change)(side)[1] for side in (0, 1)))
-    mu = exact.mu_of(budget.epsilon, budget.delta) if accountants == {"exact Gaussian"} else None
+    mu = gdp.mu_of(budget.epsilon, budget.delta) if accountants == {"exact Gaussian"} else None
     change = f"moves from {_ODD[old]} to" if replace else "is added at"
     words = f"y ~ x on {shared.sum():,} rows near (0, 0), and one that {change} {_ODD[new]}"
     pair, exposed = _heard(words, runner((old, new)))
@@ -95,7 +101,9 @@ class _PollWitness:
     """What `witness.Witness` is to a method, for the schema search."""
 
     def __init__(self, poll: Pollster, tables: Sequence[Mapping[str, Votes]]) -> None:
-        self._poll, self._tables, self.heard = poll, tables, np.zeros(2)
+        self._poll = poll
+        self._tables = tables
+        self.heard = np.zeros(2)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._poll, name)
@@ -103,7 +111,7 @@ class _PollWitness:
     def _hear(self, exact_counts: Any, value: Any, noise_sd: float) -> None:
         self.heard += witness.weigh(np, np.array(exact_counts, float), np.eye(2), np.array(value), noise_sd)
 
-    def count(self, bins: Mapping[str, Bins], purpose: str, share: float) -> dict[str, NoisyVotes]:
+    def count(self, bins: Mapping[str, VoteBins], purpose: str, share: float) -> dict[str, NoisyVotes]:
         tallies = self._poll.count(bins, purpose, share)
         for column, tally in tallies.items():
             exact_counts = [table[column].binned(bins[column]) for table in self._tables]
@@ -123,7 +131,8 @@ class _PollWitness:
 
 
 def schema_search(asked: Asked, entropy: Entropy) -> Subject:
-    budget, replace = asked.budget, asked.budget.neighbours is Neighbours.REPLACE
+    budget = asked.budget
+    replace = asked.budget.neighbours is Neighbours.REPLACE
     shared = [(("a", "b")[row % 2], ("a", "b")[row % 2], (-3.0, 300.0)[row % 2]) for row in range(asked.rows or _ROWS)]
     shared += [("a", "rare", -3.0)] * (FEWEST_VOTES - 1)  # one more, and only the threshold hides it
     uses = dict.fromkeys(["common", "rare", "number"], Use.ANY)
@@ -132,7 +141,8 @@ def schema_search(asked: Asked, entropy: Entropy) -> Subject:
         for own in ([("a", "a", -3.0)] * replace, [("b", "rare", 300.0)])
     ]
     tables = [read_votes(frame, uses, Dialect(), None, entropy.words)[0] for frame in frames]
-    mu, delta = whole_mu(budget), threshold_delta(budget)
+    mu = whole_mu(budget)
+    delta = threshold_delta(budget)
 
     def run(side: int) -> Floats:
         listener: Any = _PollWitness(Pollster(tables[side], mu, delta, budget.neighbours, entropy), tables)

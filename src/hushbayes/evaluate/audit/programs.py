@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.contract.budget import Neighbours
-from hushbayes.contract.dialect import Dialect
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats
-from hushbayes.contract.schema import Categorical, Column, Numeric, Schema
-from hushbayes.core.entropy import Entropy
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.audit.subject import Asked, Pair, Subject
 from hushbayes.models.families import usual_name
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.rng import Entropy
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Categorical, Column, Numeric, Schema
 
 _MOST_NUMBERS = 1_000
 _FAR = 10**6
@@ -88,19 +88,21 @@ def _row_kinds(scalars: Sequence[str]) -> list[tuple[Any, ...]]:
 def program(source: Any, asked: Asked, entropy: Entropy) -> Subject:
     """The claim and the relation are those that the checker proved."""
     from hushbayes.api.check import check
-    from hushbayes.api.proofs import proof_of
     from hushbayes.api.run import proved_main
-    from hushbayes.core.lending import guarantee
-    from hushbayes.core.mechanisms import Mechanisms
-    from hushbayes.lang.runtime.arguments import RowLayout, public_values
-    from hushbayes.lang.runtime.claims import with_rows
-    from hushbayes.lang.runtime.interpreter import Interpreter
-    from hushbayes.lang.runtime.live import Live
-    from hushbayes.lang.runtime.printing import plain
-    from hushbayes.release import results
+    from hushbayes.hush.proofs import proof_of
+    from hushbayes.hush.runtime.arguments import RowLayout, public_values
+    from hushbayes.hush.runtime.claims import with_rows
+    from hushbayes.hush.runtime.interpreter import Interpreter
+    from hushbayes.hush.runtime.live import Live
+    from hushbayes.hush.runtime.mechanisms import Mechanisms
+    from hushbayes.hush.runtime.printing import plain
+    from hushbayes.privacy.lending import guarantee
+    from hushbayes.results import results
 
     proved, main = proved_main(checked := check(source))
-    public, rows, mechanisms = public_values(main, asked.settings), asked.rows or 1, Mechanisms(entropy)
+    public = public_values(main, asked.settings)
+    rows = asked.rows or 1
+    mechanisms = Mechanisms(entropy)
     proof = proof_of(checked, public, rows)
     layout = _layout(partial(RowLayout, main.row_type), asked.row_length)
 

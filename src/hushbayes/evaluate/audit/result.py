@@ -51,7 +51,8 @@ class Audit:
     def __repr__(self) -> str:
         claimed = found = ""
         if self.mu is not None:
-            claimed, found = f"; Gaussian with mu = {self.mu:.3g}", f" and mu >= {self.mu_lower:.3g}"
+            claimed = f"; Gaussian with mu = {self.mu:.3g}"
+            found = f" and mu >= {self.mu_lower:.3g}"
         lines = (
             f"{self.subject}: {'VIOLATION FOUND' if self.violated else 'no violation found'}",
             f"claim:  epsilon = {self.epsilon:.4g}, delta = {self.delta:g}, under {self.neighbours}{claimed}",

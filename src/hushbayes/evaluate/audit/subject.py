@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hushbayes.contract.budget import Budget
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
+from hushbayes.privacy.budget import Budget
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.contract.queries import (
+from hushbayes.base.arrays import Floats
+from hushbayes.privacy.queries import (
     COUNTED_FROM,
     LENGTH_BINS,
     ROW_KEY,
     Answer,
-    Floats,
     Form,
     Loop,
     Noisy,
@@ -54,7 +54,8 @@ def _squares(vectors: Floats, width: int) -> Floats:
 def _score_parts(lines: Floats, form: Form) -> list[Floats]:
     """Each row's part in a score, its square, its count and its curvature, for lines in units of the bound."""
     lines = np.where(np.isfinite(lines).all(axis=(1, 2), keepdims=True), lines, 0.0)
-    scores, width = _clipped(np, lines[:, 0], 1.0), lines.shape[-1]
+    scores = _clipped(np, lines[:, 0], 1.0)
+    width = lines.shape[-1]
     lengths = np.linalg.norm(scores, axis=1)
     counts = np.maximum(lengths - COUNTED_FROM, 0) / (1 - COUNTED_FROM)
     room = np.sqrt(np.maximum(2 * (1 - lengths**2) - (0.7 * (1 - counts)) ** 2, 1e-300))
@@ -124,7 +125,8 @@ class Witness:
     """An `Oracle` that passes every query on. `heard` is the log likelihood ratio so far, and the μ² behind it."""
 
     def __init__(self, oracle: Oracle, neighbours: Neighbours) -> None:
-        self._oracle, self._neighbours = oracle, neighbours
+        self._oracle = oracle
+        self._neighbours = neighbours
         self.heard = np.zeros(2)
 
     def __getattr__(self, name: str) -> Any:
@@ -140,9 +142,11 @@ class Witness:
         return answer
 
     def sums(self, function: RowFunction, public: Any, wanted: Sequence[Sum], **options: Any) -> dict[str, Answer]:
-        answers, (rows, counts) = self._oracle.sums(function, public, wanted, **options), self._neighbours
+        answers = self._oracle.sums(function, public, wanted, **options)
+        rows, counts = self._neighbours
         keys = {ROW_KEY: np.arange(counts.shape[1], dtype=np.uint64)} if options.get("keyed") else {}
-        found, rate = _vectors(function, public, rows | keys), min(options.get("rate", 1.0), 1.0)
+        found = _vectors(function, public, rows | keys)
+        rate = min(options.get("rate", 1.0), 1.0)
         for query in wanted:
             parts = _parts(np.asarray(found[query.name], float), query)
             for part, answer in zip(parts, vars(answers[query.name]).values(), strict=False):
@@ -157,7 +161,8 @@ class Witness:
 
     def _loop(self, run: Any, loop: Loop) -> dict[str, Floats]:
         starts = [{**start, _HEARD: np.zeros(2)} for start in loop.starts]
-        public, kept = (loop.public, self._neighbours), (*loop.kept, _HEARD)
+        public = (loop.public, self._neighbours)
+        kept = (*loop.kept, _HEARD)
         found: dict[str, Floats] = run(replace(loop, public=public, starts=starts, kept=kept))
         self.heard += found.pop(_HEARD)[:, -1].sum(axis=0)
         return found

@@ -6,7 +6,7 @@ The command's help and a stored release's report read this package, so importing
 import re
 from typing import TYPE_CHECKING
 
-from hushbayes.contract.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.models.families.base import Family
 from hushbayes.models.families.bernoulli import Bernoulli
 from hushbayes.models.families.binomial import Binomial

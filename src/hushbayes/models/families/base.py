@@ -5,15 +5,15 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from hushbayes.contract.errors import BoundsError, HushbayesError
-from hushbayes.contract.uses import Use
+from hushbayes.base.errors import BoundsError, HushbayesError
 from hushbayes.models.families.links import Link
 from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.schema.hints import Use
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from hushbayes.contract.queries import Floats
+    from hushbayes.base.arrays import Floats
     from hushbayes.models.formula.expressions import Expression, Levels
 
 

@@ -9,7 +9,7 @@ from hushbayes.models.families.links import IDENTITY, Link
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from hushbayes.contract.queries import Floats
+    from hushbayes.base.arrays import Floats
 
 _SIGMAS_IN_RANGE = 10  # of an invented outcome, so that its bounds seldom clamp it
 

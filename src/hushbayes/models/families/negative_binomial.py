@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hushbayes.contract.uses import Use
 from hushbayes.models.families.base import Family, SpreadAssumption
 from hushbayes.models.families.links import LARGEST_LOG_MEAN, LOG, Link
+from hushbayes.schema.hints import Use
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from hushbayes.contract.queries import Floats
+    from hushbayes.base.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hushbayes.contract.uses import Use
 from hushbayes.models.families.base import Family
 from hushbayes.models.families.links import LOG, Link
 from hushbayes.models.families.survival import Survival
 from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.schema.hints import Use
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from hushbayes.contract.queries import Floats
+    from hushbayes.base.arrays import Floats
 
 
 @dataclass(frozen=True)

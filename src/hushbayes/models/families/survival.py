@@ -10,7 +10,7 @@ from hushbayes.models.formula.left_side import SURVIVAL_EXAMPLE, LeftSide
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from hushbayes.contract.queries import Floats
+    from hushbayes.base.arrays import Floats
 
 WHY_NOT_COX = (
     "Cox regression compares each event with everyone still at risk, so one person moves every term of its likelihood, "

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from lark import Tree
 
-from hushbayes.contract.queries import Row
-from hushbayes.contract.schema import date_of
+from hushbayes.base.arrays import Row
 from hushbayes.models.formula.expressions import Compiler, Expression
 from hushbayes.models.formula.syntax import called
+from hushbayes.schema.schema import date_of
 
 MAX_POINTS = 100
 MAX_KNOTS = 20
@@ -44,7 +44,8 @@ class Bands:
         return self.number.columns
 
     def position(self, row: Row) -> Any:
-        value, points = self.number(row), np.array(self.points)
+        value = self.number(row)
+        points = np.array(self.points)
         return jnp.sum(points < value if self.right else points <= value)
 
 
@@ -65,8 +66,10 @@ class Curve:
     weights: tuple[float, ...]  # the value at the first knot, the slopes there and at the last, and each cube's weight
 
     def __call__(self, value: Any, xp: Any = jnp) -> Any:
-        low, width = self.knots[0], self.knots[-1] - self.knots[0]
-        (start, first, last, *cubes), place = self.weights, (value - low) / width
+        low = self.knots[0]
+        width = self.knots[-1] - self.knots[0]
+        start, first, last, *cubes = self.weights
+        place = (value - low) / width
         inside = xp.minimum(place, 1.0)
         bends = sum(w * xp.maximum(inside - (k - low) / width, 0) ** 3 for k, w in zip(self.knots, cubes, strict=False))
         return start + first * inside + bends + last * (place - inside)
@@ -90,7 +93,8 @@ def public_points(
     compiler: Compiler, node: Tree, usage: str, most: int = MAX_POINTS, dates: bool = False
 ) -> list[float]:
     """A rising list of constants, written [1, 2] or c(1, 2)."""
-    items, points = _items(compiler, node, usage), list[float]()
+    items = _items(compiler, node, usage)
+    points = list[float]()
     if not 0 < len(items) <= most:
         raise compiler.source.error(node, f"this takes 1 to {most} points, but has {len(items):,}.")
     for item in items:
@@ -117,10 +121,12 @@ def _subject(compiler: Compiler, node: Tree) -> tuple[Expression, bool]:
 
 def bands(compiler: Compiler, call: Tree) -> tuple[Tree, Bands]:
     """`cut(x, [...])`: its first argument, and the bands. The outer ones reach the bounds, so no row is lost."""
-    source, usage = compiler.source, f"{_PUBLIC}, as in cut(age, [50, 65, 80])."
+    source = compiler.source
+    usage = f"{_PUBLIC}, as in cut(age, [50, 65, 80])."
     given = source.arguments(call, ("x", "breaks"), ("right", "labels"), usage)
     number, dates = _subject(compiler, given["x"])
-    points, right = public_points(compiler, given["breaks"], usage, dates=dates), True
+    points = public_points(compiler, given["breaks"], usage, dates=dates)
+    right = True
     if "right" in given:
         if (word := source.of(given["right"]).lower()) not in ("true", "false"):
             raise source.error(given["right"], "right is True or False.")
@@ -145,7 +151,9 @@ def bands(compiler: Compiler, call: Tree) -> tuple[Tree, Bands]:
 def _curves(number: Expression, knots: list[float]) -> list[Expression]:
     from scipy.interpolate import CubicSpline  # slow to import
 
-    low, width, curves = knots[0], knots[-1] - knots[0], []
+    low = knots[0]
+    width = knots[-1] - knots[0]
+    curves = []
     cubics = CubicSpline((np.array(knots) - low) / width, np.eye(len(knots)), bc_type="natural")
     all_weights = np.vstack([cubics(0), cubics([0, 1], 1), np.diff(cubics.c[0], axis=0, prepend=0)]).T
     for weights, turns in zip(all_weights, cubics.derivative().roots(extrapolate=False), strict=True):
@@ -158,16 +166,19 @@ def _curves(number: Expression, knots: list[float]) -> list[Expression]:
 
 def spline(compiler: Compiler, call: Tree) -> tuple[Tree, Spline]:
     """`ns(x, knots=[...])`: its first argument, and the spline. The outer knots are the bounds unless given."""
-    source, usage = compiler.source, f"{_PUBLIC}, as in ns(age, knots=[50, 65, 80])."
+    source = compiler.source
+    usage = f"{_PUBLIC}, as in ns(age, knots=[50, 65, 80])."
     given = source.arguments(call, ("x", "knots"), ("boundary", "Boundary.knots"), usage)
     number, dates = _subject(compiler, given["x"])
-    inner, ends = public_points(compiler, given["knots"], usage, MAX_KNOTS, dates), [number.lower, number.upper]
+    inner = public_points(compiler, given["knots"], usage, MAX_KNOTS, dates)
+    ends = [number.lower, number.upper]
     spell = spelled_date if dates else spelled
     if node := given.get("boundary", given.get("Boundary.knots")):
         ends = public_points(compiler, node, "Write boundary=[lowest, highest].", dates=dates)
         if len(ends) != 2 or not np.isfinite(ends).all():
             raise source.error(node, "the boundary is two finite points: [lowest, highest].")
-    low, high = max(ends[0], number.lower), min(ends[1], number.upper)
+    low = max(ends[0], number.lower)
+    high = min(ends[1], number.upper)
     if not low < inner[0] <= inner[-1] < high:
         raise source.error(given["knots"], f"knots must lie strictly between {spell(low)} and {spell(high)}.")
     knots = [ends[0], *inner, ends[1]]
@@ -176,7 +187,9 @@ def spline(compiler: Compiler, call: Tree) -> tuple[Tree, Spline]:
             call, "the knots are too close together for so wide a range. Set boundary=[lowest, highest]."
         )
     # Measured from the middle knot, where rows are many, the columns are far less correlated than from an end.
-    labels, curves, middle = list(map(spell, knots)), _curves(number, knots), (len(knots) - 1) // 2
+    labels = list(map(spell, knots))
+    curves = _curves(number, knots)
+    middle = (len(knots) - 1) // 2
     del curves[middle]
     reference = labels.pop(middle)
     return given["x"], Spline(tuple(labels), tuple(curves), reference)

@@ -10,9 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Floats, Row
-from hushbayes.contract.schema import Schema
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.bases import Curve, Spline
 from hushbayes.models.formula.centring import Moments, check_places
@@ -21,6 +20,7 @@ from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.models.formula.outcomes import FollowUp, Outcome, outcome
 from hushbayes.models.formula.syntax import Source, parse
 from hushbayes.models.formula.terms import MAX_COEFFICIENTS, Categories, Coding, Factor, Terms, codings
+from hushbayes.schema.schema import Schema
 
 _RESERVED = ("Intercept", "chain", "draw")
 
@@ -43,10 +43,13 @@ class Block:
 
     def _entry(self, row: Row) -> tuple[Any, Any]:
         """The value and the position of the one column that can differ from 0."""
-        value, position, stride = math.prod((number(row) for number in self.numbers), start=1.0), 0, 1
+        value = math.prod((number(row) for number in self.numbers), start=1.0)
+        position = 0
+        stride = 1
         for factor, reduced in self.factors:
             level = factor.position(row) - int(reduced)
-            value, position = jnp.where(level < 0, 0.0, value), position + stride * level
+            value = jnp.where(level < 0, 0.0, value)
+            position = position + stride * level
             stride *= len(factor.labels) - reduced
         return value, position
 
@@ -133,7 +136,8 @@ def _reads_outcome(factor: Factor, left: Outcome) -> bool:
     if left.follow_up is None:
         return isinstance(left.value, Expression) and read == set(left.value.operands[0].columns)
     # A time such as years(entry, exit) shares a column with a fair term such as years(birth, entry).
-    time, entry = set(left.follow_up.time.columns), set(left.follow_up.entry.columns)
+    time = set(left.follow_up.time.columns)
+    entry = set(left.follow_up.entry.columns)
     return time <= read or bool(read & (set(left.value.columns) - time - entry))
 
 
@@ -141,7 +145,8 @@ def _chosen(source: Source, right: Any, terms: Terms, follow_up: FollowUp | None
     """The blocks in order: the intercept or the baseline hazard, the other terms, and the varying intercepts."""
     fixed = codings([(), *filter(None, terms.terms)] if follow_up else terms.terms)
     varying = [tuple((factor, False) for factor in group) for group in terms.groups]
-    blocks, size = list[Block](), 0
+    blocks = list[Block]()
+    size = 0
     for coding, varies in chain(zip(fixed, repeat(False)), zip(varying, repeat(True))):
         if follow_up and not coding:
             coding = ((Factor("baseline", follow_up.intervals), False),)
@@ -176,7 +181,8 @@ class Design:
         compiler = Compiler(source, schema, moments)
         check_places(source, tree := parse(source))
         left, right = tree.children
-        found, terms = outcome(compiler, left), Terms(compiler, right)
+        found = outcome(compiler, left)
+        terms = Terms(compiler, right)
         if any(_reads_outcome(factor, found) for term in terms.terms + terms.groups for factor in term):
             raise source.error(left, "the outcome also stands among the terms. Remove it there.")
         blocks = _chosen(source, right, terms, found.follow_up)

@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from lark import Tree
 
-from hushbayes.contract.errors import BoundsError, HushbayesError, suggest
-from hushbayes.contract.queries import Row
-from hushbayes.contract.schema import LARGEST_BOUND, Date, Level, Numeric, Schema, days, folded
+from hushbayes.base.arrays import Row
+from hushbayes.base.errors import BoundsError, HushbayesError, suggest
 from hushbayes.models.formula.centring import CENTRING, Moments, guessed_moments
 from hushbayes.models.formula.syntax import Source, parse
+from hushbayes.schema.schema import LARGEST_BOUND, Date, Level, Numeric, Schema, days, folded
 
 FUNCTIONS = ("log", "log1p", "sqrt", "exp", "abs")
 _DAYS_IN = {"days": 1.0, "years": 365.25}
@@ -131,7 +131,9 @@ class Compiler:
     """Checks parsed expressions against the schema."""
 
     def __init__(self, source: Source, schema: Schema, moments: Moments | None = None) -> None:
-        self.source, self.schema, self._moments = source, schema, moments or {}
+        self.source = source
+        self.schema = schema
+        self._moments = moments or {}
         self.centred: dict[str, Expression] = {}
 
     def unsuited(self, node: Tree, message: str, need: str, *parts: Expression) -> BoundsError:

@@ -7,9 +7,9 @@ from typing import Any
 
 from lark import Tree
 
-from hushbayes.contract.polls import Hint, Name, Use
 from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.syntax import Source, parse
+from hushbayes.schema.hints import Hint, Name, Use
 
 Mention = tuple[str, Hint]
 
@@ -56,7 +56,8 @@ def _mentions(node: Any, use: Use, **constants: tuple[Name, ...]) -> Iterator[Me
         signs = node.children[1::2] if node.data == "comparison" else ["=="]
         for (left, right), sign in zip(pairwise(parts), signs, strict=True):
             for side, other in ((left, right), (right, left)):
-                is_truth, values = other.data == "name" and other.children[0] in _TRUTH, _constants(other)
+                is_truth = other.data == "name" and other.children[0] in _TRUTH
+                values = _constants(other)
                 role = "named" if sign in ("==", "!=") else "points"
                 yield from _mentions(side, Use.TRUTH if is_truth else _use_beside(values), **{role: values})
     elif node.data == "call":

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.contract.queries import Floats, Row
+from hushbayes.base.arrays import Floats, Row
 from hushbayes.models.formula.bases import Bands, Curve
 from hushbayes.models.formula.design import Block, Design
 from hushbayes.models.formula.expressions import Expression, Levels

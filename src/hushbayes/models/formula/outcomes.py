@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from lark import Tree
 
-from hushbayes.contract.queries import Row
+from hushbayes.base.arrays import Row
 from hushbayes.models.formula.bases import Bands, public_points, spelled
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, binary, constant, total
 from hushbayes.models.formula.left_side import SURVIVAL_EXAMPLE, TRIALS_EXAMPLE
@@ -33,8 +33,10 @@ class FollowUp:
 
     def exposures(self, entry: Any, time: Any, xp: Any = jnp) -> Any:
         """The time at risk in each interval, along a new last axis. The last interval has no end."""
-        starts, ends = np.array(self.edges[:-1]), np.array([*self.edges[1:-1], np.inf])
-        entry, time = xp.asarray(entry)[..., None], xp.asarray(time)[..., None]
+        starts = np.array(self.edges[:-1])
+        ends = np.array([*self.edges[1:-1], np.inf])
+        entry = xp.asarray(entry)[..., None]
+        time = xp.asarray(time)[..., None]
         return xp.maximum(xp.minimum(time, ends) - xp.maximum(entry, starts), 0.0)
 
     def __call__(self, row: Row) -> Any:
@@ -90,10 +92,12 @@ def _event(compiler: Compiler, node: Tree) -> Expression:
 
 
 def _survival(compiler: Compiler, call: Tree) -> Outcome:
-    source, usage = compiler.source, f"Write {SURVIVAL_EXAMPLE}."
+    source = compiler.source
+    usage = f"Write {SURVIVAL_EXAMPLE}."
     late = sum(argument.data != "keyword" for argument in call.children[1:]) == 3 and call.children[3].data != "list"
     given = source.arguments(call, ("entry", "time", "event")[not late :], ("cuts",), usage)
-    entry, time = compiler.number(given["entry"]) if late else constant(0.0), compiler.number(given["time"])
+    entry = compiler.number(given["entry"]) if late else constant(0.0)
+    time = compiler.number(given["time"])
     if not time.columns or time.upper <= entry.lower:
         raise source.error(given["time"], f"the time must be a column that can pass {spelled(entry.lower)}.")
     cuts = public_points(compiler, given["cuts"], usage, MAX_CUTS) if "cuts" in given else []
@@ -114,7 +118,8 @@ def _survival(compiler: Compiler, call: Tree) -> Outcome:
 
 def outcome(compiler: Compiler, node: Any) -> Outcome:
     """Trials may be written as in brms, R or Bambi, and a time to an event as in R."""
-    source, usage = compiler.source, f"Write {TRIALS_EXAMPLE}."
+    source = compiler.source
+    usage = f"Write {TRIALS_EXAMPLE}."
     if called(node) == "Surv":
         return _survival(compiler, node)
     if node.data == "given":
@@ -127,7 +132,8 @@ def outcome(compiler: Compiler, node: Any) -> Outcome:
         return _binomial(compiler, node, compiler.number(successes), compiler.number(trials))
     if called(node) in ("cbind", "p", "prop", "proportion"):
         given = source.arguments(node, ("y", "n"), (), usage)
-        successes, other = compiler.number(given["y"]), compiler.number(given["n"])
+        successes = compiler.number(given["y"])
+        other = compiler.number(given["n"])
         return _binomial(compiler, node, successes, total([successes, other]) if called(node) == "cbind" else other)
     value = compiler.value(node)
     if isinstance(value, str) or not value.columns:

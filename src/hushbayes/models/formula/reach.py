@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.schema import Categorical, Column, Schema
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import COMPARISONS, Expression, Levels, binary, columns_of, constant
 from hushbayes.models.formula.terms import Categories
+from hushbayes.schema.schema import Categorical, Column, Schema
 
 _CLAMPED = "Conditions see values after they are clamped to the schema's bounds."
 
 
 def _range(expression: Expression, column: str, values: Any) -> tuple[Any, Any]:
     """The least and the greatest that the expression can be, at each of the column's values."""
-    operation, operands = expression.operation, expression.operands
+    operation = expression.operation
+    operands = expression.operands
     if operation in ("column", "by level") and operands[0] == column:
         exact = values if operation == "column" else np.array(operands[1])[values]
         return exact, exact
@@ -33,7 +34,8 @@ def _range(expression: Expression, column: str, values: Any) -> tuple[Any, Any]:
         return expression.lower, expression.upper
     (low, high), (other_low, other_high) = (_range(operand, column, values) for operand in operands)
     if operation in ("==", "!="):
-        same, meet = (low == other_high) & (high == other_low), (low <= other_high) & (other_low <= high)
+        same = (low == other_high) & (high == other_low)
+        meet = (low <= other_high) & (other_low <= high)
         return (same, meet) if operation == "==" else (np.logical_not(meet), np.logical_not(same))
     ends = COMPARISONS[operation](low, other_high), COMPARISONS[operation](high, other_low)
     return np.minimum(*ends), np.maximum(*ends)
@@ -97,14 +99,17 @@ def check_reach(
         for name in condition.columns:
             by_column[name].append(condition)
     for name, reading in by_column.items():
-        values, within = _trials(schema[name], reading), "the schema"
+        values = _trials(schema[name], reading)
+        within = "the schema"
         if reading[0] is cohort:
             possible = np.broadcast_to(_range(reading.pop(0), name, values)[1], values.shape)
-            values, within = values[possible > 0], "the cohort"
+            values = values[possible > 0]
+            within = "the cohort"
         if not len(values):
             remedy = "For any of several levels, use `in`." if isinstance(schema[name], Categorical) else _CLAMPED
             raise HushbayesError(f"The cohort is empty: no value of {name!r} meets its condition. {remedy}")
         for condition in reading:
-            (certain, possible), (never, always) = _range(condition, name, values), conditions[condition]
+            certain, possible = _range(condition, name, values)
+            never, always = conditions[condition]
             if not np.any(possible) or (always and np.all(certain)):
                 raise HushbayesError(f"Within {within}, {always if np.any(possible) else never}")

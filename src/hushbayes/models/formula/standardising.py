@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from hushbayes.contract.queries import Floats
+from hushbayes.base.arrays import Floats
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.formula.inputs import Input, Values, block_values, inputs_of, level_count, terms_of
@@ -57,14 +57,16 @@ def invented_count(design: Design) -> int:
 
 def _reads(design: Design) -> Floats:
     """By block and input, whether the block is built from the input."""
-    inputs, terms = inputs_of(design), terms_of(design)
+    inputs = inputs_of(design)
+    terms = terms_of(design)
     reads = [[block in terms and bool({*one.columns} & {*block.columns}) for one in inputs] for block in design.blocks]
     return np.array(reads, bool).reshape(len(design.blocks), len(inputs))
 
 
 def _centred(design: Design, predictors: Floats) -> tuple[Floats, Floats]:
     """The centred predictors, and the map back to the predictors."""
-    baseline, reads = design.baseline, _reads(design)
+    baseline = design.baseline
+    reads = _reads(design)
     means = predictors.mean(axis=0) * ~baseline * baseline.any()
     centred = predictors - means
     centring = np.eye(len(means)) + np.outer(baseline, means)
@@ -86,7 +88,8 @@ def _centred(design: Design, predictors: Floats) -> tuple[Floats, Floats]:
 
 def standardise(design: Design, values: Values, guessed: Collection[Input]) -> Standardising:
     """Standardise the terms on invented values of the inputs, of which some may be only `guessed`."""
-    count, terms = invented_count(design), terms_of(design)
+    count = invented_count(design)
+    terms = terms_of(design)
     blocks = [
         block_values(block, values, count) if block in terms else np.zeros((count, len(block.names)))
         for block in design.blocks
@@ -116,7 +119,8 @@ def standardise(design: Design, values: Values, guessed: Collection[Input]) -> S
 @lru_cache(64)
 def from_bounds(design: Design) -> Standardising:
     """The terms as far as the schema alone tells."""
-    count, rng = invented_count(design), np.random.default_rng(0)
+    count = invented_count(design)
+    rng = np.random.default_rng(0)
     values: dict[Input, Floats] = {}
     for value in inputs_of(design):
         if levels := level_count(value):

@@ -7,7 +7,7 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from hushbayes.contract.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError, suggest
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 40
@@ -92,7 +92,8 @@ class Source:
 
     def arguments(self, call: Any, placed: Sequence[str], named: Sequence[str], usage: str) -> dict[str, Any]:
         """A call's arguments by name. All of `placed` are needed; those of `named` are optional, and must be named."""
-        found, (function, *given) = {}, call.children
+        found = {}
+        function, *given = call.children
         places = iter(placed)
         for argument in given:
             name, value = argument.children if argument.data == "keyword" else (next(places, None), argument)

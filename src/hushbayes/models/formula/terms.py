@@ -19,7 +19,8 @@ MAX_COEFFICIENTS = 1_000
 MAX_INTERACTION = 8
 MAX_GROUPS = 8
 # Products of terms, and curves of splines, formed on the way. These keep a huge formula's refusal quick.
-_MOST_PRODUCTS, _MOST_CURVES = 50_000, 2 * MAX_COEFFICIENTS
+_MOST_PRODUCTS = 50_000
+_MOST_CURVES = 2 * MAX_COEFFICIENTS
 
 
 Categories = Levels | Bands
@@ -63,14 +64,16 @@ class Terms:
     """The right-hand side of a formula: its terms in order of degree, its offsets, and its varying intercepts."""
 
     def __init__(self, compiler: Compiler, node: Tree) -> None:
-        self._compiler, self._error = compiler, compiler.source.error
+        self._compiler = compiler
+        self._error = compiler.source.error
         self.offsets: list[Expression] = []
         self.groups: list[Term] = []
         self._products = self._curves = 0
         self.terms = sorted(self._sum(node, [()], top=True), key=len)
 
     def _sum(self, node: Tree, terms: list[Term], top: bool = False) -> list[Term]:
-        sign, kept = "+", {frozenset(term): term for term in terms}
+        sign = "+"
+        kept = {frozenset(term): term for term in terms}
         for part in node.children if node.data == "terms" else [node]:
             if not isinstance(part, Tree):
                 sign = str(part)

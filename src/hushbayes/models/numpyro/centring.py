@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from hushbayes.contract.errors import HushbayesError
+from hushbayes.base.errors import HushbayesError
 
 _moments_of: ContextVar[Callable[[Any], tuple[float, float]]] = ContextVar("moments_of")
 

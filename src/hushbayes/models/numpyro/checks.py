@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from hushbayes.contract.errors import HushbayesError, suggest
-from hushbayes.contract.held import LONG
-from hushbayes.contract.schema import Schema
+from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.numpyro.closure import held_lengths
 from hushbayes.models.numpyro.trace import Program, Shapes, Site, Traced, free_shape, is_latent, log_density
+from hushbayes.privacy.held import LONG
+from hushbayes.schema.schema import Schema
 
 MAX_PARAMETERS = 1_000
 _BATCHES = (7, 11)
@@ -102,7 +102,8 @@ def find_layout(program: Program) -> Layout:
 
     batches = [invented_rows(program.schema, count, seed=count) for count in _BATCHES]
     first, second = (program.at(free, rows) for rows in batches)
-    shapes, others = _shapes(first), _shapes(second)
+    shapes = _shapes(first)
+    others = _shapes(second)
     if shapes != others:
         name, shape = next(iter(sorted(set(shapes) ^ set(others))))
         if _BATCHES[0] not in dict(shapes).get(name, shape) and len(shapes) == len(others):
@@ -117,7 +118,8 @@ def find_layout(program: Program) -> Layout:
     singles = [program.at(free, {n: c[i : i + 1] for n, c in batches[0].items()}) for i in range(_BATCHES[0])]
     if any(set(other.sites) != set(first.sites) for other in (second, *singles)):
         raise HushbayesError("The model's sites change with the rows. Observe whole columns, with no loop over rows.")
-    observed, derived = [], []
+    observed = []
+    derived = []
     for name, site in first.sites.items():
         if site["type"] not in ("sample", "deterministic"):
             continue

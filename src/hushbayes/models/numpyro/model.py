@@ -14,10 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.held import LONG, about_as_long
-from hushbayes.contract.queries import Floats, Row
-from hushbayes.contract.schema import Categorical, Schema
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.invented import invented_rows
@@ -25,6 +23,8 @@ from hushbayes.models.model import Normal
 from hushbayes.models.numpyro.checks import Layout, columns_of, explained, find_layout
 from hushbayes.models.numpyro.closure import held_lengths
 from hushbayes.models.numpyro.trace import INSTEAD, Program, Site, Traced, is_latent, log_density, split
+from hushbayes.privacy.held import LONG, about_as_long
+from hushbayes.schema.schema import Categorical, Schema
 
 _MOST_ENUMERATED = 16
 
@@ -147,7 +147,8 @@ class NumPyroModel:
         row = dict(row)
         for number, name in enumerate(self.layout.observed):
             traced = self._trace(theta, row)
-            site, own = traced.sites[name], jax.random.fold_in(key, number)
+            site = traced.sites[name]
+            own = jax.random.fold_in(key, number)
             shape = jnp.broadcast_shapes(site["fn"].shape(), jnp.shape(site["value"]))
             value = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]).sample(own)
             row[INSTEAD + name] = value
@@ -184,7 +185,8 @@ class NumPyroModel:
 
 
 def _constants(traced: Any) -> Iterator[Any]:
-    jaxpr, found = getattr(traced, "jaxpr", traced), list(getattr(traced, "consts", ()))
+    jaxpr = getattr(traced, "jaxpr", traced)
+    found = list(getattr(traced, "consts", ()))
     found += [var.val for equation in jaxpr.eqns for var in equation.invars if isinstance(var, Literal)]
     found += [var.val for var in jaxpr.outvars if isinstance(var, Literal)]
     yield from (value for value in found if jnp.issubdtype(jax.typeof(value).dtype, np.generic))

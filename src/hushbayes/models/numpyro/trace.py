@@ -15,12 +15,12 @@ from jax.extend.core import get_opaque_trace_state
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
-from hushbayes.contract.errors import HushbayesError
-from hushbayes.contract.queries import Row
-from hushbayes.contract.schema import Categorical, Numeric, Schema
+from hushbayes.base.arrays import Row
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.formula.centring import Moments, guessed_moments
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.numpyro.centring import answering
+from hushbayes.schema.schema import Categorical, Numeric, Schema
 
 Site = dict[str, Any]
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
@@ -59,7 +59,8 @@ def free_shape(site: Site) -> tuple[int, ...]:
 
 
 def split(shapes: Shapes, theta: Any) -> dict[str, Any]:
-    parts, start = {}, 0
+    parts = {}
+    start = 0
     for name, shape in shapes:
         parts[name] = theta[start : (start := start + math.prod(shape))].reshape(shape)
     return parts
@@ -104,7 +105,8 @@ class Program:
 
     def at(self, free: Callable[[Site], Any], rows: Row) -> Traced:
         """The trace on a batch of rows, with `free(site)` as each latent site's unconstrained value."""
-        log_jacobians, level = [], get_opaque_trace_state()
+        log_jacobians = []
+        level = get_opaque_trace_state()
 
         def value_of(site: Site) -> Any:
             name = site["name"]
@@ -117,7 +119,8 @@ class Program:
                     f"The model draws its parameter {name!r} inside scan, cond or another JAX transformation. Draw it "
                     "beforehand, as one vector, and pass it in."
                 )
-            unconstrained, transform = free(site), biject_to(site["fn"].support)
+            unconstrained = free(site)
+            transform = biject_to(site["fn"].support)
             value = transform(unconstrained)
             log_jacobians.append(jnp.sum(transform.log_abs_det_jacobian(unconstrained, value)))
             return value
@@ -133,7 +136,8 @@ class Program:
         drawn: dict[str, Any] = {}
 
         def draw(site: Site) -> Any:
-            own, name = jax.random.fold_in(key, len(drawn)), site["name"]
+            own = jax.random.fold_in(key, len(drawn))
+            name = site["name"]
             try:
                 drawn[name] = biject_to(site["fn"].support).inv(site["fn"].sample(own, site["kwargs"]["sample_shape"]))
             except NotImplementedError:

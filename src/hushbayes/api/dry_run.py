@@ -1,0 +1,101 @@
+"""What a release or a study would do, worked out with no row read and nothing charged."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hushbayes.api.request import Task
+from hushbayes.api.spending import LedgerPath, quote
+from hushbayes.api.tabulating import Tabulated
+from hushbayes.base.text import printable
+from hushbayes.data.source import open_columns, with_unit
+from hushbayes.privacy.charge import Charge, listed
+from hushbayes.privacy.receipt import unit_named
+from hushbayes.results import wording
+from hushbayes.schema.dialect import Dialect
+
+_NOT_FROM_SCHEMA = ("formula", "numpyro", "column", "family", "link")
+
+
+def check_header(data: Any, columns: Collection[str], unit: str | None, dialect: Dialect) -> None:
+    """The column names are public, so a rehearsal may look at them."""
+    if data is not None:
+        open_columns(data, with_unit(columns, unit), dialect)
+
+
+def outline(task: Task | Tabulated, share: float, to_find: Collection[str] = ()) -> dict[str, Any]:
+    """One part of a rehearsal. Where columns are yet to be found, so are the coefficients and their default priors."""
+    public = task.public()
+    declared = task.schema.only(name for name in task.schema.columns if name not in to_find)
+    if to_find:
+        public["model"] = {key: value for key, value in public["model"].items() if key in _NOT_FROM_SCHEMA}
+    return {**public, "schema": declared.to_dict(), "to_find": list(to_find), "share": share}
+
+
+def _part_lines(part: Mapping[str, Any]) -> list[str]:
+    model = part.get("model", {})
+    method = part.get("method")
+    name = model.get("formula") or model.get("numpyro") or model.get("column")
+    lines = [f"Model: {name}" + (f" ({model['family']})" if "family" in model else "")] if name else []
+    lines += [f"  {sentence}" for sentence in wording.coding(model)]
+    if by := (method or {}).get("settings", {}).get("by"):
+        lines.append(f"Grouped by: {by}")
+    for column, edges in (method or {}).get("settings", {}).get("bins", {}).items():
+        lines.append(f"Histogram of {column}: {len(edges) - 1} bins")
+    lines += [f"Cohort: {part['where']}"] if part.get("where") else []
+    lines += ["Columns:", *(f"  {key}: {wording.extent(entry)}" for key, entry in part["schema"]["columns"].items())]
+    if part["to_find"]:
+        lines.append(f"  {', '.join(part['to_find'])}: to be found privately, from a share of the budget")
+        lines.append("Priors: the defaults follow from the bounds and levels that are found.")
+    elif priors := wording.priors(model):
+        lines += ["Priors:", *(f"  {line}" for line in priors)]
+    if method:
+        lines.append(f"Method: {method['name']}" + (f", since {method['reason']}." if "reason" in method else "."))
+    return lines
+
+
+@dataclass(frozen=True, repr=False)
+class Rehearsal:
+    """Print it, or see `to_dict`. A fit is one part, which has no title."""
+
+    parts: Mapping[str, Mapping[str, Any]]
+    charge: Charge
+    ledger: Mapping[str, Any] | None  # what would be `charged` to it, and `left`
+    warnings: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        cost = self.charge
+        charge = {"epsilon": cost.epsilon, "delta": cost.delta, "rho": cost.rho}
+        return {
+            "dry_run": True,
+            **(self.parts[""] if "" in self.parts else {"parts": dict(self.parts)}),
+            "charge": {**charge, "neighbours": str(cost.neighbours), "unit": unit_named(cost.unit)},
+            "ledger": self.ledger,
+            "warnings": list(self.warnings),
+        }
+
+    def __repr__(self) -> str:
+        lines = []
+        cost = self.charge
+        for title, part in self.parts.items():
+            own = _part_lines(part)
+            lines += (
+                [f"{title} ({part['share']:.0%} of the budget)", *(f"  {line}" for line in own), ""] if title else own
+            )
+        person = "" if cost.unit is None else f", for each value of {cost.unit!r}"
+        lines.append(
+            f"Charge: {listed({'epsilon': cost.epsilon, 'delta': cost.delta})}, {cost.neighbours} neighbours{person}."
+        )
+        if self.ledger:
+            lines.append(
+                f"Ledger: this would take {listed(self.ledger['charged'])}, and leave {listed(self.ledger['left'])}."
+            )
+        lines += [f"Warning: {warning}" for warning in self.warnings]
+        return printable("\n".join([*lines, "This was a dry run: no row was read, and nothing was spent."]))
+
+
+def rehearse(parts: Mapping[str, Mapping[str, Any]], cost: Charge, ledger: LedgerPath | None) -> Rehearsal:
+    """A ledger that would refuse the real run refuses this one too."""
+    warnings = wording.weak_promises(cost.epsilon, cost.delta, gaussian=cost.gaussian and not cost.extra_delta)
+    return Rehearsal(parts, cost, quote(ledger, cost), tuple(warnings))

@@ -1,0 +1,31 @@
+"""Calling the libraries that read files. Their errors can quote cells, so none is passed on."""
+
+import importlib
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+from hushbayes.base.errors import HushbayesError
+
+T = TypeVar("T")
+
+
+def library(name: str, path: Path, kind: str) -> ModuleType:
+    with suppress(ImportError):
+        return importlib.import_module(name)
+    raise HushbayesError(f"To read {path.name!r} as {kind}, run: pip install 'hushbayes[formats]'. Or save it as CSV.")
+
+
+def quietly(read: Callable[[], T], complaint: str) -> T:
+    """What `read` gives, or else `complaint`, with no trace of the library's own error."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return read()
+    except (KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException:  # a panic in Rust is not an Exception
+        pass
+    raise HushbayesError(complaint)

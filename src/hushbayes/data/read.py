@@ -1,0 +1,121 @@
+"""Any supported table to typed, bounded rows, whole or in chunks.
+
+Claim: row i of the result depends on row i of the data alone, wherever the chunks' borders fall.
+Argument: the readers hand on each row once, and `cells` and `units` map each cell by itself. What takes several rows
+    to see is only counted, in a `Tally`.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hushbayes.data import cells, frames
+from hushbayes.data.faults import Fault
+from hushbayes.data.source import Columns, open_columns, with_unit
+from hushbayes.data.table import Raw, Table
+from hushbayes.data.tally import Headcount, Tally, review
+from hushbayes.data.units import join_units, unit_keys
+from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.schema import Numeric, Schema
+from hushbayes.schema.tabulation import CLAMPED, EVERYONE, UNUSABLE
+
+
+def column_names(data: Any, dialect: Dialect) -> tuple[str, ...]:
+    """The header alone."""
+    return open_columns(data, (), dialect).names
+
+
+def type_chunk(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> Table:
+    """Some rows, typed and tallied."""
+    placed = np.ones(raw.rows, bool) if raw.ragged is None else ~raw.ragged
+    ragged = raw.rows - int(np.count_nonzero(placed))
+    units = None
+    faults: Counter[tuple[str, Fault]] = Counter()
+    if unit is not None:
+        units, faults[unit, Fault.ROUNDED_UNIT] = unit_keys(raw.columns[unit])
+        faults[unit, Fault.NO_UNIT] = units.null_count()
+        placed &= units.is_not_null().to_numpy()
+    columns = {}
+    present = {} if placed.all() else dict.fromkeys(schema.columns, placed)
+    usable = placed.copy()
+    marked = {EVERYONE: np.ones(raw.rows, bool)}
+    for name, column in schema.columns.items():
+        written = column, dialect.decimal, raw.point_is_usual
+        typed = cells.typed(raw.columns[name], *written)
+        columns[name] = typed.values
+        faults.update({(name, fault): count for fault, count in typed.faults.items()})
+        if typed.good is not None:
+            present[name] = typed.good & placed
+            usable &= typed.good
+            marked[name, UNUSABLE] = ~typed.good
+            faults[name, Fault.UNREADABLE] = int(cells.unreadable(raw.columns[name], typed, *written).sum())
+        if isinstance(column, Numeric) and typed.faults[Fault.CLAMPED]:
+            marked[name, CLAMPED] = typed.clamped
+            faults[name, Fault.FAR] = int(cells.far_outside(typed, column).sum())
+    people = {key: Headcount.of(rows, units) for key, rows in marked.items()}
+    tally = Tally(raw.rows, ragged, +faults, int(np.count_nonzero(usable)), people)
+    return Table(columns, usable, units=units, tally=tally, present=present)
+
+
+@dataclass(frozen=True, repr=False)
+class Source:
+    """A table that can be read many times."""
+
+    columns: Columns
+    schema: Schema
+    dialect: Dialect
+    unit: str | None
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the data is a frame that is already held."""
+        return self.columns.in_memory
+
+    def chunks(self, progress: Callable[[float], None] | None = None, rows: int | None = None) -> Iterator[Table]:
+        """Every row once, in order. Add up the chunks' tallies and `review` the total before spending anything."""
+        for raw in self.columns.chunks(rows):
+            if progress:
+                progress(raw.done)
+            yield type_chunk(raw, self.schema, self.dialect, self.unit)
+
+    def joined(self, progress: Callable[[float], None] | None = None) -> Table:
+        """All the rows, if any, as one chunk. A held frame's clean float64 columns are not copied."""
+        parts = list(self.chunks(progress, sys.maxsize if self.in_memory else None))
+        if not parts:
+            nothing = dict.fromkeys(with_unit(self.schema.columns, self.unit), pl.Series(dtype=pl.Int64))
+            return type_chunk(Raw(nothing), self.schema, self.dialect, self.unit)
+        total = sum((part.tally for part in parts), Tally())
+        join = np.concatenate if len(parts) > 1 else lambda arrays: arrays[0]
+        columns = {name: join([part.columns[name] for part in parts]) for name in self.schema.columns}
+        units = None if self.unit is None else join_units([part.units for part in parts if part.units is not None])
+        present = {
+            name: join([part.present.get(name, np.ones_like(part.usable)) for part in parts])
+            for name in self.schema.columns
+            if any(name in part.present for part in parts)
+        }
+        return Table(columns, join([part.usable for part in parts]), (), units, total, present)
+
+    def whole(self, progress: Callable[[float], None] | None = None) -> Table:
+        """All the rows at once, reviewed."""
+        table = self.joined(progress)
+        return replace(table, notices=review(table.tally))
+
+
+def open_table(data: Any, schema: Schema, dialect: Dialect, unit: str | None = None) -> Source:
+    """Every column of `schema`, and the `unit` column, from a frame, a file, a folder or a glob."""
+    return Source(open_columns(data, with_unit(schema.columns, unit), dialect, schema), schema, dialect, unit)
+
+
+def read_table(data: Any, schema: Schema, dialect: Dialect = Dialect(), unit: str | None = None) -> Table:  # noqa: B008 (it is frozen)
+    return open_table(data, schema, dialect, unit).whole()
+
+
+def type_partition(frame: Any, schema: Schema, dialect: Dialect, unit: str | None = None) -> Table:
+    """One held frame, perhaps empty, as a chunk of a larger table: it is tallied, and not reviewed."""
+    held = frames.Held(frame, with_unit(schema.columns, unit), dialect.decimal)
+    return type_chunk(held.rows(0, len(frame)), schema, dialect, unit)

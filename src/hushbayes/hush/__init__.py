@@ -1,0 +1,1 @@
+"""Hush, a language whose programs are proved private before they run."""

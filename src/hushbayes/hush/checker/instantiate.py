@@ -1,0 +1,212 @@
+"""Choosing which facts and theorems to state for the terms of one query.
+
+All that is stated here is true whatever is chosen, so the choice, and the caps on it, affect only what gets proved.
+"""
+
+from collections.abc import Hashable, Iterable
+from itertools import combinations
+
+from hushbayes.hush.checker import calls, definitions, facts, theorems, theory
+from hushbayes.hush.checker import terms as t
+from hushbayes.hush.checker.obligations import Context, Ledger, Mode, Obligation
+from hushbayes.hush.checker.terms import Term
+from hushbayes.hush.checker.theorems import Unfolding
+from hushbayes.hush.syntax import tree as s
+from hushbayes.hush.syntax.types import BOOL
+
+_MAX_TERMS = 12_000
+_MAX_PARTNERS = 24  # earlier terms of its kind that a term is paired with
+_MAX_WRITTEN = 64  # items to which a list of weights is expanded
+_MAX_CORNERS = 7
+_ANY_PAIR = ("sqrt", "exp", "log")
+
+
+def longest_written(ledger: Ledger) -> int:
+    nodes = [node for node, type_ in ledger.program.types.items() if type_ == theory.REALS]
+    sizes = [len(node.items) for node in nodes if isinstance(node, s.ListExpr | s.ListPattern)]
+    return min(_MAX_WRITTEN, max([2, *sizes]))
+
+
+class Query:
+    """The negated obligation with the facts so far. Each `deepen` unfolds the recursive applications once more."""
+
+    def __init__(self, obligation: Obligation, ledger: Ledger, written: int) -> None:
+        self.formulas: dict[Term, None] = {}
+        self.equations: dict[Term, Unfolding] = {}
+        self._ctx = Context(ledger, Mode.FORMULA, frames=obligation.frames)
+        self._written = written
+        self._seen: set[Term] = set()
+        self._followed: set[Term] = set()
+        self._to_describe: list[Term] = []
+        self._to_follow: list[Term] = []
+        self._folded: list[Term] = []
+        self._kinds: dict[Hashable, list[Term]] = {}
+        self._members: list[Term] = []
+        self._lists: list[Term] = []
+        self._depth = self._links = 0
+        self._mentions = [known for known in obligation.known if known.op == "=" and known.args[0] is known.args[1]]
+        self._state([*(known for known in obligation.known if known not in self._mentions), t.not_(obligation.goal)])
+        self._saturate()
+
+    def deepen(self) -> None:
+        self._depth += 1
+        self._state(self._mentions)
+        folded = self._folded
+        self._folded = []
+        for term in folded:
+            self._unfold(term)
+        self._saturate()
+        if self._depth == 2:
+            self._widen()
+            self._bring_own_calls()
+            self._saturate()
+
+    def _state(self, formulas: Iterable[Term], *, follow: bool = True) -> None:
+        """Every term gets its own facts. One that only a fact brought in is not followed: not unfolded, nor paired."""
+        new = [formula for formula in formulas if formula is not t.TRUE]
+        self.formulas |= dict.fromkeys(new)
+        self._to_describe += t.subterms(new, self._seen)
+        if follow:
+            self._to_follow += t.subterms(new, self._followed)
+
+    def _saturate(self) -> None:
+        while self._to_describe or self._to_follow:
+            batch = [(self._describe, term) for term in self._to_describe]
+            batch += [(self._follow, term) for term in self._to_follow]
+            self._to_describe = []
+            self._to_follow = []
+            for visit, term in batch:
+                if len(self._seen) < _MAX_TERMS:
+                    visit(term)
+
+    def _describe(self, term: Term) -> None:
+        if term.op in facts.SINGLE:
+            self._state([fact(term, self._written) for fact in facts.SINGLE[term.op]], follow=term.op == "member")
+        if term.op in facts.METRICS:
+            self.formulas[facts.symmetry(term)] = None
+        if term.op in _ANY_PAIR:
+            self._pair(term)
+
+    def _follow(self, term: Term) -> None:
+        op = term.op
+        if op in ("call", "result"):
+            self._state([theorems.postcondition(term, self._ctx)])
+        if op in ("call", "map") or op in facts.UNFOLDED:
+            if self._unfolds_freely(term):
+                self._unfold(term)
+            else:
+                self._folded.append(term)
+        if op in ("call", "result", *facts.PAIRED, *facts.METRICS) and op not in _ANY_PAIR:
+            self._pair(term)
+        self._membership(term)
+
+    def _unfolds_freely(self, term: Term) -> bool:
+        """Whether unfolding stops of itself: there is no recursion, or it is on a written list or a small number."""
+        if term.op == "call":
+            if not term.data.node.recursive:
+                return True
+            size = definitions.measure(term, self._ctx)
+            return size is not None and (size.op == "build" or (size.op == "const" and 0 <= size.data <= 32))
+        if term.op == "range":
+            low, high = term.args
+            return low.op == high.op == "const" and high.data - low.data < 16
+        return term.args[-1].op == "build" and (term.op in ("map", "member") or term.args[0].op == "build")
+
+    def _unfold(self, term: Term) -> None:
+        if len(self._seen) >= _MAX_TERMS:
+            return
+        if term.op == "call":
+            found = theorems.unfolding(term, self._ctx)
+        elif term.op == "map":
+            function, items = term.args
+            rest = t.make("map", (function, theory.tail(items)), term.sort)
+            mapped = theory.cons(self._applied(function, theory.head(items)), rest)
+            found = Unfolding(t.TRUE, t.ite(theory.empty(items), theory.written([], term.sort), mapped))
+        else:
+            found = Unfolding(t.TRUE, facts.UNFOLDED[term.op][0](term))
+        self.equations[term] = found
+        self._state([t.implies(found.guard, t.and_(t.eq(term, found.body), found.learned))])
+
+    def _applied(self, function: Term, arg: Term) -> Term:
+        return calls.apply(function, arg, self._ctx.ledger.program.own[0], self._ctx)
+
+    def _pair(self, term: Term) -> None:
+        kind = (term.op, term.data, term.sort, tuple([arg.sort for arg in term.args]))
+        others = self._kinds.setdefault(kind, [])
+        if term.op in ("call", "result") and not term.runs:
+            self._relate(term, term)
+        for other in others[:_MAX_PARTNERS]:
+            if term.op in facts.METRICS:
+                self._close_triangle(other, term)
+            elif term.op in _ANY_PAIR or term.op in ("hamming", "one_dropped"):
+                self._relate(other, term)
+            else:
+                orders = [(a, b) for a, b in ((other, term), (term, other)) if a.runs != 2 and b.runs != 1]
+                for a, b in orders if term.op in ("call", "result") else orders[:1]:
+                    self._relate(a, b)
+        others.append(term)
+
+    def _relate(self, a: Term, b: Term) -> None:
+        if len(self._seen) >= _MAX_TERMS:
+            return
+        if a.op in ("call", "result"):
+            self._state([theorems.relation(a, b, self._ctx)])
+            return
+        found = [fact(a, b) for fact in facts.PAIRED[a.op]]
+        if a.op == "map" and self._ctx.ledger.program.neighbours == "add_remove":
+            found.append(facts.map_keeps_one_dropped(a, b))
+        self._state(found, follow=False)
+
+    def _close_triangle(self, a: Term, b: Term) -> None:
+        ends = [end for end in (*a.args, *b.args) if (end in a.args) != (end in b.args)]
+        if len(ends) == 2:
+            self._state([facts.triangle(a, b, t.make(a.op, ends, a.sort))], follow=False)
+
+    def _widen(self) -> None:
+        """Pairs that the runs do not suggest, and triangles whose corners are equal without being the same term."""
+        for terms in list(self._kinds.values()):
+            first = terms[0]
+            if first.op in facts.METRICS:
+                corners = list(dict.fromkeys(end for term in terms for end in term.args))[:_MAX_CORNERS]
+                for trio in combinations(corners, 3):
+                    sides = [t.make(first.op, ends, first.sort) for ends in combinations(trio, 2)]
+                    self._state([facts.triangle(*sides)], follow=False)
+            elif first.op in ("call", "result"):
+                for a in terms[:4]:
+                    for b in terms[:4]:
+                        if a.runs == 2 or b.runs == 1:
+                            self._relate(a, b)
+
+    def _bring_own_calls(self) -> None:
+        """Where one run's list has ended, the induction pairs that run's own call with the other's smaller one."""
+        for frame in self._ctx.frames:
+            if len(frame.calls) == 2 and frame.calls[0].op == "call" and frame.calls[0].data.node.recursive:
+                self._state([t.make("=", (call, call), BOOL) for call in frame.calls])
+
+    def _membership(self, term: Term) -> None:
+        """A member of `map f l` is `f` of a member of `l`; a list that is not all positive has a member that is not."""
+        if term.op in ("all_positive", "none_negative") and term.args[0].op != "build":
+            item = t.fresh("offender", term.args[0].sort.args[0])
+            self._state([t.or_(term, t.and_(theory.member(item, term.args[0]), t.not_(facts.allowed(term.op, item))))])
+        if term.op == "member" and term.args[1].op == "map":
+            item = term.args[0]
+            function, items = term.args[1].args
+            source = t.fresh("source", items.sort.args[0], item.runs)
+            self._state(
+                [t.implies(term, t.and_(theory.member(source, items), t.eq(item, self._applied(function, source))))]
+            )
+        elif term.op == "member" and term.args[1].op not in ("range", "build", "ite"):
+            self._members.append(term)
+            for items in self._lists:
+                self._member_of_equal(term, items)
+        elif term.op in ("map", "range") or (term.op, term.data) == ("build", "cons"):
+            self._lists.append(term)
+            for member in self._members:
+                self._member_of_equal(member, term)
+
+    def _member_of_equal(self, member: Term, items: Term) -> None:
+        """Bring in the same question about a list whose members are known, in case the two lists are equal."""
+        item, other = member.args
+        if other.sort == items.sort and self._links < _MAX_PARTNERS * (1 + self._depth):
+            self._links += 1
+            self._state([t.implies(t.eq(other, items), t.eq(member, theory.member(item, items)))])

@@ -1,0 +1,222 @@
+"""What must be proved, and the state that the rules share while they find it. Nothing here solves anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import Enum
+from typing import NamedTuple
+
+from hushbayes.hush.checker import terms as t
+from hushbayes.hush.checker.terms import Term
+from hushbayes.hush.syntax import Program
+from hushbayes.hush.syntax import tree as s
+from hushbayes.hush.syntax.diagnostics import Span
+from hushbayes.hush.syntax.types import BOOL, REAL, Type
+
+MAX_STEPS = 100_000  # expressions evaluated for one definition; applying lambdas to lambdas can take exponentially many
+MAX_OBLIGATIONS = 5_000
+
+HINTS = {
+    "H010": "branch only on public values, or release the test with a mechanism first",
+    "H011": "compute it from public parameters and released values alone",
+    "H012": "add noise, declare a higher cost, or state the sensitivity in the signature of the function that you call",
+    "H013": "dp(eps) fits zcdp, and zcdp fits rdp; `as_dp` turns zcdp into dp(eps, delta); nothing else converts",
+    "H014": "a cost is never negative: refine the parameters that it is made of",
+    "H015": "release it with a mechanism, such as `laplace`",
+    "H016": "weaken the claim, or refine the parameters and the functions that it rests on",
+    "H017": "refine your own parameters, test the value first, or `clamp` it",
+    "H018": "recurse on a shorter list or a lower non-negative `int`, and name that measure with `decreases`",
+    "H019": "a failure can leak: refine the divisor, or write `max 1 n`",
+    "H020": "a failure can leak: refine the argument, or bound it with `max` or `clamp`",
+    "H021": "a failure can leak: add a case such as `| _ -> ..`",
+    "H022": "state the conjugate posterior in the model's signature, or infer from released values in an `M` function",
+    "H023": "refine the parameters that it is made of",
+    "H024": "pass the private rows themselves or a `map` of them, and refine parameters by `adjacent l@1 l@2`",
+    "H025": "write the grade with public names, or with `@1` and `@2`",
+    "H026": "split it into smaller definitions, each with a signature",
+}
+
+
+class TooLarge(Exception):
+    """A definition passes `MAX_STEPS` or `MAX_OBLIGATIONS`."""
+
+
+class Mode(Enum):
+    CHECK = "code that runs: prove that it ends and does not fail"
+    ENDS = "code under a model's binder: prove only that it ends"
+    PROVED = "the body of a function that was checked, on arguments that it was checked for"
+    FORMULA = "a formula, where a failure is an unknown value"
+
+
+class Env(NamedTuple):
+    """One run's names, and what the type variables stand for. In a formula, `runs` is where `x@1` and `x@2` look."""
+
+    values: Mapping[str, Term]
+    types: Mapping[str, Type]
+    runs: tuple[Env, ...] = ()
+
+    def bind(self, name: str | None, value: Term) -> Env:
+        return Env({**self.values, name: value}, self.types, self.runs) if name else self
+
+
+Terms = tuple[Term, ...]  # one for each run
+Envs = tuple[Env, ...]
+
+
+class Frame(NamedTuple):
+    """An induction in progress: `calls` is a least counterexample, in one run or in two, so smaller calls are good."""
+
+    calls: tuple[Term, ...]
+    ends_only: bool = False  # the claim is only that the call ends
+
+
+class Event(NamedTuple):
+    """An `infer` or a `let rec` that one run reached, to be matched with the same one in the other run."""
+
+    node: s.Node
+    guard: Term
+    value: Term
+
+
+class Assumed(NamedTuple):
+    """The signature of a function or computation that is a parameter. It holds if `given` does."""
+
+    slot: s.Slot
+    env: Env
+    given: Term
+    partner: Term | None = None  # on run 1's variable, run 2's
+
+
+class Cost(NamedTuple):
+    kind: str
+    amount: Term
+    delta: Term = t.ZERO
+
+
+class Budget(NamedTuple):
+    """`spent` is an amount and a delta. It is proved to stay within `limit` for every value of the earlier samples.
+
+    That is a privacy filter, which is valid for sums of (ε, δ) (Rogers et al., 2016) and for Rényi costs (Feldman and
+    Zrnic, 2021); for the other divergences it follows from their chain rules.
+    """
+
+    limit: Cost
+    text: str
+    spent: tuple[Term, ...] = (t.ZERO, t.ZERO)
+
+
+class Outcome(NamedTuple):
+    values: Terms
+    budget: Budget
+
+
+class Obligation(NamedTuple):
+    """`known` must imply `goal`; or else all of `fallback`, if there is one, must hold."""
+
+    known: tuple[Term, ...]
+    goal: Term
+    frames: tuple[Frame, ...]
+    span: Span
+    code: str
+    reason: str
+    fallback: tuple[Obligation, ...] | None = None
+
+
+class Ledger:
+    """All that is recorded about one program."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.obligations: list[Obligation] = []
+        self.known: list[Term] = []  # each is guarded by the path on which it was learned
+        self.scopes: dict[s.Definition, Env] = {}  # of the top-level definitions
+        self.assumed: dict[Term, Assumed] = {}
+        self.formulas: dict[Hashable, Term] = {}
+        self.parameters: dict[str, Term] = {}  # main's public ones
+        self.free: dict[s.Node, tuple[str, ...]] = {}
+        self.alpha = t.fresh("alpha", REAL)
+        self.really_runs = t.fresh("really_runs", BOOL)  # assumed only by obligations against failure
+        self.steps = 0
+
+    def free_names(self, node: s.Node) -> tuple[str, ...]:
+        if node not in self.free:
+            self.free[node] = tuple(sorted(s.free_names(node)))
+        return self.free[node]
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """Drop afterwards what is learned inside, to keep later queries small."""
+        size = len(self.known)
+        yield
+        del self.known[size:]
+
+    def aside(self, rule: Callable[[], object]) -> tuple[Obligation, ...]:
+        """The obligations of `rule`, without recording them."""
+        outer = self.obligations
+        self.obligations = []
+        with self.forgetting():
+            rule()
+        inner = self.obligations
+        self.obligations = outer
+        return tuple(inner)
+
+
+class Context(NamedTuple):
+    """Where an expression stands."""
+
+    ledger: Ledger
+    mode: Mode = Mode.CHECK
+    guard: Term = t.TRUE
+    frames: tuple[Frame, ...] = ()
+    run: int = 0
+    events: list[Event] | None = None  # None when there is no other run to match
+    in_m: bool = False  # the innermost function has an `M` result
+    stating: bool = False  # the obligations become a formula, where no induction can be started
+
+    @property
+    def checking(self) -> bool:
+        return self.mode in (Mode.CHECK, Mode.ENDS)
+
+    def under(self, *conditions: Term) -> Context:
+        return self._replace(guard=t.and_(self.guard, *conditions))
+
+    def detached(self, mode: Mode) -> Context:
+        """For building a formula, which must mean the same wherever it is used."""
+        return Context(self.ledger, mode, frames=self.frames, run=self.run)
+
+    def require(
+        self, goal: Term, span: Span, code: str, reason: str, fallback: tuple[Obligation, ...] | None = None
+    ) -> None:
+        if not self.checking or goal is t.TRUE or t.and_(self.guard, t.not_(goal)) is t.FALSE:
+            return
+        if len(self.ledger.obligations) >= MAX_OBLIGATIONS:
+            raise TooLarge
+        known = (*self.ledger.known, self.guard)
+        self.ledger.obligations.append(Obligation(known, goal, self.frames, span, code, reason, fallback))
+
+    def require_safe(self, goal: Term, span: Span, code: str, reason: str) -> None:
+        """A condition against failure, which is waived under a model's binder."""
+        if self.mode is Mode.CHECK:
+            (self if self.stating else self.under(self.ledger.really_runs)).require(goal, span, code, reason)
+
+    def learn(self, fact: Term) -> None:
+        if fact is not t.TRUE:
+            self.ledger.known.append(t.implies(self.guard, fact))
+
+    def mention(self, call: Term) -> None:
+        """Bring a call to later queries even if its value is unused, since its signature may speak of other things."""
+        if not self.stating and (self.checking or self.run):
+            self.ledger.known.append(t.make("=", (call, call), BOOL))
+
+    def stated(self, rule: Callable[[Context], object]) -> Term:
+        """The obligations of `rule` as one formula.
+
+        The rule's fresh variables stand for "for all". That is sound where the formula is a goal, and where it is the
+        premise of a fact: let the variables be a counterexample, if there is one. It must never be assumed.
+        """
+        outer = self.ledger.known
+        self.ledger.known = []
+        obligations = self.ledger.aside(lambda: rule(self.detached(Mode.CHECK)._replace(stating=True)))
+        self.ledger.known = outer
+        return t.and_(*(t.implies(t.and_(*each.known), each.goal) for each in obligations))

@@ -1,0 +1,137 @@
+"""Events on a program's result: which ones are worth trying, and their chances."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+from hushbayes.hush.refutation.noise import OPAQUE, combined
+from hushbayes.hush.refutation.regions import EXACT, ROUGH, Field, Measure, Region, narrowed
+from hushbayes.hush.refutation.replay import FAILS, Form, Path, Ratio, Run
+from hushbayes.hush.runtime.values import Meter, Value
+from hushbayes.reals import numbers as n
+
+# That events are made from.
+_MOST_PATHS = 12
+_MOST_PARTS = 8
+_REACHES = (0, 1, 2, 4, 8, 16)  # how far into a tail, in units of the noise's scale
+
+
+class Condition(NamedTuple):
+    """A weighted sum of the result's parts, compared with `bound`: a number, or for one part a `bool` or a family."""
+
+    weights: tuple[tuple[str, Value], ...]
+    relation: str  # = < >
+    bound: Value
+
+    def rough(self) -> "Condition":
+        bound = self.bound if isinstance(self.bound, bool | str) else n.nearest(self.bound)
+        return Condition(tuple((name, n.nearest(weight)) for name, weight in self.weights), self.relation, bound)
+
+    def __str__(self) -> str:
+        weights, relation, bound = self.rough()
+        if isinstance(bound, bool | str):
+            return FAILS if weights[0][0] == FAILS else f"{weights[0][0]} = {str(bound).lower()}"
+        parts = [f"{'-' if k < 0 else '+'} {'' if abs(k) == 1 else f'{abs(k):.10g} * '}{name}" for name, k in weights]
+        return f"{' '.join(parts).removeprefix('+ ')} {relation} {bound:.10g}"
+
+
+Event = tuple[Condition, ...]
+
+
+def _region(path: Path, event: Event, field: Field, upper: bool) -> Region | None:
+    """Where the event holds on this path, taking what is unknown for or against it; None for nowhere."""
+    region: Region | None = path.region
+    for weights, relation, bound in event:
+        parts = [path.feature(name) for name, _ in weights]
+        if region is None or any(part is None for part in parts):
+            return None
+        if len(parts) == 1 and isinstance(parts[0], Ratio):
+            if relation == "=":
+                return None
+            # Multiplied through by the bottom.
+            parts = [*parts[0]]
+            weights = (*weights, ("", -bound))
+            bound = 0
+        if any(part is OPAQUE or isinstance(part, Ratio) for part in parts):
+            region = region if upper else None
+        elif isinstance(bound, bool | str):
+            region = region if parts[0] == bound else None
+        else:
+            sign = -1 if relation == "<" else 1
+            pairs = [(sign * weight, part) for (_, weight), part in zip(weights, parts, strict=True)]
+            constant = sum(weight * part.constant for weight, part in pairs)
+            terms = combined([(weight, part.terms) for weight, part in pairs], lambda x: field.same(1 + x, 1))
+            if relation == "=":
+                region = region if not terms and field.same(constant, bound) else None
+            else:
+                region = narrowed(region, constant - sign * bound, terms, field)
+    return region
+
+
+def chance(run: Run, event: Event, field: Field, upper: bool, meter: Meter) -> Value:
+    """A bound on the event's chance. Under `ROUGH` the conditions must be rough too."""
+    total = 0
+    for path in run.paths(field):
+        meter.spend(len(event) + 2)
+        if (region := _region(path, event, field, upper)) is not None:
+            total += path.chance * Measure(path.laws, field, upper, meter).chance(region)
+    return total
+
+
+def _relations(noisy: dict[str, Form]) -> Iterator[Condition]:
+    """Sums of noisy parts in which the noise cancels, by Gaussian elimination."""
+    basis: list[tuple[Form, dict[str, Value]]] = []
+    for name, form in noisy.items():
+        weights: dict[str, Value] = {name: 1}
+        for known, known_weights in basis:
+            if (share := dict(form.terms).get(known.terms[0][0])) is not None:
+                k = -n.divide(share, known.terms[0][1])
+                form = Form(form.constant + k * known.constant, combined([(1, form.terms), (k, known.terms)]))
+                weights |= {other: weights.get(other, 0) + k * weight for other, weight in known_weights.items()}
+        if form.terms:
+            basis.append((form, weights))
+        else:
+            yield Condition(tuple(weights.items()), "=", form.constant)
+
+
+def _tail(path: Path, name: str, sign: int, reach: int) -> Condition:
+    """A noisy part lies beyond its middle by `reach` scales; or if it is bounded, that close to its end."""
+    constant, terms = path.feature(name)
+    shares = [weight for variable, weight in terms if path.laws[variable].kind == "beta"]
+    if len(shares) == len(terms):
+        distance = sum(map(abs, shares)) / 2 * (1 - 10 ** (-reach / 2))
+    else:
+        distance = reach * math.hypot(*[weight for _, weight in terms])
+    edge = Fraction(f"{constant + sum(shares) / 2 + sign * distance:.9g}")
+    return Condition(((name, 1),), ">" if sign > 0 else "<", edge)
+
+
+def _directions(path: Path, other: Run, names: list[str]) -> list[tuple[tuple[str, int], ...]]:
+    """For a few of the other run's paths, which noisy parts lie higher here and which lower."""
+    found: dict[tuple[tuple[str, int], ...], None] = {}
+    for theirs in other.paths(ROUGH):
+        pairs = [(name, path.feature(name), theirs.feature(name)) for name in names]
+        both = [(name, a.constant, b.constant) for name, a, b in pairs if isinstance(b, Form) and b.terms]
+        found[tuple((name, 1 if a > b else -1) for name, a, b in both if not math.isclose(a, b))] = None
+    return sorted(filter(None, found), key=len, reverse=True)[:2]
+
+
+def candidates(run: Run, other: Run) -> Iterator[Event]:
+    """Events that may be much likelier in `run` than in `other`, the plainest first."""
+    paths = sorted(zip(run.paths(EXACT), run.paths(ROUGH), strict=True), key=lambda pair: -pair[1].chance)
+    later: list[Event] = []
+    for exact, rough in paths if len(paths) <= 2 * _MOST_PATHS else paths[:_MOST_PATHS] + paths[-_MOST_PATHS:]:
+        parts = {name: part for name, part in (exact.features or {}).items() if isinstance(part, Form | bool | str)}
+        noisy = {name: part for name, part in parts.items() if isinstance(part, Form) and part.terms}
+        fixed = tuple(
+            Condition(((name, 1),), "=", part.constant if isinstance(part, Form) else part)
+            for name, part in parts.items()
+            if name not in noisy
+        )
+        yield from [(condition,) for condition in (*fixed[:_MOST_PARTS], *_relations(noisy))]
+        later.append(fixed)
+        singles = [((name, sign),) for name in list(noisy)[:_MOST_PARTS] for sign in (1, -1)]
+        for signs in dict.fromkeys([*_directions(rough, other, list(noisy)), *singles]):
+            later += [(*fixed, *[_tail(rough, name, sign, reach) for name, sign in signs]) for reach in _REACHES]
+    yield from filter(None, later)

@@ -1,0 +1,95 @@
+"""Exact output distributions, by running a program once along each path through its random choices."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from hushbayes.hush.runtime import arithmetic as a
+from hushbayes.hush.runtime.inference import Continuous
+from hushbayes.hush.runtime.interpreter import Interpreter
+from hushbayes.hush.runtime.values import Dist, Function, List, Meter, Model, OutOfReach, Value, Vec, merged
+from hushbayes.hush.syntax.program import Program
+from hushbayes.reals import numbers as n
+
+
+class _Choice(NamedTuple):
+    position: int
+    chance: Value
+
+
+class Paths:
+    """A world that makes every choice in turn. `chance` is that of the choices on the current path."""
+
+    def __init__(self, meter: Meter | None = None) -> None:
+        self.meter = meter or Meter()
+        self.chance: Value = 1
+        self._script: list[_Choice] = []
+        self._made = 0
+        self._pending: list[list[_Choice]] = []
+
+    def each(self) -> Iterator[None]:
+        """Yields once for each path. The caller runs the same computation each time."""
+        self._pending = [[]]
+        while self._pending:
+            self._script = self._pending.pop()
+            self._made = 0
+            self.chance = 1
+            yield
+
+    def fork(self, chances: Callable[[], Sequence[Value]]) -> int:
+        """The position that this path takes. `chances` is asked only by the first path to come here."""
+        if self._made == len(self._script):
+            first, *others = [_Choice(*pair) for pair in enumerate(chances()) if isinstance(pair[1], n.Real) or pair[1]]
+            self.meter.spend(len(others))
+            self._pending += [[*self._script, other] for other in reversed(others)]
+            self._script = [*self._script, first]
+        choice = self._script[self._made]
+        self._made, self.chance = self._made + 1, a.multiply(self.chance, choice.chance)
+        return choice.position
+
+    def pick(self, chances: Sequence[Value]) -> int:
+        return self.fork(lambda: chances)
+
+    def choose(self, exponents: Sequence[Value]) -> int:
+        def chances() -> list[Value]:
+            self.meter.spend(5 * len(exponents))
+            weights = [n.exp(exponent - exponents[0]) for exponent in exponents]
+            whole = a.total(weights)
+            return [n.divide(weight, whole) for weight in weights]
+
+        return self.fork(chances)
+
+    def respond(self, epsilon: Value, truth: bool) -> bool:
+        return truth != bool(self.choose([epsilon, 0]))
+
+    def laplace(self, scale: Value, x: Value) -> Value:
+        raise Continuous("This program is not finite: it adds Laplace noise.")
+
+    def gaussian(self, sd: Value, x: Value) -> Value:
+        raise Continuous("This program is not finite: it adds Gaussian noise.")
+
+    def draw(self, dist: Dist) -> Value:
+        raise Continuous(f"This program is not finite: it samples a {dist.kind}.")
+
+    def lot_sum(self, rate: Value, length: int, bound: Value, noise: Value, function: Function, rows: List) -> Vec:
+        raise Continuous("This program is not finite: it uses `lot_sum`.")
+
+    def barker(self, batch: int, tau: Value, function: Function, offset: Value, rows: List) -> bool:
+        raise Continuous("The chance that a Barker test accepts has no formula.")
+
+    def fit(self, model: Model) -> Dist:
+        raise Continuous("This program infers a model that is neither conjugate nor finite.")
+
+    def substitute(self, what: str) -> None:
+        raise OutOfReach(f"There is no exact answer: {what}.")
+
+
+class Evaluator:
+    """The exact evaluator for finite programs. A chance is a rational, or a real that is known as closely as asked."""
+
+    def __init__(self, program: Program) -> None:
+        self._paths = Paths()
+        self._interpreter = Interpreter(program, self._paths)
+
+    def distribution(self, name: str, *args: Value) -> list[tuple[Value, Value]]:
+        """Each result of a definition, with its chance. A path that fails raises `Failure`."""
+        return merged([(self._interpreter.call(name, *args), self._paths.chance) for _ in self._paths.each()])

@@ -1,0 +1,126 @@
+"""Each built-in as a Python function. A mechanism checks its parameters here, and leaves the drawing to the world."""
+
+from collections.abc import Callable
+
+from hushbayes.hush.runtime import arithmetic as a
+from hushbayes.hush.runtime import distributions as d
+from hushbayes.hush.runtime.inference import infer
+from hushbayes.hush.runtime.values import Dist, Function, List, Model, OutOfReach, Value, Vec, World, apply, perform
+from hushbayes.hush.syntax.tree import Neighbours
+from hushbayes.reals.numbers import pi
+
+LONGEST_LIST = 10**8  # that `range` or a mechanism's dimension can ask for
+
+Primitives = dict[str, Callable[..., Value]]
+
+
+def _positive(mechanism: str, *parameters: Value) -> None:
+    for parameter in parameters:
+        a.require(parameter > 0, f"a parameter of `{mechanism}` is not positive")
+
+
+def _room(world: World, length: int) -> int:
+    if length > LONGEST_LIST:
+        raise OutOfReach(f"A list or vector may have at most {LONGEST_LIST:,} items.")
+    world.meter.spend(max(0, length))
+    return length
+
+
+def _mechanisms(world: World) -> Primitives:
+    def laplace(scale: Value, x: Value) -> Value:
+        _positive("laplace", scale)
+        return world.laplace(scale, x)
+
+    def gaussian(sd: Value, x: Value) -> Value:
+        _positive("gaussian", sd)
+        return world.gaussian(sd, x)
+
+    def gaussian_vec(length: int, sd: Value, v: Vec) -> Vec:
+        _positive("gaussian_vec", length, sd)
+        return Vec([world.gaussian(sd, x) for x in v.padded(_room(world, length))])
+
+    def randomized_response(epsilon: Value, truth: bool) -> bool:
+        _positive("randomized_response", epsilon)
+        return world.respond(epsilon, truth)
+
+    def exponential(k: Value, candidates: List, score: Function) -> Value:
+        _positive("exponential", k)
+        a.require(candidates.length > 0, "`exponential` has no candidates")
+        listed = [*candidates]
+        return listed[world.choose([a.multiply(k, apply(score, (candidate,))) for candidate in listed])]
+
+    def sample(dist: Dist) -> Value:
+        if outcomes := d.support(dist):
+            return outcomes[world.pick([chance for _, chance in outcomes])][0]
+        return world.draw(dist)
+
+    def lot_sum(rate: Value, length: int, bound: Value, noise: Value, function: Function, rows: List) -> Vec:
+        _positive("lot_sum", rate, length, bound, noise)
+        a.require(a.not_negative(1 - rate), "the rate of `lot_sum` is above 1")
+        return world.lot_sum(rate, _room(world, length), bound, noise, function, rows)
+
+    def barker(batch: int, tau: Value, function: Function, offset: Value, rows: List) -> bool:
+        _positive("barker", batch, tau)
+        a.require(batch <= rows.length, "the batch of `barker` is larger than the table")
+        return world.barker(batch, tau, function, offset, rows)
+
+    def as_dp(rho: Value, delta: Value, computation: Function) -> Value:
+        return perform(computation)
+
+    each = (laplace, gaussian, gaussian_vec, randomized_response, exponential, sample, lot_sum, barker, as_dp)
+    return {mechanism.__name__: mechanism for mechanism in each}
+
+
+def _unknown_cost(*_: Value) -> Value:
+    raise OutOfReach("Only the accountant knows this cost.")
+
+
+def _costly(world: World, function: Callable[..., Value]) -> Callable[..., Value]:
+    """An irrational result takes about as long as ten calls."""
+
+    def metered(*args: Value) -> Value:
+        world.meter.spend(10)
+        return function(*args)
+
+    return metered
+
+
+def primitives(world: World, neighbours: Neighbours) -> Primitives:
+    return {
+        **d.FAMILIES,
+        **_mechanisms(world),
+        "lot_rdp": _unknown_cost,
+        "barker_rdp": _unknown_cost,
+        "abs": abs,
+        "min": a.minimum,
+        "max": a.maximum,
+        "clamp": a.clamp,
+        "sqrt": _costly(world, a.sqrt),
+        "log": _costly(world, a.log),
+        "exp": _costly(world, a.exp),
+        "pi": pi,
+        "fst": lambda pair: pair[0],
+        "snd": lambda pair: pair[1],
+        "length": lambda items: items.length,
+        "map": a.map_list,
+        "range": lambda lo, hi: List.of(range(lo, lo + _room(world, hi - lo + 1))),
+        "hamming": a.hamming,
+        "adjacent": a.one_replaced if neighbours == "replace" else a.one_dropped,
+        "mean": lambda dist: d.moments(dist)[0],
+        "variance": lambda dist: d.moments(dist)[1],
+        "hellinger": lambda first, second: d.distance("hellinger", world, first, second),
+        "tv": lambda first, second: d.distance("tv", world, first, second),
+        "kl": lambda first, second: d.kl(world, first, second),
+        "ran": lambda dist: Model("ran", (dist,)),
+        "infer": lambda model: infer(world, model),
+        "zeros": lambda _: Vec(()),
+        "vec": Vec,
+        "get": a.get,
+        "add": a.add_vectors,
+        "sub": a.subtract_vectors,
+        "scale": a.scale,
+        "dot": a.dot,
+        "norm": _costly(world, a.norm),
+        "distance": _costly(world, lambda v, w: a.norm(a.subtract_vectors(v, w))),
+        "clip": _costly(world, a.clip),
+    }

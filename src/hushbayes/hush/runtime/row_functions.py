@@ -1,0 +1,141 @@
+"""The row functions of `lot_sum` and `barker`, in the form that the trusted core runs.
+
+A function is compiled once for each shape of what it captures; the captured numbers are its public argument. What
+cannot be compiled is interpreted on the sampled rows.
+
+Claim: a row's term depends on that row and on public values alone.
+Argument: whether a row is compiled or interpreted, and so how its term is rounded, follows from the function, the
+    rows' type and that row. Compiling sees only the captures' shape, and tests domains exactly, so nothing that a
+    secret branch did earlier can reach it. The core then clips the term, so its rounding costs accuracy and never
+    privacy.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.hush.runtime import arithmetic as a
+from hushbayes.hush.runtime import shapes
+from hushbayes.hush.runtime.traced import array_of, traced_scalar, tracing
+from hushbayes.hush.runtime.values import Dist, Failure, Function, List, OutOfReach, Value, Vec, apply, stripped
+from hushbayes.privacy.programs import RowQuery
+from hushbayes.reals.numbers import nearest
+
+_MOST_CALLS = 20_000  # in one compiled function
+
+
+def _terms(factor: Value, function: Function, row: Value, length: int | None) -> tuple[Value, ...]:
+    """A row's number times `factor`; or with a `length`, that much of its vector clipped to `factor`."""
+    result = apply(function, (row,))
+    return (factor * result,) if length is None else a.clip(factor, result).padded(length)
+
+
+def _numbered(row: Row, prefix: str) -> list[Any]:
+    return [row[f"{prefix}{i}"] for i in range(sum(name.startswith(prefix) for name in row))]
+
+
+def _columns(prefix: str, table: Floats) -> dict[str, Floats]:
+    return {f"{prefix}{i}": column for i, column in enumerate(np.ascontiguousarray(table.T))}
+
+
+def _as_given(_: Any, row: Row) -> dict[str, Any]:
+    return {"term": jnp.stack(_numbered(row, "term"))}
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    captured: shapes.Shape
+    row: shapes.Shape
+    length: int | None
+
+    def __call__(self, public: Any, row: Row) -> dict[str, Any]:
+        factor, function = shapes.join(self.captured, public, traced_scalar)
+        with tracing(), a.unproved(), function.kind.meter.limited(_MOST_CALLS):
+            terms = _terms(factor, function, shapes.join(self.row, _numbered(row, "cell"), traced_scalar), self.length)
+        term = jnp.stack([jnp.asarray(array_of(term), jnp.float64) for term in terms])
+        return {"term": jnp.where(row["given"], _as_given(public, row)["term"], term) if "given" in row else term}
+
+
+@lru_cache
+def _compiles(function: _Compiled, scalars: int, cells: int) -> bool:
+    try:
+        with jax.enable_x64(True):
+            jax.eval_shape(function, np.zeros(scalars), {f"cell{i}": np.zeros(()) for i in range(cells)})
+    except (Failure, OutOfReach):
+        return False
+    return True
+
+
+def _leaves(row: Value) -> list[Value]:
+    return [leaf for part in row for leaf in _leaves(part)] if isinstance(row, tuple) else [row]
+
+
+def _blank(row: Value) -> Value:
+    """What the row's type says of its shape."""
+    return tuple(map(_blank, row)) if isinstance(row, tuple) else Vec(()) if isinstance(row, Vec) else row
+
+
+class _Table:
+    """Rows as floats, with each vector `width` long. A row with a longer one is a misfit. Lists have no fixed shape."""
+
+    def __init__(self, rows: List, width: int) -> None:
+        self.rows = [*rows]
+        self.shape = shapes.Shape()
+        leaves = _leaves(self.rows[0]) if self.rows else []
+        self.has_vectors = any(isinstance(leaf, Vec) for leaf in leaves)
+        self.cells, self.misfits = np.zeros((0, 0)), np.zeros(len(self.rows), bool)
+        if leaves and len(leaves) < 1_000 and not any(isinstance(leaf, List | Dist) for leaf in leaves):
+            self.shape = shapes.split(_blank(self.rows[0]), width=width)[0]
+            self.cells = np.array([self._floats(place, width) for place in range(len(self.rows))])
+
+    def _floats(self, place: int, width: int) -> list[float]:
+        floats: list[float] = []
+        for leaf in _leaves(self.rows[place]):
+            if isinstance(leaf, Vec):
+                items = Vec(stripped(map(nearest, leaf.items)))
+                self.misfits[place] |= len(items.items) > width
+                floats += items.padded(width)
+            else:
+                floats.append(nearest(leaf))
+        return floats
+
+
+class RowFunctions:
+    """Keeps the last few lists of rows as floats, so that a loop converts its table once.
+
+    Rows whose vectors have at most `width` coordinates are compiled. That number must be public.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._table = lru_cache(4)(_Table)
+
+    def query(self, factor: Value, function: Function, rows: List, length: int | None = None) -> RowQuery:
+        width = max(self._width, length or 0)
+        table = self._table(rows, width)
+
+        def interpreted(positions: NDArray[Any], wanted: Any = slice(None)) -> dict[str, Floats]:
+            terms = np.zeros((len(positions), length or 1))
+            for place in np.arange(len(positions))[wanted]:
+                terms[place] = [*map(nearest, _terms(factor, function, table.rows[positions[place]], length))]
+            return _columns("term", terms)
+
+        def gathered(positions: NDArray[Any]) -> dict[str, Any]:
+            cells = _columns("cell", table.cells[positions])
+            misfits = table.misfits[positions]
+            return {**cells, **interpreted(positions, misfits), "given": misfits} if table.has_vectors else cells
+
+        for mark in (shapes.as_scalar, shapes.wholes_fixed) if table.cells.size else ():
+            try:
+                captured, scalars = shapes.split((factor, function), mark, width)
+            except shapes.TooLarge:
+                break
+            if _compiles(compiled := _Compiled(captured, table.shape, length), len(scalars), table.cells.shape[1]):
+                return RowQuery(compiled, np.array([*map(nearest, scalars)]), gathered, rows.length)
+        return RowQuery(_as_given, np.zeros(0), interpreted, rows.length)

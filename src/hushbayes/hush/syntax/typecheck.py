@@ -1,0 +1,303 @@
+"""Scopes and simple types: a type for each expression and pattern of a definition."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hushbayes.base.errors import suggest
+from hushbayes.hush.syntax import tree as s
+from hushbayes.hush.syntax.builtins import BUILTINS, FAMILIES, MOMENT, NUMBER, RENYI_COSTS
+from hushbayes.hush.syntax.diagnostics import InvalidProgram, Span
+from hushbayes.hush.syntax.types import Type
+from hushbayes.hush.syntax.unify import BOOL, INT, REAL, Constraints, Known, Open, Unknown, closed, opened, resolve
+
+
+class _Scheme(NamedTuple):
+    """A type with `variables` that are chosen afresh at each use."""
+
+    type: Type
+    variables: frozenset[str]
+
+
+class _Scope(NamedTuple):
+    names: Mapping[str, Open | _Scheme]
+    rigid: frozenset[str] = frozenset()  # type variables of the definitions around here
+    place: str = "code"  # or "type", or "rdp" inside that grade
+    unpaired: frozenset[str] = frozenset()  # bound in this formula by something that need not line up across runs
+
+    def bind(self, name: str | None, type_: Open | _Scheme, span: Span) -> "_Scope":
+        if name in BUILTINS:
+            raise InvalidProgram("H004", f"`{name}` is built in and cannot be rebound", span, "choose another name")
+        return self._replace(names={**self.names, name: type_}) if name else self
+
+
+def infer_types(definitions: tuple[s.Definition, ...]) -> dict[s.Node, Type]:
+    types: dict[s.Node, Type] = {}
+    scope = _Scope({})
+    for definition in definitions:
+        inference = _Inference()
+        scope = inference.definition(definition, scope)
+        types |= inference.finish()
+    return types
+
+
+def _monad(kind: Open, value: Open) -> Known:
+    return Known("monad", (kind, value))
+
+
+class _Inference:
+    def __init__(self) -> None:
+        self.constraints = Constraints()
+        self.types: dict[s.Node, Open] = {}
+        self.first_order: list[tuple[Open, Span]] = []
+        self.tests: list[tuple[Open, Span]] = []
+        self.moments: list[tuple[Open, Open, Span]] = []
+        self.in_types: set[s.Node] = set()
+        self.generalised: list[tuple[frozenset[str], _Scope, Span]] = []
+
+    def definition(self, definition: s.Definition, outer: _Scope) -> _Scope:
+        """Check a definition, and give the scope after it. Inside itself it has one type, not a scheme."""
+        whole = definition.type
+        inner = outer._replace(rigid=outer.rigid | whole.variables)
+        signature = self.params(definition.params, inner)
+        self.slot(definition.result, signature)
+        if definition.decreases:
+            self.infer(definition.decreases, signature._replace(place="type"))
+        if definition.recursive:
+            inner = inner.bind(definition.name, opened(whole, {}), definition.span)
+        for param in definition.params:
+            inner = inner.bind(param.name, opened(param.type, {}), param.span)
+        self.check(definition.body, opened(definition.result.type, {}), inner)
+        if own := whole.variables - outer.rigid:
+            self.generalised.append((own, outer, definition.span))
+        return outer.bind(definition.name, _Scheme(whole, own), definition.span)
+
+    def params(self, params: tuple[s.Slot, ...], scope: _Scope) -> _Scope:
+        for param in params:
+            self.slot(param, scope)
+            scope = scope.bind(param.name, opened(param.type, {}), param.span)
+        return scope
+
+    def slot(self, slot: s.Slot, scope: _Scope) -> None:
+        scope = scope._replace(place="type")
+        scope.bind(slot.name, BOOL, slot.span)
+        for part in slot.refinements:
+            self.check(part.formula, BOOL, scope.bind(part.subject, opened(slot.type, {}), slot.span))
+        if slot.grade:
+            order = scope.bind("alpha", REAL, slot.span)._replace(place="rdp") if slot.grade.kind == "rdp" else scope
+            for cost in slot.grade.args:
+                self.check(cost, REAL, order)
+        if slot.result:
+            self.slot(slot.result, self.params(slot.params, scope))
+
+    def finish(self) -> dict[s.Node, Type]:
+        self.constraints.settle()
+        for test, span in self.tests:
+            test = resolve(test)
+            monadic = isinstance(test, Known) and test.name == "monad"
+            self.constraints.equal(test, _monad(Known("model"), BOOL) if monadic else BOOL, span)
+        for item, moment, span in self.moments:
+            self.constraints.settle()
+            name = closed(item, span, final=False).name
+            reals = Known("list", (REAL,))
+            if name not in ("bool", "int", "real", "number"):
+                self.constraints.equal(
+                    Known("dist", (item,)), Known("dist", (reals if name == "list" else REAL,)), span
+                )
+            self.constraints.equal(reals if name == "list" else REAL, moment, span)
+        self.constraints.solve()
+        for part, span in self.first_order:
+            if not (found := closed(part, span)).first_order:
+                hint = "a function, `M` or `model` cannot be compared, stand for `'a`, or sit inside another type"
+                raise InvalidProgram("H006", f"`{found}` is not first-order", span, hint)
+        for own, outer, span in self.generalised:
+            for name, other in outer.names.items():
+                if not isinstance(other, _Scheme) and own & closed(other, span).variables:
+                    message = f"this definition is for any type, but ties that type to `{name}`"
+                    raise InvalidProgram("H005", message, span, f"pass `{name}` as a parameter")
+        types = {node: closed(type_, node.span) for node, type_ in self.types.items()}
+        for node, found in types.items():
+            if isinstance(node, s.If | s.Match) and found.name == "fun":
+                raise InvalidProgram("H006", "a branch cannot be a function", node.span, "branch inside the function")
+            if node in self.in_types and found.uncurried()[1].name == "M":
+                raise InvalidProgram("H007", "a type cannot hold a computation", node.span, "call only pure functions")
+        return types
+
+    def item(self, span: Span) -> Unknown:
+        """An unknown that must turn out first-order."""
+        self.first_order.append((unknown := Unknown(), span))
+        return unknown
+
+    def check(self, expr: s.Expr, wanted: Open, scope: _Scope) -> None:
+        self.constraints.flow(self.infer(expr, scope, wanted), wanted, expr.span)
+
+    def infer(self, expr: s.Expr, scope: _Scope, wanted: Open | None = None) -> Open:
+        """`wanted` is passed inwards only so that a mismatch is reported at the narrowest span."""
+        self.types[expr] = found = self.expression(expr, scope, resolve(wanted) if wanted else Unknown())
+        if scope.place != "code":
+            self.in_types.add(expr)
+        return found
+
+    def expression(self, expr: s.Expr, scope: _Scope, wanted: Open) -> Open:
+        shaped = isinstance(wanted, Known) and wanted.name not in ("real", "fun")
+        match expr:
+            case s.Name():
+                return self.name(expr, scope)
+            case s.Number():
+                return INT if isinstance(expr.value, int) else REAL
+            case s.Boolean():
+                return BOOL
+            case s.ListExpr():
+                item = self.item(expr.span)
+                for part in expr.items:
+                    self.check(part, item, scope)
+                return Known("list", (item,))
+            case s.TupleExpr():
+                items = tuple([self.item(part.span) for part in expr.items])
+                for part, item in zip(expr.items, items, strict=True):
+                    self.check(part, item, scope)
+                return Known("tuple" if items else "unit", items)
+            case s.Apply():
+                return self.apply(expr, scope)
+            case s.Unary():
+                result: Open = BOOL if expr.op == "not" else Unknown(numeric=True)
+                self.check(expr.operand, result, scope)
+                return result
+            case s.Binary():
+                return self.binary(expr, scope)
+            case s.Lambda():
+                params = [Unknown() for _ in expr.params]
+                result = Unknown()
+                if scope.place != "code":
+                    scope = scope._replace(unpaired=scope.unpaired | {"_"})  # so that no `let` inside is paired
+                for pattern, param in zip(expr.params, params, strict=True):
+                    scope = self.pattern(pattern, param, scope)
+                self.check(expr.body, result, scope)
+                for param in reversed(params):
+                    result = Known("fun", (param, result))
+                return result
+            case s.If():
+                result = wanted if shaped else Unknown()
+                self.check(expr.test, BOOL, scope)
+                self.check(expr.then, result, scope)
+                self.check(expr.otherwise, result, scope)
+                return result
+            case s.Match():
+                subject = self.infer(expr.subject, scope)
+                result = wanted if shaped else Unknown()
+                for arm in expr.arms:
+                    self.check(arm.body, result, self.pattern(arm.pattern, subject, scope))
+                return result
+            case s.Let():
+                inner = self.pattern(expr.pattern, self.infer(expr.value, scope), scope, paired=not scope.unpaired)
+                return self.infer(expr.body, inner, wanted)
+            case s.LetRec():
+                if scope.place != "code":
+                    raise InvalidProgram("H007", "a type cannot hold a `let rec`", expr.span, "define it beforehand")
+                return self.infer(expr.body, self.definition(expr.definition, scope), wanted)
+        return self.monadic(expr, scope, wanted)
+
+    def monadic(self, expr: s.Expr, scope: _Scope, wanted: Open) -> Open:
+        kind = Unknown(default="M")
+        value = self.item(expr.span)
+        result = _monad(Known("model") if isinstance(expr, s.Observe) else kind, value)
+        if isinstance(wanted, Known) and wanted.name == "monad":
+            self.constraints.equal(result, wanted, expr.span)
+        if isinstance(expr, s.Return):
+            self.check(expr.value, value, scope)
+        elif isinstance(expr, s.Bind):
+            step = self.item(expr.step.span)
+            self.check(expr.step, _monad(kind, step), scope)
+            self.check(expr.body, result, self.pattern(expr.pattern, step, scope))
+        else:
+            assert isinstance(expr, s.Observe)
+            self.check(expr.prior, result, scope)
+            inner = self.pattern(expr.pattern, value, scope)
+            if expr.density:
+                point = self.item(expr.test.span)
+                self.check(expr.density, Known("dist", (point,)), inner)
+                self.check(expr.test, point, inner)
+            else:
+                self.tests.append((self.infer(expr.test, inner), expr.test.span))
+        return result
+
+    def name(self, expr: s.Name, scope: _Scope) -> Open:
+        if expr.run and (scope.place == "code" or expr.name in scope.unpaired or expr.name in BUILTINS):
+            hint = "`@1` and `@2` stand only in types, on a parameter, a result, or a name bound by `let`"
+            raise InvalidProgram("H007", f"{expr.span.quoted()} cannot stand here", expr.span, hint)
+        if expr.name in RENYI_COSTS and scope.place != "rdp":
+            raise InvalidProgram("H007", f"`{expr.name}` cannot stand here", expr.span, "use it inside `rdp(..)`")
+        if builtin := BUILTINS.get(expr.name):
+            variables = self.instances(builtin.type.variables, expr.span)
+            if NUMBER.name in variables:
+                variables[NUMBER.name].numeric = True
+            if MOMENT.name in variables:
+                self.moments.append((variables["'a"], variables[MOMENT.name], expr.span))
+            return opened(builtin.type, variables)
+        if (found := scope.names.get(expr.name)) is None:
+            near = suggest(expr.name[:80], [*scope.names, *BUILTINS])
+            hint = "define it before its use; a function that calls itself needs `rec`."
+            message = f"{expr.span.quoted()} is not defined"
+            raise InvalidProgram("H003", message, expr.span, hint + near if "Did you" in near else hint[:-1])
+        return opened(found.type, self.instances(found.variables, expr.span)) if isinstance(found, _Scheme) else found
+
+    def instances(self, variables: frozenset[str], span: Span) -> dict[str, Unknown]:
+        return {variable: self.item(span) for variable in sorted(variables)}
+
+    def apply(self, expr: s.Apply, scope: _Scope) -> Open:
+        result = self.infer(expr.function, scope)
+        for arg in expr.args:
+            function = resolve(result)
+            if isinstance(function, Known) and function.name != "fun":
+                hint = "remove it, or put an operator or `in` before it"
+                raise InvalidProgram("H005", f"{expr.function.span.quoted()} takes no more arguments", arg.span, hint)
+            param = Unknown()
+            result = Unknown()
+            self.constraints.equal(function, Known("fun", (param, result)), expr.function.span)
+            self.check(arg, param, scope)
+        return result
+
+    def binary(self, expr: s.Binary, scope: _Scope) -> Open:
+        left: Open
+        if expr.op in ("&&", "||", "==>"):
+            left = BOOL
+        else:
+            left = self.item(expr.span) if expr.op in ("=", "!=", "::") else Unknown(numeric=True)
+        right = Known("list", (left,)) if expr.op == "::" else left
+        self.check(expr.left, left, scope)
+        self.check(expr.right, right, scope)
+        return REAL if expr.op == "/" else right if expr.op in ("+", "-", "*", "::") else BOOL
+
+    def pattern(self, pattern: s.Pattern, type_: Open, scope: _Scope, *, paired: bool = False) -> _Scope:
+        names = s.bound_names(pattern)
+        if len(set(names)) < len(names):
+            raise InvalidProgram("H004", "this pattern binds a name twice", pattern.span, "rename one, or write `_`")
+        if scope.place != "code" and not paired:
+            scope = scope._replace(unpaired=scope.unpaired.union(names))
+        return self.destructure(pattern, type_, scope)
+
+    def destructure(self, pattern: s.Pattern, type_: Open, scope: _Scope) -> _Scope:
+        self.types[pattern] = type_
+        parts: list[Open]
+        shape: Open
+        match pattern:
+            case s.NamePattern():
+                return scope.bind(pattern.name, type_, pattern.span)
+            case s.ConsPattern():
+                shape = Known("list", (item := self.item(pattern.span),))
+                parts = [item, shape]
+            case s.ListPattern():
+                shape = Known("list", (item := self.item(pattern.span),))
+                parts = [item] * len(pattern.items)
+            case s.TuplePattern():
+                parts = [self.item(part.span) for part in pattern.items]
+                shape = Known("tuple" if parts else "unit", tuple(parts))
+            case _:
+                assert isinstance(pattern, s.FamilyPattern)
+                family = FAMILIES[pattern.family]
+                shape = opened(family.result, {})
+                parts = [opened(param, {}) for param in family.params]
+        self.constraints.equal(shape, type_, pattern.span)
+        for child, part in zip(pattern.children(), parts, strict=True):
+            assert isinstance(child, s.Pattern)
+            scope = self.destructure(child, part, scope)
+        return scope

@@ -1,0 +1,183 @@
+"""The search from start to end: a first look at every column, closer looks at narrow ones, then bounds and names."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from hushbayes.inference.discovery.bounds import FIRST_BINS, Histogram, rounded
+from hushbayes.inference.discovery.levels import asked_levels, choose_levels
+from hushbayes.privacy.mechanisms.threshold import Names, NoisyVotes, Poll
+from hushbayes.schema.hints import Hint, Use
+from hushbayes.schema.schema import Categorical, Column, Date, Numeric, days
+from hushbayes.schema.tabulation import VoteBins
+
+FIRST_SHARE = 0.3
+WITH_LEVELS = (Use.LEVELS, Use.BINARY, Use.TRUTH)
+_CLOSER_LOOKS = 4
+_MOST_FOR_A_LOOK = 0.06
+
+
+@dataclass
+class Entries:
+    """The columns that were found, and for each of the rest a sentence that says why not."""
+
+    columns: dict[str, Column] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _compared_dates(hint: Hint) -> list[float]:
+    """The dates that the column is compared with, in days."""
+    return [days(text) for text in hint.constants if isinstance(text, str)]
+
+
+def stand_in(hint: Hint) -> Column:
+    """An invented column that suits the hint."""
+    if hint.use in WITH_LEVELS:
+        named = asked_levels(hint)
+        # A level that has a prior cannot be the reference, so an invented one comes first where there is room.
+        wanted = 2 - len(named) if hint.use in (Use.BINARY, Use.TRUTH) else max(2 - len(named), 1)
+        return Categorical((*[n for n in range(len(named) + 2) if n not in named][: max(wanted, 0)], *named.values()))
+    if hint.use is Use.DATE:
+        dates = _compared_dates(hint) or [0.0]
+        return Date(min(dates) - 365, max(dates) + 365)
+    points = [1.0, *(name for name in hint.constants if not isinstance(name, str))]
+    return Numeric(min(point / 2 if point > 0 else 2 * point for point in points), 2 * max(points))
+
+
+class _Column:
+    """One column's votes so far, and the bins in which to count them next."""
+
+    def __init__(self, hint: Hint, tally: NoisyVotes) -> None:
+        self.hint = hint
+        self.noise_sd = tally.noise_sd
+        numbers = Histogram(FIRST_BINS.numbers, tally.numbers, tally.noise_sd)
+        dates = Histogram(FIRST_BINS.dates, tally.dates, tally.noise_sd, dates=True)
+        self.histogram = dates if dates.votes > numbers.votes or hint.use is Use.DATE else numbers
+        self.text = tally.text if tally.text > 4 * tally.noise_sd else 0.0
+        self.votes = self.text + numbers.votes + dates.votes
+        self.bins_seen = bool(self.text) + numbers.bins_seen + dates.bins_seen
+        is_text = self.text > (self.histogram.votes if hint.use is Use.ANY else 10 * self.histogram.votes)
+        self.has_levels = hint.use in WITH_LEVELS or (is_text and hint.use is not Use.DATE)
+        self.edges = self.histogram.edges
+        if self.histogram.seen is not None:
+            self.edges = self.histogram.pruned(self.histogram.split())
+
+    @property
+    def is_narrow(self) -> bool:
+        return not self.has_levels and self.histogram.seen is not None and self.histogram.is_narrow
+
+    @property
+    def bins(self) -> VoteBins:
+        none = self.edges[:0]
+        return VoteBins(none, self.edges) if self.histogram.dates else VoteBins(self.edges, none)
+
+    def see(self, tally: NoisyVotes) -> None:
+        dates = self.histogram.dates
+        self.histogram = Histogram(self.edges, tally.dates if dates else tally.numbers, tally.noise_sd, dates)
+        if self.histogram.seen is not None:
+            self.edges = self.histogram.split()
+
+    def has_unnamed(self, names: Names) -> bool:
+        """Whether the names leave votes over. They are pooled only then, since an empty level costs accuracy."""
+        spread = math.sqrt(self.bins_seen * self.noise_sd**2 + len(names.votes) * names.noise_sd**2)
+        return self.votes - sum(names.votes.values()) > 3.3 * spread
+
+
+def _numbers(column: str, seen: Histogram, hint: Hint) -> tuple[Column, list[str]]:
+    low, high = seen.range
+    compared = [name for name in hint.constants if not isinstance(name, str)]
+    warnings = []
+    if seen.is_constant:
+        warnings.append(f"{column!r} is {high:.4g} on nearly every row, so its bounds are a guess.")
+        ends = (0.0, 1.0) if high == 0 else (0.0 if high == 1 and hint.use is not Use.POSITIVE else high / 2, 2 * high)
+        lower, upper = sorted(ends)
+    else:
+        lower, upper = (0.0, 1.0) if seen.is_binary else seen.bounds()
+    if hint.use is Use.COUNT and low >= 0:
+        lower = 0.0
+        upper = math.ceil(max(upper, 2 * high, 5))
+    # A condition sees clamped values, so the bounds must reach past whatever the column is compared with.
+    margin = (upper - lower) / 10
+    for point in compared:
+        if point >= upper and not (seen.is_binary and point == 1):
+            upper = point + margin
+        if 0 < point <= lower:
+            lower = max(point - margin, point / 2)
+        elif point < lower:
+            lower = point - margin if point else 0.0
+    if seen.is_open:
+        warnings.append(f"{column!r} has a tail too long to follow, so its bounds may clamp many values.")
+    return Numeric(*rounded(lower, upper)), warnings
+
+
+def _dates(seen: Histogram, hint: Hint) -> Column:
+    lower, upper = (seen.range[0] - 365, seen.range[1] + 365) if seen.is_constant else seen.bounds()
+    lower = min([lower, *_compared_dates(hint)]) - 1
+    upper = max([upper, *_compared_dates(hint)]) + 1
+    return Date(math.floor(max(lower, days("0001-01-01"))), math.ceil(min(upper, days("9999-12-31"))))
+
+
+def _settle_bounds(name: str, column: _Column, found: Entries) -> None:
+    seen = column.histogram
+    if seen.seen is None:
+        kind = "dates" if column.hint.use is Use.DATE else "values"
+        found.failures.append(f"{name!r} has too few {kind} to be seen through the noise.")
+        return
+    found.columns[name], warnings = (_dates(seen, column.hint), []) if seen.dates else _numbers(name, seen, column.hint)
+    found.warnings += warnings
+    if seen.votes < 25 * seen.noise_sd:
+        found.warnings.append(f"{name!r} barely shows through the noise, so its bounds may clamp many values.")
+    if column.text:
+        found.warnings.append(
+            f"About {column.text / column.votes:.0%} of the cells of {name!r} are text, not "
+            f"{'dates' if seen.dates else 'numbers'}, and their rows are left out. If they are levels, write C({name})."
+        )
+
+
+def _settle_levels(name: str, column: _Column, names: Names, found: Entries) -> None:
+    chosen, warnings = choose_levels(name, names, column.has_unnamed(names), column.hint)
+    found.warnings += warnings
+    if chosen:
+        found.columns[name] = chosen
+    elif column.hint.use is Use.BINARY and names.votes:
+        seen = next(iter(names.votes))
+        found.failures.append(
+            f"The outcome {name!r} needs two levels, but only {seen!r} is common enough to be named. "
+            f"To model the rest, write I({name} != {seen!r})."
+        )
+    else:
+        found.failures.append(
+            f"No value of {name!r} is shared by the {names.threshold:,.0f} or so people that it takes to be named. It "
+            "may hold identifiers, free text, or dates that are not written as 2020-12-31."
+        )
+
+
+def search(poll: Poll, hints: Mapping[str, Hint]) -> Entries:
+    first = poll.count(dict.fromkeys(hints, FIRST_BINS), "schema: each column's type and size", FIRST_SHARE)
+    columns = {name: _Column(hint, first[name]) for name, hint in hints.items()}
+
+    def count(asked: list[str], purpose: str, share: float) -> None:
+        for name, tally in poll.count({name: columns[name].bins for name in asked}, purpose, share).items():
+            columns[name].see(tally)
+
+    for _ in range(_CLOSER_LOOKS):
+        # A narrow column has all its votes in a bin or two, so it takes little budget to see where they go next.
+        narrow = [name for name, column in columns.items() if column.is_narrow and not column.histogram.is_constant]
+        needs = {name: (30 * poll.noise_sd(len(narrow), 1) / columns[name].histogram.votes) ** 2 for name in narrow}
+        if not (asked := [name for name in narrow if needs[name] <= _MOST_FOR_A_LOOK]):
+            break
+        count(asked, "schema: a closer look at narrow columns", max(0.001, *(needs[name] for name in asked)))
+
+    named = [name for name, column in columns.items() if column.has_levels]
+    if bounded := [name for name in columns if name not in named]:
+        count(bounded, "schema: bounds", poll.unspent * len(bounded) / len(columns))
+    names = poll.name(named, "schema: levels", poll.unspent) if named else {}
+
+    found = Entries()
+    for name, column in columns.items():
+        if column.has_levels:
+            _settle_levels(name, column, names[name], found)
+        else:
+            _settle_bounds(name, column, found)
+    return found

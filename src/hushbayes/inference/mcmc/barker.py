@@ -1,0 +1,193 @@
+"""Chains whose acceptance test's own randomness gives the privacy (Heikkilä, Jälkö, Dikmen and Honkela 2019)."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import jax.random as jr
+import numpy as np
+
+from hushbayes.base.arguments import positive, whole
+from hushbayes.base.arrays import Row
+from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.base.progress import Progress
+from hushbayes.inference.mcmc import chains
+from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk
+from hushbayes.inference.mcmc.pilot import Pilot, run_pilot
+from hushbayes.inference.method import Inference, Shortfall, refuse_units
+from hushbayes.models.model import Model
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.costs import MAX_BATCH, require_replace
+from hushbayes.privacy.queries import Oracle
+from hushbayes.privacy.samplers import correction
+
+_CHAINS = 4
+_MOST_STEPS = 100_000  # in all, unless the user asks for more
+_LONGEST_STEP = 2.4
+_ACCEPTANCE = 0.45  # of short steps
+_TRAVEL_WANTED = 100  # the sum of squared step lengths, for each parameter, at which the default tempering aims
+
+
+@dataclass(frozen=True)
+class BatchStage:
+    """The proposal is normal if `normal`, and otherwise of nearly fixed length, which clips fewer rows."""
+
+    model: Model
+    normal: bool = False
+    purpose: str = "acceptance test of each proposal"
+    repeats: int = 1
+
+    def ask(self, walk: Walk, key: Any, state: State) -> State:
+        step = jr.normal(key, (self.model.size,)) if self.normal else chains.direction(key, self.model.size)
+        return {**state, "proposal": state["position"] + walk.shape @ step}
+
+    def row(self, walk: Walk, state: State, row: Row) -> Any:
+        return walk.power / walk.bound * chains.log_ratio(self.model, state, row)
+
+    def offset(self, walk: Walk, state: State) -> Any:
+        return chains.prior_ratio(walk.model, state)
+
+    def tell(self, walk: Walk, key: Any, state: State, answer: Any) -> State:
+        return chains.moved(state, answer)
+
+
+@dataclass(frozen=True)
+class FullStage(BatchStage):
+    """On all rows, the normal part of the test's noise is simply the Gaussian mechanism."""
+
+    def tell(self, walk: Walk, key: Any, state: State, answer: Any) -> State:
+        total, noise_sd = answer
+        keys = jr.split(key)
+        places = np.array(correction.PLACES)
+        weights = np.array(correction.WEIGHTS)
+        place = jr.choice(keys[0], np.append(places, -places), p=np.append(weights, weights) / 2)
+        missing = jnp.maximum(correction.NORMAL_VARIANCE - (walk.bound * noise_sd) ** 2, 0)
+        rest = place + jnp.sqrt(missing + correction.COMPONENT_SD**2) * jr.normal(keys[1])
+        return chains.moved(state, walk.bound * total[0] + self.offset(walk, state) + rest > 0)
+
+
+def _full_travel(mu: float, bound: Any) -> Any:
+    """The sum of the steps' squared lengths. A step's μ is 2 · clip / √2, since the noise's variance is fixed at 2."""
+    return mu**2 / (2 * bound**2)
+
+
+@dataclass(frozen=True)
+class Barker(ChainSettings):
+    """The Barker test on a small batch of rows. A step is cheap on any table, but the posterior is tempered.
+
+    Args:
+        batch: Rows in each test. By default it follows from the table's size and the budget.
+        tempered_rows: The likelihood is tempered to count as this many rows. By default, as many as leave the chains
+            room to mix; with `full_data`, all of them.
+        full_data: Test on all rows. Steps are slower, and no tempering is needed.
+        proposal_sd: A normal proposal with this deviation in each unconstrained parameter, in place of the pilot's.
+            With it, `pilot` may be 0: the chains then start at the centre of the prior.
+    """
+
+    name: ClassVar[str] = "barker"
+
+    batch: int | None = None
+    tempered_rows: float | None = None
+    full_data: bool = False
+    proposal_sd: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.full_data, bool):
+            raise HushbayesError(f"full_data is true or false, but it is {quoted(self.full_data)}.")
+        if self.batch is not None and (whole("batch", self.batch, least=11) > MAX_BATCH or self.full_data):
+            raise HushbayesError(f"batch may be at most {MAX_BATCH:,}, and does not go with full_data.")
+        for name in ("tempered_rows", "proposal_sd"):
+            if getattr(self, name) is not None:
+                positive(name, getattr(self, name))
+
+    def check(self, model: Model, budget: Budget) -> None:
+        require_replace(budget.neighbours)
+        refuse_units(budget, self.name)
+        if self.pilot or self.proposal_sd is None:
+            super().check(model, budget)
+
+    def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
+        """A tempered chain has the room to mix that its tempering gives it."""
+        if not self.full_data or self.tempered_rows is not None:
+            return None
+
+        def draws_at(bound: float) -> float:
+            travel = (1 - self.pilot) * _full_travel(mu, bound / math.sqrt(rows))
+            return float(chains.effective_draws(travel, model.size, _ACCEPTANCE))
+
+        return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
+
+    def _batch(self, rows: int, budget: Budget) -> int:
+        """Small batches buy more steps, but the theorem's orders end at batch / 5, and a small ε needs high ones."""
+        needed = 15 * math.log(1 / budget.delta) / budget.epsilon
+        return self.batch or int(min(max(needed, min(1e-8 * (rows * budget.epsilon) ** 2, 1_000), 50), rows, MAX_BATCH))
+
+    def _walk(self, model: Model, pilot: Pilot | None, longest: float) -> tuple[State, Any, float]:
+        """The first state, the proposal's shape, and about how many posterior deviations it moves."""
+        state = chains.first_state(pilot.start if pilot else model.prior_centre())
+        if self.proposal_sd is not None:
+            shape = self.proposal_sd * np.eye(model.size)
+            return state, shape, float(np.linalg.norm(np.linalg.solve(pilot.shape, shape))) if pilot else 1.0
+        assert pilot is not None
+        length = min(longest, _LONGEST_STEP)
+        return state, length * pilot.shape, length
+
+    def plan(self, oracle: Oracle) -> None:
+        if self.full_data:
+            oracle.plan_sums(looped=True)
+            return
+        batch = self._batch(oracle.public_rows(), oracle.budget)
+        count = self.chains or _CHAINS
+        oracle.plan_barker(
+            batch, self.pilot, count * (self.steps or 10), count * self.steps if self.steps else _MOST_STEPS
+        )
+
+    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+        rows = oracle.public_rows()
+        mu = oracle.mu
+        normal = self.proposal_sd is not None
+        if self.full_data:
+            portion = self.pilot
+            tempered = self.tempered_rows or rows
+        else:
+            count = self.chains or _CHAINS
+            tests = oracle.sampled
+            steps = tests.steps // count
+            portion = 1.0
+            affordable = tests.steps * tests.batch / (chains.USUAL_BOUND**2 * _TRAVEL_WANTED * model.size)
+            tempered = self.tempered_rows or max(round(affordable), 10 * model.size)
+        power = min(tempered / rows, 1.0)
+        rng = np.random.default_rng(oracle.public_seed())
+        pilot = run_pilot(model, oracle, portion, power, rng, progress) if self.pilot else None
+
+        share = oracle.unspent
+
+        def travel_at(bound: Any) -> Any:
+            if self.full_data:
+                return share * _full_travel(mu, bound)
+            return tests.steps * tests.batch * (rows * bound) ** -2
+
+        ratio_bound = math.inf
+        if pilot:
+            ratio_bound = pilot.ratio_bound(lambda at: chains.effective_draws(travel_at(at), model.size, _ACCEPTANCE))
+        if self.full_data:
+            travel = travel_at(ratio_bound)
+            count, steps = self.schedule(2 * travel / model.size, travel, 600, 20_000)
+            clip = bound = 0.9999 * mu * math.sqrt(share / (2 * count * steps))
+            run = partial(oracle.sum_loop, [FullStage(model, normal)], [share])
+        else:
+            clip = math.sqrt(tests.batch) / rows
+            bound = 1.0
+            run = partial(oracle.barker_loop, BatchStage(model, normal))
+        state, shape, length = self._walk(model, pilot, clip / ratio_bound)
+        walk = Walk(pilot.model if pilot else model, shape, bound, power)
+        found = chains.run_chains(run, walk, state, (count, steps), progress)
+        warning = (
+            f"This posterior is TEMPERED: it counts the {rows:,} rows as {tempered:,.0f}, so its intervals are up to "
+            f"{power**-0.5:.3g} times as wide as the real posterior's. The other methods are not tempered."
+        )
+        warnings = [warning] * (power < 1)
+        return chains.inference(self, found, pilot, clip / length, rng, *warnings, **{"tempering power": power})

@@ -1,0 +1,91 @@
+"""The penalty algorithm: Metropolis–Hastings on a noisy log ratio (Yıldırım and Ermiş 2019)."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import jax.random as jr
+import numpy as np
+
+from hushbayes.base.arrays import Row
+from hushbayes.base.progress import Progress
+from hushbayes.inference.mcmc import chains
+from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk
+from hushbayes.inference.mcmc.pilot import run_pilot
+from hushbayes.inference.method import Inference, Shortfall
+from hushbayes.inference.score.purse import vector_reach
+from hushbayes.models.model import Model
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.queries import Oracle
+
+# The noise in the log ratio at which a budget moves a chain furthest. About 23% of proposals are then accepted.
+BEST_NOISE = 2.3
+_LONGEST_STEP = 2.0  # in posterior deviations
+_STEPS = 600, 20_000  # the fewest and the most, in all chains
+
+
+def travel_for(budget: Budget, mu: float, bound: Any) -> Any:
+    """The sum of the steps' squared lengths, in posterior deviations, that `mu` buys, however it is divided."""
+    return (BEST_NOISE * mu / (vector_reach(budget) * bound)) ** 2
+
+
+def passes_test(key: Any, log_odds: Any, noise_sd: Any) -> Any:
+    """Noise inflates the expected odds by exp(variance / 2). Taking that off keeps the posterior invariant."""
+    return jnp.log(jr.uniform(key)) < log_odds - noise_sd**2 / 2
+
+
+@dataclass(frozen=True)
+class PenaltyStage:
+    model: Model
+    purpose: str = "clipped log ratio of each proposal"
+    repeats: int = 1
+
+    def ask(self, walk: Any, key: Any, state: State) -> State:
+        step = chains.direction(key, self.model.size)
+        return {**state, "proposal": state["position"] + walk.shape @ step, "length": jnp.linalg.norm(step)}
+
+    def row(self, walk: Any, state: State, row: Row) -> Any:
+        return chains.log_ratio(self.model, state, row) / (walk.bound * state["length"])
+
+    def offset(self, walk: Any, state: State) -> Any:
+        """The public part of the log acceptance ratio."""
+        return chains.prior_ratio(walk.model, state)
+
+    def tell(self, walk: Any, key: Any, state: State, answer: Any) -> State:
+        total, noise_sd = answer
+        unit = walk.bound * state["length"]
+        return chains.moved(state, passes_test(key, unit * total[0] + self.offset(walk, state), unit * noise_sd))
+
+
+@dataclass(frozen=True)
+class Penalty(ChainSettings):
+    """A random walk whose target is the exact, untempered posterior while no ratio is clipped."""
+
+    name: ClassVar[str] = "penalty"
+
+    def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
+        def draws_at(bound: float) -> float:
+            travel = (1 - self.pilot) * travel_for(budget, mu, bound / math.sqrt(rows))
+            return float(chains.effective_draws(travel, model.size))
+
+        return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
+
+    def plan(self, oracle: Oracle) -> None:
+        oracle.plan_sums(looped=True)
+
+    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+        mu = oracle.mu
+        rng = np.random.default_rng(oracle.public_seed())
+        pilot = run_pilot(model, oracle, self.pilot, 1.0, rng, progress)
+        share = oracle.unspent
+        travel_at = partial(travel_for, oracle.budget, mu * math.sqrt(share))
+        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(bounds), model.size))
+        travel = travel_at(bound)
+        count, steps = self.schedule(travel / model.size, travel, *_STEPS)
+        length = min(math.sqrt(travel / (count * steps)), _LONGEST_STEP)
+        run = partial(oracle.sum_loop, [PenaltyStage(model)], [share])
+        walk = Walk(pilot.model, length * pilot.shape, length * bound)
+        found = chains.run_chains(run, walk, chains.first_state(pilot.start), (count, steps), progress)
+        return chains.inference(self, found, pilot, bound, rng)

@@ -1,0 +1,136 @@
+"""Draws for a model with varying intercepts, from released values alone.
+
+The evidence is normal in the coefficients. Under normal priors they can be integrated out, which leaves a group's
+deviation with a density on one line. It is drawn from that, and the coefficients given it, so there is no funnel.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.matrices import noise_radius, with_eigenvalues
+from hushbayes.inference.score.posterior import Evidence
+from hushbayes.models.regression import Regression
+
+# With several groups, each batch of draws is exact given the other groups' deviations, which then move on.
+_BATCHES = 200
+_WARMUP = 5
+
+
+def _batch(
+    model: Regression, system: Floats, deviations: Floats, chosen: int, count: int, rng: np.random.Generator
+) -> Floats:
+    """Draws given all deviations but the chosen one, where `system @ [coefficients, -1]` is standard normal."""
+    d = model.slopes
+    own = np.arange(model.slopes)[model.groups[chosen].span]
+    priors = [np.eye(d, d + 1)[g.span] / deviations[i] for i, g in enumerate(model.groups) if i != chosen]
+    others = np.setdiff1d(np.arange(d), own)
+    r = np.asarray(np.linalg.qr(np.vstack([system, *priors])[:, [*others, *own, d]], mode="r"))
+    k = len(others)
+    # With the other coefficients integrated out, seen[i] is normal around gains[i] · (axes @ intercepts)[i].
+    left, gains, axes = np.linalg.svd(r[k:d, k:d])
+    seen = r[k:d, d] @ left
+
+    def log_likelihood(values: Floats) -> Any:
+        variances = 1 + (values[:, None] * gains) ** 2
+        return -np.sum(np.log(variances) + seen**2 / variances, axis=1) / 2
+
+    prior = model.priors[d + chosen]
+    found = np.tile(np.append(np.zeros(d), deviations), (count, 1))
+    found[:, d + chosen] = prior.constrain(np, prior.updated(log_likelihood, deviations[chosen], count, rng))[0]
+    variances = 1 / (found[:, d + chosen, None] ** -2 + gains**2)
+    found[:, own] = rng.normal(variances * gains * seen, np.sqrt(variances)) @ axes
+    rest = r[:k, d, None] - r[:k, k:d] @ found[:, own].T + rng.standard_normal((k, count))
+    found[:, others] = solve_triangular(r[:k, :k], rest).T if k else 0.0
+    return found
+
+
+def group_draws(
+    model: Regression, found: Evidence, count: int, rng: np.random.Generator, rough: bool = False
+) -> Floats:
+    """Coefficients and deviations, under the normal that covers the other coefficients' priors."""
+    prior = model.coefficient_prior()
+    fixed = ~model.varying
+    groups = len(model.groups)
+    # The other coefficients are solved for as offsets from the position, which keeps the numbers small.
+    origin = found.position * fixed
+    slopes = found.slopes @ np.linalg.inv(found.whitener)
+    prior_rows = np.column_stack([prior.root, prior.root @ (prior.mean - origin)])[fixed]
+    deviations = np.array([own.rough[0] for own in model.priors[model.slopes :][:groups]])
+    steps = 4 * groups if rough else len(slopes) * (1 if groups == 1 else -(-_BATCHES // len(slopes)))
+    batches = []
+    for step in range(0 if groups == 1 else -_WARMUP * groups, steps):
+        slope = slopes[max(step, 0) * len(slopes) // steps]
+        system = np.vstack([np.column_stack([slope, found.target + slope @ (found.position - origin)]), prior_rows])
+        batches.append(_batch(model, system, deviations, step % groups, -(-count // steps), rng))
+        deviations = batches[-1][-1, model.slopes :]
+    return np.asarray(rng.permutation(np.vstack(batches[-steps:]))[:count] + np.pad(origin, (0, groups)))
+
+
+def legible(found: Evidence) -> Evidence:
+    """The evidence, less its part along directions in which the Jacobian cannot be told from its noise.
+
+    There noise would pass for slopes. Each is slight, but over many groups they would all say that the deviation is
+    small. Giving part of a likelihood less weight only widens the posterior.
+    """
+    values, axes = np.linalg.eigh(found.jacobian.value)
+    radius = noise_radius(found.jacobian)
+    weights = with_eigenvalues(np.sqrt(1 - (radius / np.maximum(values, radius)) ** 2), axes)
+    return replace(found, target=weights @ found.target, slopes=weights @ found.slopes)
+
+
+def relinearised(model: Regression, found: Evidence, means: Floats, bend: float, rng: np.random.Generator) -> Evidence:
+    """The evidence, made linear over each intercept's posterior in place of at the position.
+
+    A small group's posterior is wide, and over it the score follows (exp(bend · t) - 1) / bend, where t is the change
+    in the group's linear predictor at the predictors' `means`. That curve is replaced by its regression on t.
+    """
+    varying = model.varying
+    better = found
+    changes = (np.eye(model.slopes) + means * ~varying)[varying]
+    slopes = found.slopes @ np.linalg.inv(found.whitener)[:, varying]
+    for _ in range(2 if abs(bend) > 0.05 else 0):
+        t = bend * (group_draws(model, better, 400, rng, rough=True)[:, : model.slopes] - found.position) @ changes.T
+        # Further out the curve is no guide: a probability levels off, and so few events are far from normal.
+        middle = np.clip(t.mean(axis=0), -1, 1)
+        variance = np.minimum(t.var(axis=0), 0.5)
+        gain = np.expm1(middle + variance / 2)
+        better = replace(
+            found,
+            target=found.target - slopes.mean(axis=0) @ (gain - middle - gain * middle) / bend,
+            slopes=found.slopes + (slopes * gain) @ changes @ found.whitener,
+        )
+    return better
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Funnel:
+    """Coordinates for NUTS in which each intercept is divided by a power of its group's deviation.
+
+    The power runs from 0, for an intercept that the rows fix, to 1, for one that is left to the prior.
+    """
+
+    model: Regression
+    powers: Floats  # by deviation and parameter
+
+    @classmethod
+    def of(cls, model: Regression, values: Floats) -> "Funnel":
+        """From draws of the values."""
+        powers = np.zeros((len(model.groups), values.shape[1]))
+        d = model.slopes
+        for i, group in enumerate(model.groups):
+            powers[i, group.span] = np.minimum(values[:, group.span].var(axis=0) / np.mean(values[:, d + i] ** 2), 1)
+        return cls(model, powers)
+
+    def log_scales(self, xp: Any, theta: Any) -> Any:
+        return xp.log(self.model.constrain(xp, theta)[0][..., self.model.slopes :]) @ self.powers
+
+    def __call__(self, point: Any) -> tuple[Any, Any]:
+        log_scales = self.log_scales(jnp, point)
+        return point * jnp.exp(log_scales), log_scales.sum()

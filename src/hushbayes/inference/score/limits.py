@@ -1,0 +1,94 @@
+"""The clip on a score and the cap on a curvature, as noisy histograms of their lengths call for."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.equation import Equation, Rare
+from hushbayes.inference.score.tail import Tail
+from hushbayes.inference.score.tuning import TUNING
+from hushbayes.privacy.queries import Form, Noisy
+
+# The size of curvature that most rows have room for beside their score; see `core.scores`.
+ROOM = {Form.SCORE_AND_ROOTS: 1.15, Form.SCORE_AND_CURVATURE: 0.8}
+CURVATURE_REACH = 2.0  # about the sensitivity of a curvature, under either relation
+# In mean sizes.
+FIRST_CAP = 3.0
+_LEAST_CAP = 0.7
+_PLAIN_COUNT = 15.0  # deviations of noise, from which a histogram is sure to show a group of rows
+_RARE_MARGIN = 1.15  # since those rows' lengths vary
+_MOST_GROWTH = 1.5  # of the curvature since it was whitened; more in a histogram may be a few rows', or noise
+_MOST_CAPPED = 0.99
+_CAP_TOLERANCE = 1.0002  # of the least error; within it, the widest cap is taken
+_LIMITS = 1e-60, 1e60
+
+
+def within_limits(limit: float) -> float:
+    """A clip or a cap whose square and reciprocal stay finite."""
+    return float(np.clip(limit, *_LIMITS))
+
+
+def _unseen(rare: Rare, people: float, noise_sd: float) -> float:
+    """The least limit that spares rows which matter, such as a rare outcome's events, and are too few to show."""
+    return _RARE_MARGIN * rare.length if rare.share * people < _PLAIN_COUNT * noise_sd else 0.0
+
+
+class Cap(NamedTuple):
+    size: float
+    lost: float  # the share of the curvature that it takes
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """What has been released of the lengths of the scores, and the sizes of the curvatures, near one position."""
+
+    position: Floats
+    unit: float  # of the lengths' bins
+    lengths: Noisy
+    drawn: Tail  # from those alone
+    sizes: Tail
+    sizes_noise_sd: float
+    counts: tuple[tuple[float, Noisy], ...] = ()  # each clip since, and the count of the rows near it
+
+    @cached_property
+    def tail(self) -> Tail:
+        return self.drawn.given(self.counts)
+
+    def with_count(self, clip: float, count: Noisy) -> "Histograms":
+        return replace(self, counts=(*self.counts, (clip, count)))
+
+    def best_clip(
+        self, equation: Equation, whitener: Floats, noise_sd: float, coherence: float, level: float | None
+    ) -> float:
+        """The clip that suits a score whose every coordinate gets `noise_sd` times it."""
+        coherence *= math.sqrt(np.diag(equation.bias_shape(whitener)).mean())
+        clip = self.tail.best_clip(len(whitener), noise_sd, coherence, level)
+        return max(clip, _unseen(equation.rare_scores(whitener), self.tail.people, self.lengths.noise_sd))
+
+    def best_cap(self, equation: Equation, noise_sd: float) -> Cap:
+        """The cap that widens the intervals least, by the Jacobian's noise and by the curvature that it takes."""
+        d = len(equation.start.position)
+        people = self.sizes.people
+        size = equation.start.size
+        caps = self.sizes.clips
+        total = max(self.sizes.total, caps[0])
+        lost = np.minimum(self.sizes.excess(caps, 0.5) / total, _MOST_CAPPED)
+        radii = noise_sd * caps / ROOM[equation.form] * math.sqrt(2 * d)
+        blurs = radii / (min(total / size, _MOST_GROWTH * people) * (1 - lost))
+        errors = ((1 + TUNING.blur_cost * blurs**2) / (1 - lost)) ** 2
+        least = max(_unseen(equation.rare_curvatures, people, self.sizes_noise_sd), _LEAST_CAP * size)
+        errors[caps < min(least, caps[-1])] = np.inf
+        best = np.flatnonzero(errors <= _CAP_TOLERANCE * errors.min())[-1]
+        return Cap(within_limits(caps[best]), float(lost[best]))
+
+    def curvature_cut(self, clip: float, count: Noisy) -> float:
+        """About what share of the curvature belongs to the rows that a clip cut, given the count that came with it."""
+        people = self.tail.people
+        cut = min(max(float(self.tail.rows_cut(clip)), float(count.value) / 2 - count.noise_sd), people)
+        # They have more than their share of it, and at most that of the rows which have the most.
+        most = self.sizes.longest_total(cut) / max(self.sizes.total, 1e-300)
+        return math.sqrt(cut / people * most)

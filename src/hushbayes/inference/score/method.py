@@ -1,0 +1,139 @@
+"""`score` from start to end."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hushbayes.base.arguments import positive, whole
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.progress import Progress
+from hushbayes.inference.method import MOST_DRAWS, Inference
+from hushbayes.inference.score.diagnosis import FAILED, Diagnosis, diagnose, warnings_of
+from hushbayes.inference.score.equation import Equation
+from hushbayes.inference.score.measure import measure
+from hushbayes.inference.score.pooling import Measurement
+from hushbayes.inference.score.posterior import Evidence, evidence
+from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.score.regression import RegressionEquation
+from hushbayes.inference.score.search import search
+from hushbayes.inference.score.solver import Solver
+from hushbayes.inference.score.tail import Tail
+from hushbayes.models.model import Model
+from hushbayes.models.regression import Regression
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.queries import Oracle
+
+CHAINS = 4
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A run's draws, and what it learned on the way. The matrices are of a regression's coefficients alone."""
+
+    thetas: Floats
+    model: Model  # with its default priors scaled
+    people: float
+    measured: Measurement
+    evidence: Evidence
+    tail: Tail
+    diagnosis: Diagnosis
+    warnings: list[str]
+
+
+def equation_of(model: Any, purse: Purse, people: float, rng: np.random.Generator) -> Equation:
+    """Survey the columns, and set up the model's estimating equation."""
+    if isinstance(model, Regression):
+        return RegressionEquation(model, purse, people, rng)
+    from hushbayes.inference.score.general import GeneralEquation  # only it needs NumPyro, which is slow to import
+
+    return GeneralEquation(model, purse, people, rng)
+
+
+def _scored(solver: Solver, measured: Measurement, rng: np.random.Generator, draws: int) -> Scored:
+    equation = solver.equation
+    people = solver.people
+    found = evidence(measured, people, rng)
+    thetas, warnings = equation.draws(found, draws)
+    if not np.isfinite(thetas).all():
+        raise FloatingPointError
+    diagnosis = diagnose(measured, found, solver.tail, equation.prior)
+    gaps = equation.prior.root @ (solver.position - equation.prior.mean)
+    cut = float(solver.tail.rows_cut(measured.clip))
+    warnings = warnings_of(diagnosis, equation.model.names[: solver.d], cut, people, gaps) + warnings
+    return Scored(thetas, equation.model, people, measured, found, solver.tail, diagnosis, warnings)
+
+
+def solve(
+    equation: Equation, purse: Purse, people: float, rng: np.random.Generator, draws: int, clip: float | None = None
+) -> Scored:
+    """Spend what is left of the purse on finding the equation's root, and draw from the posterior."""
+    solver = Solver(purse, equation, people, rng)
+    with np.errstate(all="ignore"):
+        try:
+            search(solver)
+            return _scored(solver, measure(solver, clip), rng, draws)
+        except (np.linalg.LinAlgError, ArithmeticError):
+            # The budget is spent by now, so the user gets the one posterior that is surely honest.
+            return replace(_scored(solver, solver.give_up(), rng, draws), warnings=[FAILED])
+
+
+def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, clip: float | None = None) -> Scored:
+    people = purse.count_people()
+    return solve(equation_of(model, purse, people, rng), purse, people, rng, draws, clip)
+
+
+def _plain_sds(model: Regression, scored: Scored) -> dict[str, float]:
+    """The deviations without privacy, for the coefficients whose priors are normal and fixed.
+
+    Only a group's prior divides a level between the baseline and its intercepts, so those have none.
+    """
+    design = model.likelihood.design
+    known = np.isfinite(scored.diagnosis.plain_sds) & ~(model.varying | design.baseline & bool(model.groups))
+    known &= all(prior.kind == "normal" for prior in model.priors[: model.slopes])
+    return {design.names[i]: float(scored.diagnosis.plain_sds[i]) for i in np.flatnonzero(known)}
+
+
+@dataclass(frozen=True)
+class Score:
+    """A few noisy passes over the rows, then a posterior that allows for the noise.
+
+    Args:
+        draws: Draws in each of four chains. They cost no budget.
+        clip: The least clip, in units of the typical length of a row's score. By default the clip is chosen by the
+            rows that it cuts; a wider one means more noise and less bias.
+    """
+
+    name: ClassVar[str] = "score"
+
+    draws: int = 1_000
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        whole("draws", self.draws, most=MOST_DRAWS)
+        if self.clip is not None and not 0.1 <= positive("clip", self.clip) <= 1_000:
+            raise HushbayesError(f"clip must lie between 0.1 and 1,000, but it is {self.clip!r}.")
+
+    def check(self, model: Model, budget: Budget) -> None:
+        """It takes every model and budget."""
+
+    def plan(self, oracle: Oracle) -> None:
+        oracle.plan_sums()
+
+    def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
+        purse = Purse(oracle, 1.0, progress)
+        scored = run_score(model, purse, np.random.default_rng(oracle.public_seed()), CHAINS * self.draws, self.clip)
+        progress("Noisy passes", 1.0)
+        tail = scored.tail
+        clip = scored.measured.clip
+        diagnostics: dict[str, Any] = {
+            "noisy count of people" if purse.by_person else "noisy count of usable rows": round(scored.people),
+            "clip": clip / tail.typical_length,
+            "noisy share of rows clipped": min(float(tail.rows_cut(clip)) / scored.people, 1.0),
+            "shares of the variance": {cause: float(np.mean(own)) for cause, own in scored.diagnosis.shares.items()},
+        }
+        if isinstance(model, Regression):
+            diagnostics["sd without privacy"] = _plain_sds(model, scored)
+        thetas = scored.thetas.reshape(CHAINS, self.draws, -1)
+        return Inference(thetas, tuple(scored.warnings), diagnostics, scored.model)

@@ -1,0 +1,87 @@
+"""Draws under a prior that is not normal, by NUTS on released values alone."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.posterior import Evidence
+
+_WARMUP = 250
+_DRAWS = 250
+
+
+class Target(Protocol):
+    """A JAX pytree of public values."""
+
+    def log_prior(self, theta: Any) -> Any: ...
+
+    def offset(self, theta: Any) -> Any:
+        """The whitened offset that the evidence speaks of."""
+
+
+# From a point of the chain to the parameters, and the log of that map's Jacobian. It is a pytree too.
+Warp = Callable[[Any], tuple[Any, Any]]
+
+
+@jax.jit
+def _chain(target: Target, warp: Warp | None, aim: Any, slopes: Any, start: Any, root: Any, key: Any) -> Any:
+    from numpyro.infer.hmc import hmc
+
+    def parameters(free: Any) -> tuple[Any, Any]:
+        return warp(start + root @ free) if warp else (start + root @ free, 0.0)
+
+    def potential(free: Any) -> Any:
+        theta, log_slope = parameters(free)
+        return jnp.sum((aim - slopes @ target.offset(theta)) ** 2) / 2 - target.log_prior(theta) - log_slope
+
+    begin, advance = hmc(potential, algo="NUTS")
+    state = begin(jnp.zeros(len(start)), _WARMUP, step_size=0.5, max_tree_depth=8, rng_key=key)
+
+    def step(state: Any, _: None) -> Any:
+        state = advance(state)
+        return state, (parameters(state.z)[0], state.diverging)
+
+    thetas, diverged = jax.lax.scan(step, state, length=_WARMUP + _DRAWS)[1]
+    return thetas[_WARMUP:], diverged[_WARMUP:]
+
+
+def nuts_draws(
+    target: Target,
+    found: Evidence,
+    starts: Floats,
+    roots: Floats,
+    draws: int,
+    rng: np.random.Generator,
+    warp: Warp | None = None,
+) -> tuple[Floats, list[str]]:
+    """One chain for each plausible Jacobian, as many as the draws need, each with its own start and scale."""
+    from numpyro.diagnostics import effective_sample_size
+
+    count = max(-(-draws // _DRAWS), 4)
+    seeds = rng.integers(2**32, size=count)
+
+    def run(number: int) -> tuple[Floats, Floats]:
+        k = number * len(starts) // count % len(starts)
+        with jax.enable_x64(True):
+            key = jax.random.key(seeds[number])
+            thetas, diverged = _chain(target, warp, found.target, found.slopes[k], starts[k], roots[k], key)
+            return np.asarray(thetas), np.asarray(diverged)
+
+    first = run(0)  # compiled once, before the threads start
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        thetas, diverged = map(np.array, zip(first, *pool.map(run, range(1, count)), strict=True))
+    with np.errstate(all="ignore"):
+        effective = np.nan_to_num([effective_sample_size(chain[None]) for chain in thetas]).clip(0, _DRAWS).sum(0).min()
+    warnings = []
+    if diverged.mean() > 0.05 or effective < 0.025 * count * _DRAWS:
+        warnings.append(
+            f"Drawing from the posterior was hard ({diverged.mean():.0%} of steps diverged; {effective:.0f} effective "
+            "draws), so its tails may be too short. The priors may conflict with the data, or need reparametrising."
+        )
+    return rng.permutation(thetas.reshape(-1, thetas.shape[-1]))[:draws], warnings

@@ -1,0 +1,123 @@
+"""The part of the budget that one run of `score` may spend."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hushbayes.base.arrays import Row
+from hushbayes.base.progress import Progress
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.queries import Answer, Form, Noisy, Oracle, RowFunction, Sum
+
+_COUNT_PRECISION = 14  # the count of people over its noise
+# On a person's number of rows.
+_BOUND_STEP = 4.0
+_MOST_BOUNDS = 8
+_FEWEST_SAMPLED = 60_000
+
+
+def vector_reach(budget: Budget) -> float:
+    """How far one row can move a sum of vectors of length 1."""
+    return 2.0 if budget.neighbours is Neighbours.REPLACE else 1.0
+
+
+def _scaled(noisy: Noisy, rate: float) -> Noisy:
+    return Noisy(noisy.value / rate, noisy.noise_sd / rate)
+
+
+def rate_for(enough: float, rows: float) -> float:
+    """The sampling rate that reads `enough` rows, if that saves much time."""
+    return enough / rows if enough < rows / 2 else 1.0
+
+
+def _one(public: Any, row: Row) -> dict[str, Any]:
+    return {"people": 1.0}
+
+
+class Purse:
+    """Shares are fractions of this purse, whose own μ is `mu`."""
+
+    def __init__(self, oracle: Oracle, portion: float, progress: Progress) -> None:
+        self._oracle = oracle
+        self._portion = portion * oracle.unspent
+        self._progress = progress
+        self.mu = oracle.mu * math.sqrt(self._portion)
+        self.by_person = oracle.budget.unit is not None
+        self.left = 1.0
+        self._done = 0.0
+        # About the sensitivities at a bound of 1. They serve only to foresee the noise.
+        replaced = oracle.budget.neighbours is Neighbours.REPLACE
+        self.vector_reach = 2.0 if replaced else 1.15
+        self.square_reach = math.sqrt(2) if replaced else 1.0
+
+    def _count(self, share: float) -> Noisy:
+        if self.by_person:
+            query = Sum("people", "count of people", 1.0, share, Form.NON_NEGATIVE)
+            return self.ask(_one, (), [query], averaged=True)["people"].vector
+        self.left -= share
+        return self._oracle.count(share * self._portion)
+
+    def count_people(self) -> float:
+        """The number of people with a usable row, to about 7% if a small share can buy that."""
+        answers = [self._count(0.001)]
+        count = float(answers[0].value[0])
+        sd = answers[0].noise_sd
+        if count < _COUNT_PRECISION * sd:
+            answers.append(self._count(self.share_for(1.0, max(count, sd) / _COUNT_PRECISION, 0.002, 0.02)))
+            weights = [answer.noise_sd**-2 for answer in answers]
+            count = float(np.average([answer.value[0] for answer in answers], weights=weights))
+            sd = sum(weights) ** -0.5
+        return max(count, sd, 1.0)
+
+    def rows_each(self, people: float) -> float:
+        """About how many rows a person has on average. Their numbers are clipped ever higher, until few are cut."""
+        bound = 1.0
+        for _ in range(_MOST_BOUNDS * self.by_person):
+            bound *= _BOUND_STEP
+            share = self.share_for(1.0, people / _COUNT_PRECISION, 0.0002, 0.01)
+            query = Sum("people", "count of the rows that people have", bound, share, Form.NON_NEGATIVE)
+            mean = float(self.ask(_one, (), [query])["people"].vector.value[0]) / people
+            if mean < 0.6 * bound:
+                return max(mean, bound / _BOUND_STEP * 0.6, 1.0)
+        return bound
+
+    def rough_rate(self, d: int, people: float) -> float:
+        """A sampling rate for a pass that need only be rough, on a table with rows to spare."""
+        return rate_for(max(_FEWEST_SAMPLED, 600 * max(d**1.5, 25) / self.mu), people)
+
+    def noise_sd(self, sensitivity: float, share: float) -> float:
+        return sensitivity / (self.mu * math.sqrt(share))
+
+    def share_for(self, sensitivity: float, noise_sd: float, least: float, most: float) -> float:
+        """The share that buys `noise_sd`, kept between two limits."""
+        return min(max((sensitivity / (noise_sd * self.mu)) ** 2, least), most)
+
+    def ask(
+        self,
+        function: RowFunction,
+        public: Any,
+        sums: Sequence[Sum],
+        *,
+        keyed: bool = False,
+        rate: float = 1.0,
+        averaged: bool = False,
+    ) -> dict[str, Answer]:
+        """The answers estimate sums over all rows, also where a `rate` below 1 reads a sample."""
+        self.left -= sum(query.share for query in sums)
+        scaled = [replace(query, share=query.share * self._portion) for query in sums]
+        before = self._done
+        self._done = 1.0 if self.left < 1e-9 else before + (1 - before) * (0.05 + 0.25 * rate)
+
+        def advance(fraction: float) -> None:
+            self._progress("Noisy passes", before + fraction * (self._done - before))
+
+        answers = self._oracle.sums(
+            function, public, scaled, keyed=keyed, rate=rate, averaged=averaged, progress=advance
+        )
+        advance(1.0)
+        return {
+            name: Answer(*(_scaled(part, rate) for part in vars(found).values())) for name, found in answers.items()
+        }

@@ -1,0 +1,306 @@
+"""The estimating equation of a generalised linear model. It needs only the family's log likelihood."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.inference.score.equation import QueryParams, Rare, Start, rare_among
+from hushbayes.inference.score.groups import Funnel, group_draws, legible, relinearised
+from hushbayes.inference.score.matrices import at_least, noise_radius, power, with_eigenvalues
+from hushbayes.inference.score.nuts import nuts_draws
+from hushbayes.inference.score.overview import overview
+from hushbayes.inference.score.posterior import Evidence, normal_draws, normal_posteriors
+from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.score.spread import Spread, spread_answers
+from hushbayes.inference.score.tuning import TUNING
+from hushbayes.models.families import Family
+from hushbayes.models.formula.design import Design
+from hushbayes.models.formula.standardising import Standardising
+from hushbayes.models.likelihood import Likelihood
+from hushbayes.models.regression import Regression
+from hushbayes.privacy.queries import Form
+
+_LARGEST_ETA = 60.0  # under a curved link, so that a wild row is clipped and does not overflow
+_TYPICAL_ROWS = 4_096  # outcomes drawn at the typical linear predictor
+_MOST_INFLATION = 20.0  # of a standardised coefficient's variance, over that of the best-known direction
+_FIRST_CLIP = 2.5  # in typical lengths
+_LEAST_CORRELATION_EIGENVALUE = 1e-3  # that the first whitener heeds
+
+
+def _derivatives(family: Family, y: Any, eta: Any, third: Any) -> tuple[Any, Any]:
+    """A row's residual and curvature: the log likelihood's slope in the linear predictor, and minus its second."""
+    eta = eta if family.link.is_linear else jnp.minimum(eta, _LARGEST_ETA)
+    residual, change = jax.jvp(lambda at: jax.grad(family.log_likelihood, 1)(y, at, third), (eta,), (1.0,))
+    return residual, jnp.maximum(-change, 0.0)
+
+
+@partial(jax.jit, static_argnums=0)
+def _each_derivatives(family: Family, outcomes: Any, eta: Any, third: Any) -> Any:
+    return jax.vmap(lambda y: _derivatives(family, y, eta, third))(outcomes)
+
+
+def _two_valued(design: Design) -> Any:
+    """Which terms are indicators, or numbers that are likely to be."""
+    return (design.ranges == (0, 1)).all(axis=1)
+
+
+def _tail_weights(design: Design, terms: Standardising) -> Floats:
+    """Each term's kurtosis over a usual one's. The survey misses a faint tail, for which the bounds may leave room."""
+    means = terms.centring[np.argmax(design.baseline)] * design.baseline.any()
+    reaches = np.abs(design.ranges - means[:, None]).max(axis=1) / np.sqrt(np.diag(terms.covariance))
+    numbers = np.maximum(terms.kurtosis, TUNING.kurtosis_by_reach * reaches**2) / TUNING.usual_kurtosis
+    weights = np.where(_two_valued(design), terms.kurtosis / TUNING.usual_level_kurtosis, numbers)
+    return np.where(design.baseline, 1.0, np.clip(weights, TUNING.least_tail_weight, TUNING.most_tail_weight))
+
+
+@dataclass(frozen=True)
+class RowScore:
+    """A row's score, and the root of its curvature; see `Equation.function`."""
+
+    likelihood: Likelihood
+
+    def _survival(self, query: QueryParams, row: Row) -> tuple[Any, Any]:
+        """A row is a Poisson count in each interval, with that interval's baseline among its predictors."""
+        expected = self.likelihood.expected_events(query.position, row)
+        count = len(expected)
+        last, x = jnp.split(self.likelihood.design.predictors(row), [count])
+        z = query.whitener[:count] + x @ query.whitener[count:]
+        return (self.likelihood.outcome(row) * last - expected) @ z, jnp.sqrt(expected)[:, None] * z
+
+    def __call__(self, query: QueryParams, row: Row) -> dict[str, Any]:
+        design = self.likelihood.design
+        family = self.likelihood.family
+        answers = {}
+        if design.follow_up:
+            score, roots = self._survival(query, row)
+        else:
+            x = design.predictors(row)
+            y = self.likelihood.outcome(row)
+            eta = x @ query.position + design.offset(row)
+            spread = 1.0
+            weight = 1.0
+            if family.spread:
+                spread = query.own.value ** (1 / family.spread_power)
+                weight = query.own.weight
+                answers = spread_answers(family, query.own, y, eta)
+            residual, curvature = _derivatives(family, y, eta, self.likelihood.third(spread, row))
+            # With the whitener on the left, a batch's rows lie along the last axis, as clipping wants them.
+            z = query.whitener.T @ x
+            score = z * (weight * residual)
+            roots = (z * jnp.sqrt(weight * curvature))[None]
+        score = score / query.clip
+        roots = roots / jnp.sqrt(query.cap)
+        return {"score": jnp.vstack([score, roots]), "lengths": score, "sizes": jnp.sum(roots**2), **answers}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Target:
+    model: Regression
+    position: Floats
+    inverse: Floats  # of the whitener
+
+    def log_prior(self, theta: Any) -> Any:
+        return self.model.log_prior(theta)
+
+    def offset(self, theta: Any) -> Any:
+        return self.inverse @ (self.model.constrain(jnp, theta)[0][: len(self.position)] - self.position)
+
+
+class RegressionEquation:
+    """See `Equation`. The position holds the coefficients; the spread is a nuisance, orthogonal to them.
+
+    It starts from the model in which no predictor matters, with a whitener that standardises the terms.
+    """
+
+    form = Form.SCORE_AND_ROOTS
+    keyed = False
+    most_rounds = 14
+    rare_curvatures = Rare(0.0, 1.0)  # they hardly depend on the outcome
+
+    def __init__(self, model: Regression, purse: Purse, people: float, rng: np.random.Generator) -> None:
+        design = model.likelihood.design
+        self._family = model.likelihood.family
+        self._rng = rng
+        self._people = people
+        self.seen = seen = overview(model.likelihood, purse, people, rng)
+        self.model = model.scaled(seen.terms)
+        self.function = RowScore(model.likelihood)
+        self.spread = (
+            Spread(self._family, seen.eta, seen.outcome_sd, purse, people, rng) if self._family.spread else None
+        )
+        self._convexity = self._family.link.convexity(seen.eta)
+
+        sds = np.sqrt(np.diag(seen.terms.covariance))
+        correlations = seen.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
+        # From the coefficients to independent parts of the linear predictor, each of variance 1.
+        self._standardised = power(correlations, 0.5) * sds @ seen.terms.centring
+        self._tail_weights = _tail_weights(design, seen.terms)
+        residuals, slope, curvature = self._typical()
+        whitener = np.linalg.solve(seen.terms.centring, power(correlations, -0.5) / sds[:, None])
+        typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * slope)
+        clip = _FIRST_CLIP * typical * math.sqrt(len(sds) / curvature)
+        self.start = Start(design.baseline * seen.baseline, whitener / math.sqrt(curvature), clip, len(sds))
+        self._follow_groups(self.start.position)
+
+    def _typical(self) -> tuple[Floats, float, float]:
+        """What the model gives a typical row: residuals, their slope in the outcome, and their mean curvature.
+
+        All three have the row function's weight.
+        """
+        eta = self.seen.eta
+        if self.model.likelihood.design.follow_up:
+            rate = min(math.exp(eta), 1.0)
+            return (np.arange(_TYPICAL_ROWS) < rate * _TYPICAL_ROWS) - rate * (1 - rate / 2), 1.0, rate
+        third = self.spread.value if self.spread else float(round(self.seen.trials))
+        outcomes = self._family.draw(self._rng, np.full(_TYPICAL_ROWS, eta), third)
+        outcomes[0] = outcomes[1:].min() + 1  # with a rare outcome there may be no event among the draws
+        residuals, curvatures = map(np.asarray, _each_derivatives(self._family, outcomes, eta, third))
+        weight = self.spread.params.weight if self.spread else 1.0
+        slope = float(residuals[0] - residuals[np.argmin(outcomes)])
+        residuals = residuals if np.ptp(outcomes[1:]) == 0 else residuals[1:]
+        return weight * residuals, weight * slope, weight * float(curvatures.mean())
+
+    def _eta_scale(self, whitener: Floats) -> float:
+        """How far the linear predictor typically moves for a whitened unit."""
+        return float(np.median(np.linalg.svd(self._standardised @ whitener, compute_uv=False)))
+
+    def own(self, position: Floats, whitener: Floats) -> Any:
+        return self.spread.params if self.spread else ()
+
+    def rare_scores(self, whitener: Floats) -> Rare:
+        residual, share = rare_among(np.abs(self._typical()[0]), 2)
+        return Rare(residual * math.sqrt(len(whitener)) * self._eta_scale(whitener), share)
+
+    def _follow_groups(self, position: Floats) -> None:
+        """The search needs a normal prior, so each group has a working deviation. The posterior does not use it."""
+        prior = self.model.coefficient_prior()
+        for group, own in zip(self.model.groups, self.model.priors[self.model.slopes :], strict=False):
+            deviation = np.clip(math.sqrt(np.mean(position[group.span] ** 2)), own.rough[0], own.support[1])
+            prior.root[group.span] = np.eye(len(position))[group.span] / deviation
+        self.prior = prior
+
+    def _predictor(self, position: Floats) -> tuple[float, float]:
+        """The linear predictor's mean and deviation over the rows, as far as the survey shows them."""
+        baseline = self.model.likelihood.design.baseline
+        terms = self.seen.terms
+        centred = terms.centring @ position
+        shift = centred[baseline].mean() - self.seen.baseline if baseline.any() else 0.0
+        return self.seen.eta + shift, math.sqrt(
+            max((centred * ~baseline) @ terms.covariance @ (centred * ~baseline), 0)
+        )
+
+    def carry(self, position: Floats, whitener: Floats, step: Floats) -> Floats:
+        position = position + whitener @ step
+        if self.model.groups:
+            self._follow_groups(position)
+        if self.spread:
+            self.spread.follow(*self._predictor(position))
+        return np.eye(len(step))
+
+    def _jumps(self, whitener: Floats) -> Floats:
+        """For each term, how far its outlying rows' linear predictor moves with each whitened coordinate."""
+        return np.asarray(self.seen.terms.gaps[:, None] * (self.seen.terms.centring @ whitener))
+
+    def bias_shape(self, whitener: Floats) -> Floats:
+        """The rows that are cut lie far out along some term, so the bias falls on the terms that have long tails."""
+        left, _, right = np.linalg.svd(self._standardised @ whitener)
+        return with_eigenvalues(self._tail_weights, (left @ right).T)
+
+    def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
+        design = self.model.likelihood.design
+        terms = self.seen.terms
+        centred = terms.centring @ whitener / self._eta_scale(whitener)
+        two_valued = _two_valued(design) & ~design.baseline
+        # A number's outlying rows hold only part of what is known of it, and the survey may have imagined them.
+        most = np.where(two_valued, np.inf, TUNING.number_floor * np.diag(terms.covariance))
+        outlying = np.minimum(terms.gaps**2 / leverage, most)
+        # A level whose rows were cut seems to have no curvature, and stretching it would cut them further.
+        expected = terms.covariance * np.outer(two_valued, two_valued)
+        return np.asarray(centred.T @ (np.diag(outlying) + TUNING.level_floor * expected) @ centred)
+
+    def visible(self, position: Floats, whitener: Floats) -> Floats:
+        """Raising all of a group's intercepts and lowering the baseline alike changes no row."""
+        design = self.model.likelihood.design
+        places = np.eye(len(position))
+        constants = [places[group.span].sum(axis=0) for group in self.model.groups]
+        constants += [design.baseline] * bool(design.baseline.any())
+        if len(constants) < 2:
+            return places
+        hidden = np.linalg.qr(np.linalg.solve(whitener, np.diff(constants, axis=0).T))[0]
+        return np.asarray(places - hidden @ hidden.T)
+
+    def bend(self, position: Floats, whitener: Floats, step: Floats) -> tuple[float, float]:
+        if self._family.link.is_linear:
+            return 0.0, 0.0
+        typical = float(np.linalg.norm(step)) * self._eta_scale(whitener)
+        rate = max(abs(self._convexity), 0.5)
+        return rate * typical, max(typical, float(np.abs(self._jumps(whitener) @ step).max()))
+
+    def _target(self, found: Evidence) -> _Target:
+        return _Target(self.model, found.position, np.linalg.inv(found.whitener))
+
+    def _with_groups(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
+        model = self.model
+        means = self.seen.terms.centring[np.argmax(model.likelihood.design.baseline)]
+        found = relinearised(model, legible(found), means, self._convexity, self._rng)
+        exact = all(prior.kind == "normal" for prior in model.priors[: model.slopes])
+        values = group_draws(model, found, count if exact else 20 * model.size + 1_000, self._rng)
+        margins = np.append(values[:, : model.slopes].std(axis=0) / 10, [1e-300] * len(model.groups))
+        thetas = np.array([prior.free(np, *at) for prior, *at in zip(model.priors, values.T, margins, strict=False)]).T
+        if exact:
+            return thetas, []
+        # Those draws, under a normal that covers the priors, show NUTS where to start and how to scale its steps.
+        funnel = Funnel.of(model, values)
+        points = thetas / np.exp(funnel.log_scales(np, thetas))
+        root = np.linalg.qr(points - points.mean(axis=0))[1].T / math.sqrt(len(points))
+        root += np.diag(np.where(np.ptp(points, axis=0) > 0, 0.0, 1.0))  # for a value held at its prior's edge
+        starts, roots = (np.repeat([part], len(found.slopes), axis=0) for part in (np.median(points, axis=0), root))
+        return nuts_draws(self._target(found), found, starts, roots, count, self._rng, funnel)
+
+    def _coefficients(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
+        priors = self.model.priors[: self.model.slopes]
+        if all(prior.kind == "normal" for prior in priors):
+            return normal_draws(found, self.prior, count, self._rng), []
+        offsets, roots = normal_posteriors(found, self.prior)
+        means = found.position + offsets @ found.whitener.T
+        roots = found.whitener @ roots
+        sds = np.linalg.norm(roots, axis=2)
+        starts = np.array([prior.free(np, means[:, i], sds[:, i]) for i, prior in enumerate(priors)]).T
+        log_slopes = np.array([prior.log_slope(np, starts[:, i]) for i, prior in enumerate(priors)]).T
+        return nuts_draws(self._target(found), found, starts, roots / np.exp(log_slopes)[..., None], count, self._rng)
+
+    def _doubt_survey(self, evidence: Evidence) -> None:
+        """Widen the default prior of each number that surely varies far less, given the others, than it seemed to."""
+        terms = self.seen.terms
+        d = len(evidence.position)
+        most = at_least(evidence.jacobian.value, 0.0) + noise_radius(evidence.jacobian) * np.eye(d)
+        standardised = np.sqrt(np.diag(terms.covariance))[:, None] * (terms.centring @ evidence.whitener)
+        covariance = standardised @ power(most, -1) @ standardised.T
+        doubtful = np.diag(covariance) > _MOST_INFLATION * np.linalg.eigvalsh(covariance)[0]
+        self.model = self.model.scaled(terms.doubted(doubtful & ~self.model.likelihood.design.indicators))
+        self._follow_groups(evidence.position)
+
+    def draws(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
+        self._doubt_survey(evidence)
+        thetas, warnings = (self._with_groups if self.model.groups else self._coefficients)(evidence, count)
+        if not self.spread:
+            return thetas, warnings
+        coefficients = self.model.constrain(np, thetas)[0][:, : self.model.slopes]
+        # Each coefficient's own median would be far off the ridge on which collinear terms' draws lie.
+        offsets = np.linalg.solve(evidence.whitener, (coefficients - evidence.position).T)
+        middle = evidence.position + evidence.whitener @ np.median(offsets, axis=1)
+        curvature = evidence.jacobian.value / self._people * self._eta_scale(evidence.whitener) ** 2
+
+        def misfit(position: Floats) -> float:
+            """The mean square by which the linear predictor was off there, which its residuals hold too."""
+            offset = np.linalg.solve(evidence.whitener, middle - position)
+            return max(float(offset @ curvature @ offset), 0.0)
+
+        return np.column_stack([thetas, self.spread.draws(misfit, self.model.priors[-1], count)]), warnings

@@ -1,0 +1,218 @@
+"""A regression's spread, such as a Gaussian outcome's deviation or the dispersion of counts.
+
+It has its own score and its own clip, since its scores have a far longer tail than the coefficients'. The equation is
+solved in the variance, spread ** power + offset, relative to its working value. For a Gaussian outcome it is linear.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.score.tail import HEADROOM, Tail
+from hushbayes.models.families import Family
+from hushbayes.models.priors import Prior
+from hushbayes.privacy.queries import Answer, Form, Sum
+
+_DRAWN = 4_096  # outcomes of a typical row
+_NUDGE = 0.1  # the relative change in the variance over which the slope is taken
+# For each row; a Gaussian outcome has 0.5.
+_USUAL_SLOPE = 0.4
+_USUAL_SLOPE_SD = 0.15
+_CAP = 1.5  # of a row's slope, for each unit of the coefficients' cap
+_FEWEST_CUT = 30.0  # rows, from which the shape of a tail is taken
+_UNSEEN_CHANCE = 0.4  # that a longer tail of the coefficients' scores is the residuals' doing, and not the predictors'
+_UNSEEN_SCALE = 1.5  # what the estimate then lacks on average, over what that tail suggests
+_LEAST_UNSEEN = 0.01  # in deviations of the estimate
+_FIRST_CLIP = 1.5
+# A variance that is far too large gives every row that score.
+_LEAST_SCORE = -0.5
+_LEAST_CLIP = 0.75
+_COHERENCE = 0.45  # what is cut off is nearly all on one side, but most of that is put back
+_SLIP = 0.1  # the relative error of a step, and as much again for each unit of its length
+_LEAST_VALUE = 0.01  # of the offset: below it the spread hardly changes the likelihood
+_MOST_SHRINKING = 1e-4  # in one step
+_NORMAL_POINTS = ndtri((np.arange(25) + 0.5) / 25)
+_MOST_ETA_SD = 2.0
+_LARGEST_ETA = 30.0
+
+
+class SpreadParams(NamedTuple):
+    """The public values under which the spread's score is read."""
+
+    value: float  # the spread, to the family's power
+    variance: float  # that, plus the family's offset
+    weight: float  # of the coefficients' scores: a multiple of the variance, so that they hardly change as it does
+    clip: float
+    cap: float
+
+
+def spread_answers(family: Family, params: SpreadParams, y: Any, eta: Any) -> dict[str, Any]:
+    """A row's score for the relative change in the variance, and minus that score's slope."""
+
+    def score(change: Any) -> Any:
+        def log_likelihood(value: Any) -> Any:
+            return family.log_likelihood(y, eta, value ** (1 / family.spread_power))
+
+        # A factor that is the same for every row leaves the root where it is.
+        return (1 + change) ** 2 * params.variance * jax.grad(log_likelihood)(params.value + change * params.variance)
+
+    here = score(0.0)
+    slope = (here - score(_NUDGE)) / _NUDGE
+    return {"spread": jnp.array([[here / params.clip], [slope / params.cap]]), "spread lengths": here / params.clip}
+
+
+@partial(jax.jit, static_argnums=0)
+def _each_length(family: Family, params: SpreadParams, outcomes: Any, eta: Any) -> Any:
+    return params.clip * jnp.abs(jax.vmap(lambda y: spread_answers(family, params, y, eta))(outcomes)["spread lengths"])
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    """Of the spread's power, from one reading at `position`."""
+
+    position: Floats
+    value: float
+    unseen: float  # what the value may lack, if its tail is as long as the coefficients' scores show
+    noise: float  # each of these three is a variance
+    bias: float
+    sampling: float
+
+
+class Spread:
+    """The working value, which follows noisy readings of its clipped score."""
+
+    def __init__(
+        self, family: Family, eta: float, outcome_sd: float, purse: Purse, people: float, rng: np.random.Generator
+    ) -> None:
+        self._family = family
+        self._purse = purse
+        self._people = people
+        self._rng = rng
+        self._eta = eta
+        self._offset = family.spread_offset(eta)
+        value = max(family.first_spread(outcome_sd) ** family.spread_power, _LEAST_VALUE * self._offset)
+        self.params = SpreadParams(value, value + self._offset, value + self._offset, _FIRST_CLIP, 1.0)
+        self._telling = 1.0  # the mean row's information about the spread, over a row's that has this offset
+        self._looked_at = self.params.variance
+        self._estimates: list[_Estimate] = []
+
+    @property
+    def value(self) -> float:
+        return float(self.params.value ** (1 / self._family.spread_power))
+
+    @property
+    def moved(self) -> float:
+        """How far the log of the variance has changed since the last histogram."""
+        return abs(math.log(self.params.variance / self._looked_at))
+
+    def follow(self, eta: float, eta_sd: float) -> None:
+        """Take the offset of the rows that tell most of the spread, if the linear predictor has this mean and sd.
+
+        Those are the rows with large counts. Under a typical row's offset, each step would overshoot.
+        """
+        etas = np.clip(eta + min(eta_sd, _MOST_ETA_SD) * _NORMAL_POINTS, -_LARGEST_ETA, _LARGEST_ETA)
+        offsets = np.array([self._family.spread_offset(one) for one in etas])
+        variances = self.params.value + offsets
+        self._offset = float(np.average(offsets, weights=(variances.min() / variances) ** 3))
+        self.params = self.params._replace(variance=self.params.value + self._offset)
+        self._telling = float(np.mean((self.params.variance / variances) ** 2))
+
+    def look_query(self, share: float) -> Sum:
+        return Sum(
+            "spread lengths", "lengths of the spread's scores, to choose their clip", HEADROOM, share, Form.LENGTHS
+        )
+
+    def see(self, answers: dict[str, Answer]) -> None:
+        histogram = answers["spread lengths"].vector
+        self._tail = Tail.of(histogram, HEADROOM * self.params.clip, self._people, self._rng)
+        # So small a share shows little of the tail, and real tails are seldom shorter than the model's.
+        outcomes = self._family.draw(self._rng, np.full(_DRAWN, self._eta), self.value)
+        self._tail = self._tail.at_least(
+            np.asarray(_each_length(self._family, self.params, outcomes, self._eta)), histogram
+        )
+        self._looked_at = self.params.variance
+
+    def query(self, share: float, rows_each: float, cap: float, rate: float) -> Sum:
+        """The next reading's sum. `cap` is that of the coefficients' curvature, in mean sizes."""
+        noise_sd = self._purse.noise_sd(self._purse.vector_reach, share) / rate
+        clip = max(self._tail.best_clip(1, noise_sd, _COHERENCE), _LEAST_CLIP)
+        self._rows = self._people * rows_each
+        self.params = self.params._replace(
+            clip=clip, cap=_CAP * rows_each * min(cap, 1 + self._people / noise_sd / 100)
+        )
+        return Sum("spread", "clipped score of the spread", 1.0, share, Form.SCORE_AND_CURVATURE)
+
+    def _estimate(self, answer: Answer, position: Floats, rate: float, scores: Tail) -> _Estimate:
+        """One Newton step from the working value."""
+        value, variance, _, clip, cap = self.params
+        tail = self._tail.given([(clip, answer.count)])
+        low, excess, high = (float(tail.excess(clip, level)) for level in (0.16, 0.5, 0.84))
+        # These scores grow as the squares of the coefficients' do, whose tail has had far more of the budget.
+        far = max(float(tail.rows_cut(clip)), float(answer.count.value) - answer.count.noise_sd / 2)
+        unseen = max(far * (clip - _LEAST_SCORE) * scores.overshoot(max(far, _FEWEST_CUT)) - excess, 0.0)
+        # The noisy slope is pooled with what slopes usually are, so that it stays well above 0.
+        slope_sd = cap * answer.curvature.noise_sd
+        usual_sd = _USUAL_SLOPE_SD * self._rows
+        trust = usual_sd**2 / (usual_sd**2 + slope_sd**2)
+        usual = _USUAL_SLOPE * self._rows * self._telling
+        slope = max(usual * (1 - trust) + trust * cap * answer.curvature.value.item(), usual / 20)
+        step = (clip * answer.vector.value.item() + excess) / slope
+        square = clip**2 * max(answer.square.value.item(), 0) + tail.squares_cut(clip, 0.5)
+        curving = 0.0 if self._family.spread_is_linear else _SLIP * (1 + abs(step))
+        cut = float(tail.rows_cut(clip)) / self._people
+        slip = abs(step) * (curving + cut + slope_sd * math.sqrt(trust) / slope)
+        noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
+        bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
+        errors = (variance**2 * error for error in (noise, bias, square / slope**2))
+        return _Estimate(position, value + variance * step, variance * unseen / slope, *errors)
+
+    def hear(self, answers: dict[str, Answer], position: Floats, rate: float, scores: Tail) -> None:
+        self._estimates.append(found := self._estimate(answers["spread"], position, rate, scores))
+        value = self.params.value
+        variance = self.params.variance
+        trust = 1 / (1 + found.noise / (variance + max(found.value - value, 0)) ** 2)
+        # An estimate near or below 0 says only that the spread is small beside the noise.
+        least = max(
+            min(math.sqrt(found.noise), value) / 3, _MOST_SHRINKING * value, _LEAST_VALUE * self._offset, 1e-100
+        )
+        value = min(max(value + trust * (found.value - value), least), 1e100)
+        weight = self.params.weight * ((value + self._offset) / variance)
+        self.params = self.params._replace(value=value, variance=value + self._offset, weight=weight)
+
+    def forget(self) -> None:
+        self._estimates = []
+
+    def draws(self, misfit: Any, prior: Prior, count: int) -> Floats:
+        """Unconstrained posterior draws. `misfit(position)` is what reading at that position added to the variance."""
+        estimates = self._estimates
+        if not estimates:
+            return np.asarray(prior.free(np, prior.draws(count, self._rng), 1e-300))
+        misfits = np.array([misfit(found.position) for found in estimates])
+        misfits = np.minimum(misfits, [0.8 * (max(found.value, 0) + self._offset) for found in estimates])
+        noises = np.array([found.noise for found in estimates]) + (misfits / 2) ** 2
+        biases = np.sqrt([found.bias for found in estimates])
+        weights = 1 / (noises + len(estimates) * biases**2)
+        weights /= weights.sum()
+        mean = weights @ (np.array([found.value for found in estimates]) - misfits)
+        # The passes read the same rows, so their biases add up, and the sampling error is counted once.
+        variance = weights**2 @ noises + (weights @ biases) ** 2 + weights @ [found.sampling for found in estimates]
+
+        sd = math.sqrt(variance)
+        unseen = max(_UNSEEN_SCALE * float(weights @ [found.unseen for found in estimates]) / sd, _LEAST_UNSEEN)
+
+        def log_likelihood(spreads: Floats) -> Floats:
+            """The error is normal, and by some chance has an exponential part that only lowers the estimate."""
+            above = (spreads**self._family.spread_power - mean) / sd
+            plain = -(above**2 + math.log(2 * math.pi)) / 2
+            skewed = log_ndtr(above - 1 / unseen) + (0.5 / unseen - above) / unseen - math.log(unseen)
+            return np.asarray(np.logaddexp(plain + math.log(1 - _UNSEEN_CHANCE), skewed + math.log(_UNSEEN_CHANCE)))
+
+        return np.asarray(prior.updated(log_likelihood, self.value, count, self._rng))

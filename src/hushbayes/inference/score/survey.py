@@ -1,0 +1,198 @@
+"""Where the columns lie within their bounds, from noisy histograms. Bounds are often far wider than the data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.inference.score.purse import Purse, rate_for
+from hushbayes.inference.score.tuning import TUNING
+from hushbayes.privacy.queries import Form, Noisy, Sum
+
+_KNOTS = 12
+_MOST_ROUNDS = 8
+# For a round, and for all of them.
+_LEAST_SHARE = 0.001
+_WHOLE_SHARE = 0.1
+_FEWEST_SAMPLED = 20_000
+# In deviations of the noise: a count that is surely real, and one that is likely so.
+_CLEAR = 4.0
+_LIKELY = 3.0
+_SMOOTHING = 0.35, 0.87, 0.35  # over neighbouring knots, which leaves the noise as it was
+_SURELY_COUNTED = 0.85  # of the noisy number of people
+_CROWDED = 0.85  # the share of the people at two neighbouring knots that calls for a closer look
+_SMALLEST_MAGNITUDE = 1e-9  # of a window, that a look at magnitudes reaches
+_FEWEST_INVENTED = 4  # rows of each level
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """A number's rough distribution: weights on knots."""
+
+    knots: Floats
+    weights: Floats
+    blur: Floats  # how far each knot's weight spreads to either side
+    resolved: bool  # whether the histograms showed its spread
+
+    @property
+    def mean(self) -> float:
+        return float(self.weights @ self.knots)
+
+    @property
+    def sd(self) -> float:
+        return math.sqrt(self.weights @ ((self.knots - self.mean) ** 2 + self.blur**2 / 3))
+
+    def invent(self, count: int, bounds: Floats, rng: np.random.Generator) -> Floats:
+        places = invent_levels(self.weights, count, rng, fewest=0)
+        return np.asarray(np.clip(self.knots[places] + rng.uniform(-1, 1, count) * self.blur[places], *bounds))
+
+
+def invent_levels(shares: Floats, count: int, rng: np.random.Generator, fewest: int = _FEWEST_INVENTED) -> Any:
+    """Positions of levels in these shares, shuffled. Every level gets at least about `fewest` of them."""
+    shares = np.maximum(shares / shares.sum(), fewest / count)
+    return rng.permutation(np.searchsorted(shares.cumsum() / shares.sum(), (np.arange(count) + 0.5) / count))
+
+
+@dataclass(frozen=True)
+class _Votes:
+    """Each number splits one vote between the two knots around it, and each indicator votes for itself."""
+
+    values: Callable[[Row], tuple[Any, Any]]
+
+    def __call__(self, public: Any, row: Row) -> dict[str, Any]:
+        knots, asked, is_first = public
+        numbers, indicators = self.values(row)
+        passed = jnp.clip((numbers[:, None] - knots[:, :-1]) / jnp.maximum(jnp.diff(knots), 1e-300), 0, 1)
+        votes = -jnp.diff(passed, prepend=1.0, append=0.0) * asked[:, None]
+        return {"votes": jnp.concatenate([votes.ravel(), indicators * is_first])}
+
+
+def _magnitudes(low: float, high: float) -> Floats:
+    """Knots that shrink toward 0 by equal ratios, for a window that holds 0 or lies near it."""
+    if low >= 0:
+        return np.append(low, low + (high - low) * np.geomspace(_SMALLEST_MAGNITUDE, 1, _KNOTS - 1))
+    if high <= 0:
+        return -_magnitudes(-high, -low)[::-1]
+    steps = np.geomspace(_SMALLEST_MAGNITUDE ** (2 / 3), 1, _KNOTS // 2)
+    return np.concatenate([low * steps[::-1], high * steps])
+
+
+def _with_zero(knots: Floats) -> Floats:
+    """Move the inner knot nearest to 0 onto it, so that values which are tiny beside the bounds vote for one knot."""
+    if knots[0] < 0 < knots[-1]:
+        knots[1 + np.argmin(np.abs(knots[1:-1]))] = 0.0
+    return knots
+
+
+def _sight(knots: Floats, counts: Noisy, people: float) -> Marginal:
+    """What one histogram shows."""
+    # A small count beside a likely one is likely real; far from any, it is likely noise.
+    likely = np.convolve(counts.value, _SMOOTHING, "same") > _LIKELY * counts.noise_sd
+    near = np.convolve(likely, [1, 1, 1], "same") > 0
+    kept = np.where(near, np.maximum(counts.value - counts.noise_sd / 2, 0), 0)
+    # What the noise hides is taken to lie toward the middle.
+    hidden = max(_SURELY_COUNTED * people - kept.sum() - counts.noise_sd, 0) + 1e-9
+    kept += hidden * np.hanning(_KNOTS) / np.hanning(_KNOTS).sum()
+    gaps = np.diff(knots)
+    blur = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 2
+    return Marginal(knots, kept / kept.sum(), blur, people > 2 * _LIKELY * counts.noise_sd)
+
+
+class _Column:
+    """One number's histograms, each over a narrower window than the last."""
+
+    def __init__(self, bounds: Floats) -> None:
+        self.knots = _with_zero(np.linspace(bounds[0], bounds[1], _KNOTS))
+        self.open = True
+        self._by_magnitude = False
+        self._earlier: list[tuple[Floats, Noisy]] = []
+
+    def _with_outliers(self, seen: Marginal, counts: Noisy) -> Marginal:
+        """What piles up at an end of the window lies where the last histogram had counts, or just outside."""
+        knots, last = self._earlier[-2]
+        weights = seen.weights.copy()
+        outliers = np.zeros(_KNOTS)
+        for end, inner, beyond in ((0, 1, knots < seen.knots[0]), (-1, -2, knots > seen.knots[-1])):
+            if beyond.any() and counts.value[end] - max(counts.value[inner], 0) > _LIKELY * counts.noise_sd:
+                hints = np.maximum(last.value - _LIKELY * last.noise_sd, 0) * beyond
+                hints[np.flatnonzero(beyond)[~end]] += last.noise_sd
+                moved = max(weights[end] - weights[inner], 0)
+                outliers += moved * hints / hints.sum()
+                weights[end] -= moved
+        blur = np.append(seen.blur, np.zeros(_KNOTS))
+        return Marginal(np.append(seen.knots, knots), np.append(weights, outliers), blur, seen.resolved)
+
+    def _first_sight(self, seen: Marginal, counts: Noisy, people: float) -> Marginal:
+        """A crowd with no visible spread may have a rare other value, as a 0/1 column has, at the further bound."""
+        end = int(np.argmax(np.abs(seen.knots - seen.mean)))
+        weights = seen.weights.copy()
+        weights[end] = min(max(counts.value[end], counts.noise_sd / 2) / people + 1 / (people + 2), 0.5)
+        return replace(seen, weights=weights / weights.sum(), resolved=False)
+
+    def see(self, counts: Noisy, people: float) -> None:
+        knots = self.knots
+        is_first = not self._earlier
+        self._earlier.append((knots, counts))
+        seen = _sight(knots, counts, people)
+        clear = counts.value > max(_CLEAR * counts.noise_sd, people / 1_000)
+        crowded = bool(clear.any() and np.convolve(seen.weights, [1, 1], "valid").max() > _CROWDED)
+        at_ends = np.all(counts.value[[0, -1]] > _LIKELY * counts.noise_sd) and not clear[1:-1].any()
+        if is_first and at_ends and clear.any():  # its two values are its bounds
+            ends = np.isin(np.arange(_KNOTS), [0, _KNOTS - 1]) * counts.value
+            self.marginal = Marginal(knots, ends / ends.sum(), np.zeros(_KNOTS), True)
+        elif is_first:
+            self.marginal = self._first_sight(seen, counts, people) if crowded else seen
+        # A closer look that shows one value, and a pile of others beyond its window, tells no more than the last.
+        elif clear[1:-1].sum() > 1 or (clear[1:-1].any() and (self._by_magnitude or not crowded)):
+            self.marginal = self._with_outliers(seen, counts)
+
+        crowd = np.flatnonzero(clear & (seen.weights > (1 - _CROWDED) / 2))
+        at_zero = self._by_magnitude and np.argmin(np.abs(knots)) in crowd
+        self.open = bool(len(crowd) and (crowded or self._by_magnitude) and not at_zero and not at_ends)
+        if not self.open:
+            return
+        low = knots[max(crowd[0] - 1, 0)]
+        high = knots[min(crowd[-1] + 1, _KNOTS - 1)]
+        if len(crowd) > 1:  # most of the crowd lies between its outer knots
+            low = (low + knots[crowd[0]]) / 2
+            high = (high + knots[crowd[-1]]) / 2
+        self._by_magnitude = is_first and max(low, -high) < (high - low) / _KNOTS and seen.weights.max() > _CROWDED
+        self.knots = _magnitudes(low, high) if self._by_magnitude else np.linspace(low, high, _KNOTS)
+        self.open = bool(high - low > 1e-12 * max(abs(low), abs(high)))
+
+
+def survey(
+    purse: Purse, people: float, values: Callable[[Row], tuple[Any, Any]], ranges: Floats, groups: int
+) -> tuple[list[Marginal], Floats]:
+    """Each number's marginal, and each indicator's share. A person's rows count as one in all.
+
+    `values` gives a row's numbers, which lie within `ranges`, and its indicators, of which at most `groups` are 1.
+    """
+    columns = list(map(_Column, ranges))
+    wanted_sd = TUNING.survey_noise * people
+    spent = 0.0
+    for number in range(_MOST_ROUNDS):
+        asked = np.array([column.open for column in columns], float)
+        bound = math.sqrt(max(asked.sum() + groups * (number == 0), 1))
+        share = purse.share_for(purse.square_reach * bound, wanted_sd, _LEAST_SHARE, TUNING.survey_share)
+        if number and (not asked.any() or spent + share > _WHOLE_SHARE):
+            break
+        spent += share
+        # Where even the least share leaves noise to spare, a sample of the rows serves as well, and is quicker.
+        enough = 2 * purse.noise_sd(purse.square_reach * bound, share) / TUNING.survey_noise
+        rate = rate_for(max(enough, _FEWEST_SAMPLED), people)
+        public = np.array([column.knots for column in columns]).reshape(-1, _KNOTS), asked, float(number == 0)
+        query = Sum("votes", "where each column lies", bound, share, Form.NON_NEGATIVE)
+        noisy = purse.ask(_Votes(values), public, [query], rate=rate, averaged=True)["votes"].vector
+        histograms, counts = np.split(noisy.value, [len(ranges) * _KNOTS])
+        for column, histogram in zip(columns, histograms.reshape(-1, _KNOTS), strict=True):
+            if column.open:
+                column.see(Noisy(histogram, noisy.noise_sd), people)
+        if number == 0:
+            least = min(noisy.noise_sd / people / 2 + 0.5 / (people + 2), 0.3)
+            shares = np.clip(counts / people, least, 1 - least)
+    return [column.marginal for column in columns], shares

@@ -1,0 +1,67 @@
+"""What a release is charged to: a ledger, a share of a fixed plan, or nothing."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+from typing import Protocol
+
+from hushbayes.base.errors import BudgetError
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.receipt import Receipt
+
+
+def as_written(cost: float) -> Fraction:
+    """A cost stands for its shortest decimal, which is what a user types and a receipt prints: 0.1 is one tenth."""
+    return Fraction(repr(float(cost)))
+
+
+def rounded(value: Fraction | float, *, up: bool, digits: int = 15) -> float:
+    """A float that, as written, lies on that side of `value`. Any decimal of 15 digits survives as a float."""
+    exact = value if isinstance(value, Fraction) else as_written(value)
+    return float(Context(digits, ROUND_CEILING if up else ROUND_FLOOR).divide(exact.numerator, exact.denominator))
+
+
+def listed(amounts: dict[str, float]) -> str:
+    return ", ".join(f"{name} = {amount:.15g}" for name, amount in amounts.items())
+
+
+@dataclass(frozen=True)
+class Charge:
+    """A release's whole cost, fixed before its first query.
+
+    Args:
+        delta: 0 for a pure release.
+        unit: The column that names each person; None where a person is a row.
+        rho: A zCDP cost proved at all orders, if the mechanisms have one. It is never derived from (ε, δ).
+        extra_delta: The chance of failure that `rho` leaves out, such as a threshold's. It is part of `delta`.
+        gaussian: Whether `rho` is μ²/2 for Gaussian noise, so that the release composes exactly with others like it.
+    """
+
+    epsilon: float
+    delta: float
+    neighbours: Neighbours
+    unit: str | None = None
+    rho: float | None = None
+    extra_delta: float = 0.0
+    gaussian: bool = False
+
+    def __post_init__(self) -> None:
+        if not all(0 <= cost < math.inf for cost in (self.epsilon, self.delta, self.rho or 0, self.extra_delta)):
+            raise BudgetError("A charge must be finite, and cannot be negative.")
+
+
+class Account(Protocol):
+    def charge(self, cost: Charge) -> None:
+        """Record the cost durably, or raise. No noisy answer may be computed before it returns."""
+
+    def file(self, receipt: Receipt) -> None:
+        """Keep the receipt of the last charge. It never raises, since the release is paid for."""
+
+
+class Unrecorded:
+    """For runs on invented tables."""
+
+    def charge(self, cost: Charge) -> None: ...
+
+    def file(self, receipt: Receipt) -> None: ...

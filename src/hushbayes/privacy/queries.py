@@ -1,0 +1,182 @@
+"""What a method may ask of the curator, and what it gets back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+import numpy as np
+
+from hushbayes.base.arrays import Floats, Row
+from hushbayes.privacy.budget import Budget
+
+ROW_KEY = "\0key"
+"""Where a row has a random 64-bit word of its own, if the query asks for one. No column can have this name."""
+
+RowFunction = Callable[[Any, Row], Mapping[str, Any]]
+"""From public values (any JAX pytree) and one row to named vectors. Equal functions share one compilation."""
+
+
+class Form(StrEnum):
+    """What is summed of each row's clipped vector v. The form decides the sensitivity; see `core.clipping`."""
+
+    VECTOR = "vector"
+    NON_NEGATIVE = "non-negative vector"
+    SQUARE = "square"  # v vᵀ, or its sum over several vectors that are clipped as one
+    VECTOR_AND_SQUARE = "vector and square"
+    LENGTHS = "lengths"  # a vote for the bin of `LENGTH_BINS` that holds the length of v
+    # In these two a row gives a matrix, whose first line is v. The answers are in units of the bound.
+    SCORE_AND_ROOTS = "score, and curvature by its roots"  # the curvature is Σ r rᵀ over the other lines r
+    SCORE_AND_CURVATURE = "score and curvature"  # the other lines are the curvature itself
+
+    @property
+    def is_score(self) -> bool:
+        """Whether it sums v, v vᵀ, a count of the v near the bound, and a curvature; see `core.scores`."""
+        return self in (Form.SCORE_AND_ROOTS, Form.SCORE_AND_CURVATURE)
+
+
+LENGTH_BINS: Floats = 2.0 ** (np.arange(-35, 1) / 2)
+"""Where the bins of `Form.LENGTHS` end, in units of the bound. One more bin lies beyond the last."""
+
+COUNTED_FROM = 0.7
+"""In a score's count, a row's weight rises evenly from 0, at this share of the bound, to 1 at the bound."""
+
+
+@dataclass(frozen=True)
+class Sum:
+    """A sum over all rows of the row function's vector `name`, clipped to length `bound`.
+
+    With a unit, each person's total takes a row's place.
+    """
+
+    name: str
+    purpose: str
+    bound: float
+    share: float  # of the Gaussian releases' total μ²
+    form: Form = Form.VECTOR
+
+
+@dataclass(frozen=True)
+class Noisy:
+    """Values, each with independent Gaussian noise of deviation `noise_sd`."""
+
+    value: Floats
+    noise_sd: float
+
+
+_NOTHING = Noisy(np.zeros(0), 1.0)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A noisy sum. The parts that its form lacks are empty."""
+
+    vector: Noisy
+    square: Noisy
+    count: Noisy = _NOTHING
+    curvature: Noisy = _NOTHING
+
+
+class Stage(Protocol):
+    """One query of a loop that the curator compiles and runs: pure functions of public values. Hashable by value."""
+
+    @property
+    def purpose(self) -> str: ...
+
+    @property
+    def repeats(self) -> int:
+        """How often in a row the query is asked within one step of the loop."""
+
+    def ask(self, public: Any, key: Any, state: Any) -> Any:
+        """The state, with the next question in it."""
+
+    def row(self, public: Any, state: Any, row: Row) -> Any:
+        """One row's part in the answer."""
+
+    def tell(self, public: Any, key: Any, state: Any, answer: Any) -> Any:
+        """The state after the answer."""
+
+
+class BarkerStage(Stage, Protocol):
+    """`row` gives the row's term of the log acceptance ratio, and `tell` hears only whether the test accepted."""
+
+    def offset(self, public: Any, state: Any) -> Any:
+        """The public part of the log acceptance ratio."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A chain of `steps` steps from each of `starts`. After each step, the state's entries named in `kept` are kept."""
+
+    public: Any
+    starts: Sequence[Mapping[str, Any]]
+    steps: int
+    kept: tuple[str, ...]
+    advance: Callable[[int], None] = lambda steps: None
+
+
+class Oracle(Protocol):
+    """The curator as a method sees it. A method first fixes its plan, once, and then asks within it."""
+
+    @property
+    def budget(self) -> Budget: ...
+
+    def public_rows(self) -> int:
+        """The exact number of rows, for a method whose proof needs it. The receipt then lists it as public."""
+
+    @property
+    def mu(self) -> float:
+        """The total of the plan's Gaussian releases, or 0 if it has none."""
+
+    @property
+    def sampled(self) -> Any:
+        """The plan's `Lots`, or its `Barker` tests."""
+
+    @property
+    def unspent(self) -> float:
+        """The share of the Gaussian releases' total that is left."""
+
+    def plan_sums(self, *, looped: bool = False) -> None:
+        """Give the whole budget to sums over all rows. Say if some are for `sum_loop`."""
+
+    def plan_lots(self, rate: float, steps: int, pilot_share: float = 0.0) -> None:
+        """Keep `pilot_share` of μ² for sums, which end at the first lot, and give the rest to `steps` Poisson lots."""
+
+    def plan_barker(self, batch: int, pilot_share: float, least: int, most: int) -> None:
+        """Keep `pilot_share` of μ² for sums, and give the rest to Barker tests."""
+
+    def count(self, share: float) -> Noisy:
+        """The noisy number of usable rows, where each person has one. It needs no pass."""
+
+    def sums(
+        self,
+        function: RowFunction,
+        public: Any,
+        wanted: Sequence[Sum],
+        *,
+        keyed: bool = False,
+        rate: float = 1.0,
+        averaged: bool = False,
+        progress: Callable[[float], None] = ...,
+    ) -> dict[str, Answer]:
+        """Clipped, noised sums from one pass over all rows. With `keyed`, each row has a new `ROW_KEY`.
+
+        A `rate` below 1 reads only a sample of the people, the same one each time. That saves time, and is
+        charged as if it read all. With `averaged`, a person gives the mean of their rows in place of the total.
+        """
+
+    def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:
+        """The clipped, noised sum over the plan's next lot."""
+
+    def sum_loop(self, stages: Sequence[Stage], shares: Sequence[float], loop: Loop) -> dict[str, Floats]:
+        """Run a loop of sums over all rows, and return what it kept, by chain and step.
+
+        Each row's vector is clipped to length 1. A stage's share covers all its uses. Its `tell` gets a pair: the
+        noisy sum and the noise's deviation.
+        """
+
+    def barker_loop(self, stage: BarkerStage, loop: Loop) -> dict[str, Floats]:
+        """Run a loop of the plan's Barker tests, and return what it kept, by chain and step."""
+
+    def public_seed(self) -> int:
+        """A seed for the method's own draws, which tells nothing of the privacy noise."""

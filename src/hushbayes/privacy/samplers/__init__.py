@@ -1,0 +1,1 @@
+"""Noise, and exact draws. They charge nothing, so only a mechanism or a proved program may call them."""

@@ -1,0 +1,163 @@
+"""A piece of a table, wherever it is held, and one pass over it. Nothing here may leave the core.
+
+Claim: the pieces' totals add up to one and the same integers however the table is cut, provided that no cut divides a
+    person. One person's rows affect only that person's part.
+Argument: a row's secret word follows from its position in the whole table. The words are independent and uniform, so
+    neighbouring tables can be taken to give their common rows the same ones. Whether a person is in a sample follows
+    from their row's word or, with a unit, from their key. People are told apart by their whole keys, never by a hash.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from randomgen import AESCounter
+
+from hushbayes.base.arrays import Row
+from hushbayes.base.errors import HushbayesError
+from hushbayes.data.table import Table
+from hushbayes.data.units import join_units
+from hushbayes.privacy.queries import ROW_KEY, RowFunction, Sum
+from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.sums.clipping import ExactTotal
+from hushbayes.privacy.sums.people import People
+from hushbayes.privacy.sums.summation import Columns, Parts, Rows
+
+Words = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One reading of the rows. It holds no noise, so doing it twice tells nobody anything."""
+
+    function: RowFunction
+    public: Any
+    wanted: tuple[Sum, ...]
+    rate: float = 1.0
+    salt: int | None = None  # makes each row's `ROW_KEY` new
+    averaged: bool = False  # whether a person gives the mean of their rows, and not the total
+
+    @property
+    def parts(self) -> Parts:
+        return tuple((query.name, query.form) for query in self.wanted)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Piece:
+    """`keys` is None where a person is a row. Their `lottery` is then their word, and otherwise a hash of their key.
+
+    That hash is no secret, so a sample may save time and must never be charged for less than the whole table.
+    """
+
+    columns: Columns
+    keep: NDArray[np.bool_]
+    words: Words
+    lottery: Words
+    keys: pl.Series | None
+
+    def __reduce__(self) -> Any:
+        """Between a cluster's workers, what is cached stays behind."""
+        return Piece, (self.columns, self.keep, self.words, self.lottery, self.keys)
+
+    @property
+    def nbytes(self) -> int:
+        keys = 0 if self.keys is None else 8 * len(self.keys) + int(self.keys.estimated_size())
+        return keys + sum(array.nbytes for array in (*self.columns.values(), self.keep, self.words))
+
+    def take(self, positions: NDArray[np.intp]) -> "Piece":
+        columns = {name: column.take(positions) for name, column in self.columns.items()}
+        keys = None if self.keys is None else self.keys.gather(positions)
+        return Piece(columns, self.keep[positions], self.words[positions], self.lottery[positions], keys)
+
+    def blank(self) -> "Piece":
+        return self.take(np.zeros(0, np.intp))
+
+    def sample(self, rate: float) -> "Piece":
+        """The people whose lottery number lies below `rate`. A sample holds every smaller one."""
+        return self if rate >= 1 else self.take(np.flatnonzero(self.lottery < np.uint64(int(rate * 2**64))))
+
+    def bucket(self, number: int, buckets: int) -> "Piece":
+        """Each person falls in one of the buckets, with all their rows."""
+        return self if buckets == 1 else self.take(np.flatnonzero(self.lottery % np.uint64(buckets) == number))
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows(self.columns, self.keep)
+
+    @cached_property
+    def _grouped(self) -> tuple["Piece", NDArray[np.intp]]:
+        """The rows that count, sorted by person, and where each person begins."""
+        assert self.keys is not None
+        counted = np.flatnonzero(self.keep)
+        ordered = self.take(counted[self.keys.gather(counted).arg_sort().to_numpy()])
+        assert ordered.keys is not None
+        return ordered, np.flatnonzero(ordered.keys.ne_missing(ordered.keys.shift()).to_numpy())
+
+    def _columns(self, salt: int | None) -> Columns:
+        return self.columns if salt is None else {**self.columns, ROW_KEY: self.words ^ np.uint64(salt)}
+
+    def _summer(self, salt: int | None) -> Rows | People:
+        if self.keys is None:
+            return self.rows if salt is None else Rows(self._columns(salt), self.keep)
+        ordered, firsts = self._grouped
+        return People(ordered._columns(salt), firsts, len(ordered.keep))
+
+    def shapes(self, work: Pass) -> list[tuple[int, ...]]:
+        """Check the pass without reading a row, and return the shape that a row gives for each sum."""
+        return self._summer(work.salt).prepare(work.function, work.parts, work.public)
+
+    def integers(self, work: Pass) -> list[ExactTotal]:
+        """Each sum's total over this piece, which must have been sampled already and hold whole people."""
+        summer = self._summer(work.salt)
+        bounds = [query.bound for query in work.wanted]
+        if isinstance(summer, People):
+            return summer.integers(work.function, work.parts, work.public, bounds, work.averaged)
+        return summer.integers(work.function, work.parts, work.public, bounds)
+
+
+def joined(pieces: Sequence[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    columns = {name: np.concatenate([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}
+    keep = np.concatenate([piece.keep for piece in pieces])
+    words = np.concatenate([piece.words for piece in pieces])
+    keys = [piece.keys for piece in pieces if piece.keys is not None]
+    if not keys:
+        return Piece(columns, keep, words, words, None)
+    return Piece(columns, keep, words, np.concatenate([piece.lottery for piece in pieces]), join_units(keys))
+
+
+def _hashes(keys: pl.Series) -> Words:
+    """A key has one text in every chunk, whatever its type there."""
+    return keys.cast(pl.String).hash().to_numpy()
+
+
+def _hash_sample() -> list[int]:
+    return list(_hashes(pl.Series(["7", "a key long enough to take another path through the hash"])).tolist())
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Turns a chunk of a table into a piece. `key` is secret, and tells nothing of the noise."""
+
+    key: int = field(repr=False)
+    where: Callable[[Row], Any] | None = None
+    hash_sample: list[int] = field(default_factory=_hash_sample)
+
+    @classmethod
+    def drawn(cls, entropy: Entropy, where: Callable[[Row], Any] | None = None) -> "Cutter":
+        return cls(entropy.below(2**128), where)
+
+    def __call__(self, table: Table, start: int) -> Piece:
+        """`start` is the position of the chunk's first row in the whole table."""
+        keep = table.usable if self.where is None else Rows(table.columns, table.usable).passing(self.where)
+        words = AESCounter(key=self.key).advance(start).random_raw(len(keep))
+        if table.units is None:
+            return Piece(table.columns, keep, words, words, None)
+        if _hash_sample() != self.hash_sample:  # a person would fall in two buckets, and be clipped twice
+            raise HushbayesError("The workers hash keys differently. Install one version of Polars on every machine.")
+        return Piece(table.columns, keep, words, _hashes(table.units), table.units)

@@ -1,0 +1,174 @@
+"""A methods paragraph for a paper. Every statement in it is read off the receipt or the diagnostics."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from hushbayes.base.text import printable
+from hushbayes.models.families import FAMILIES
+from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.privacy.charge import rounded
+from hushbayes.privacy.receipt import SMALLER_DELTA
+from hushbayes.results import wording
+from hushbayes.results.wording import listed, percent
+from hushbayes.schema.schema import MISSING
+
+if TYPE_CHECKING:
+    from hushbayes.results.published import Published
+    from hushbayes.results.release import Release
+
+_METHODS = {
+    "score": "was approximated from clipped sums of the model's score with added Gaussian noise, and allows for that "
+    "noise",
+    "penalty": "was sampled by Metropolis-Hastings with a noisy, penalised acceptance test",
+    "hmc": "was sampled by Hamiltonian Monte Carlo with noisy gradients and a noisy, penalised acceptance test",
+    "barker": "was tempered, and sampled with a Barker acceptance test on random batches of rows",
+    "vi": "was approximated by variational inference on clipped gradients with added Gaussian noise",
+    "sgld": "was approximated by Langevin dynamics on clipped gradients with added Gaussian noise",
+    "output": "was computed from sufficient statistics with added Laplace noise",
+    "input": "was computed from rows that were each randomised first",
+    "hellinger": "was computed from a candidate that the exponential mechanism chose",
+    "ops": "was tempered, and only a few exact draws from it were released",
+}
+# Too few rows to see through the noise can matter, so no warning need appear, and the reader is always told.
+_CLIPPING = ("score", "penalty", "hmc", "barker", "vi", "sgld")
+_MOST_PRIORS = 6
+
+
+def _analysis(title: str, part: "Release") -> str:
+    model = part.model
+    named = f' ("{title}")' if title else ""
+    cohort = f", among rows where {where}" if (where := part.receipt.public.get("where")) else ""
+    if part.table1:
+        noise = listed(sorted({mechanism.kind.title() for mechanism in part.receipt.mechanisms}))
+        groups = f" by {by}" if (by := part.table1.get("by")) else ""
+        return f"We described the table{groups}{named}{cohort}, from counts and sums with added {noise} noise."
+    if "formula" in model:
+        event = f", with {model['event']} as the event" if "event" in model else ""
+        family = FAMILIES.get(model["family"])  # a later version's release may name one that this version lacks
+        kind = family.title if family else f"{model['family']} regression"
+        rows = f" The rows that it used numbered {used}, by a noisy count." if (used := wording.rows_used(part)) else ""
+        rows += f" {centring}" if (centring := wording.centring(part)) else ""
+        return f"We fitted a Bayesian {kind}{named}, {model['formula']}{event}{cohort}.{rows}"
+    if "numpyro" in model:
+        return f"We fitted a Bayesian model written in NumPyro{named}{cohort}."
+    if "column" in model:
+        column = model["column"] + (f" = {model['event']}" if "event" in model else "")
+        return f"We fitted a conjugate {model['family']} model to {column}{named}{cohort}."
+    return "We ran a program in the language Hush, whose privacy cost had been proved by a checker."
+
+
+def _how(method: Mapping[str, Any]) -> str:
+    aware = {True: ", and allows for that randomness", False: ", and does not allow for that randomness", None: ""}
+    how = _METHODS.get(method["name"], f"was released by the method {method['name']}")
+    return how + aware[method.get("settings", {}).get("noise_aware")]
+
+
+def _inference(parts: list["Release"]) -> list[str]:
+    fitted = [part for part in parts if part.model and not part.table1]
+    priors = [wording.priors(part.model) for part in fitted if "numpyro" not in part.model]
+    sentences = []
+    if len(priors) == 1 and 0 < len(priors[0]) <= _MOST_PRIORS:
+        sentences.append(f"The {'priors were:' if len(priors[0]) > 1 else 'prior was'} {'; '.join(priors[0])}.")
+    elif priors:
+        sentences.append("The priors are listed in the privacy receipt.")
+    for how, count in Counter(_how(part.receipt.public["method"]) for part in fitted).items():
+        if count == len(fitted):
+            sentences.append(f"{'The' if count == 1 else 'Each'} posterior {how}.")
+        else:
+            sentences.append(f"{'One posterior' if count == 1 else f'Each of {count} posteriors'} {how}.")
+    if any(part.receipt.public["method"]["name"] in _CLIPPING for part in fitted):
+        sentences.append(
+            "Clipping limits the influence of extreme rows. A few that are too rare to show through the noise can "
+            "still move an unclipped fit beyond the intervals."
+        )
+    return sentences
+
+
+def _chains(shown: "Published") -> list[str]:
+    mixing = {f' of "{title}"' if title else "": wording.chains(part) for title, part in shown.parts.items()}
+    return [f"The chains{which} had {text}." for which, text in mixing.items() if text]
+
+
+def _people(shown: "Published") -> list[str]:
+    """How several rows of one person were counted, which a reader cannot tell from the formula."""
+    parts = shown.parts.values()
+    sentences = []
+    if shown.receipt.unit_column and any(part.model and not part.table1 for part in parts):
+        sentences.append("The intervals allow for correlation within a person, whose influence was limited as a whole.")
+    if shown.receipt.unit_column and any(part.table1 for part in parts):
+        sentences.append("In describing the table, each person had a weight of 1, spread evenly over their rows.")
+    return sentences
+
+
+def _privacy(shown: "Published") -> list[str]:
+    receipt = shown.receipt
+    if not receipt.private:
+        return ["THIS RUN IS NOT PRIVATE: its noise came from a fixed seed, so it carries no guarantee."]
+    what = "The analysis" if "" in shown.parts else "The study as a whole"
+    if wording.is_part(shown):
+        what = "The analysis is one part of a study, which as a whole"
+    budget = f"ε = {wording.power(receipt.epsilon)}" + (
+        f" and δ = {wording.power(receipt.delta)}" if receipt.delta else " (δ = 0)"
+    )
+    change = "replacing" if receipt.neighbours == "replace" else "adding or removing"
+    unit = receipt.unit_column
+    whom = f"all the rows of any one person, as identified by the column {unit}" if unit else "any one person's row"
+    sentences = [f"{what} satisfies differential privacy with {budget}, with respect to {change} {whom}."]
+    if (mu := receipt.accountant.get("mu")) and SMALLER_DELTA in receipt.accountant:  # a threshold is not Gaussian
+        sentences.append(f"Its Gaussian noise has μ = {rounded(mu, up=True, digits=3):g}.")
+    declared = shown.columns("declared")
+    found = list(shown.columns("found"))
+    public = [*receipt.public.get("facts", ()), *["the declared bounds and levels of the variables"] * bool(declared)]
+    if public:
+        sentences.append(f"We treated as public {listed(public)}.")
+    if found:
+        sentences.append(f"The bounds or levels of {listed(found)} were estimated privately, within the same budget.")
+    if earlier := list(shown.columns("found earlier")):
+        sentences.append(
+            f"The bounds or levels of {listed(earlier)} came from an earlier private release, at a further cost of "
+            f"{wording.earlier_costs(receipt, symbols=True)}."
+        )
+    return sentences
+
+
+def _cells(shown: "Published") -> list[str]:
+    columns = shown.schema.to_dict()["columns"]
+    sentences = ["Values outside their bounds were clamped."] * any("bounds" in column for column in columns.values())
+    families = (FAMILIES.get(part.model.get("family", "")) for part in shown.parts.values())
+    if any(family and family.left_side is LeftSide.FOLLOW_UP for family in families):
+        sentences.append("Follow-up was censored at the upper bound of its time.")
+    if kept := [name for name, column in columns.items() if MISSING in column.get("levels", ())]:
+        sentences.append(f"Missing values of {listed(kept)} formed a level of their own.")
+    if not any(part.result for part in shown.parts.values()):
+        which = "any other" if kept else "a"
+        sentences.append(f"Rows with {which} missing or invalid value were left out of each result that needed it.")
+    return sentences
+
+
+def _reporting(shown: "Published", prob: float, exponentiate: bool) -> list[str]:
+    parts = shown.parts.values()
+    if not any(part.draws for part in parts):
+        return []
+    ratios = sorted({f"{ratio}s" for part in parts for ratio in part.ratios.values() if exponentiate})
+    centres = f"{listed(ratios)} as posterior medians and other quantities as" if ratios else ""
+    sentence = f"We report {centres} posterior means, with central {percent(prob)} credible intervals."
+    sentences = [" ".join(sentence.split())]
+    sentences += dict.fromkeys(f"In the description, {wording.held(part)}" for part in parts if part.table1)
+    if span := wording.privacy_span(shown):
+        sentences.append(f"We estimate that the privacy noise accounts for {span} of {wording.widths(shown)}.")
+    return sentences
+
+
+def methods(shown: "Published", prob: float, exponentiate: bool) -> str:
+    sentences = [
+        *(_analysis(title, part) for title, part in shown.parts.items()),
+        *_inference(list(shown.parts.values())),
+        *_chains(shown),
+        *_people(shown),
+        *_privacy(shown),
+        *_cells(shown),
+        *_reporting(shown, prob, exponentiate),
+        f"The analysis used hushbayes {shown.receipt.versions['hushbayes']}.",
+    ]
+    return printable(" ".join(sentences).replace("\n", " "))

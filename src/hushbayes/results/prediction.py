@@ -1,0 +1,147 @@
+"""Predictions and contrasts. They are functions of the draws, so they cost no budget."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.results.new_rows import Cells, cells_of, count_of, encode
+from hushbayes.results.summary import describe_columns, exponentiated, scalars, valid_prob
+from hushbayes.schema.schema import folded
+
+if TYPE_CHECKING:
+    from hushbayes.results.release import Release
+
+_BLOCK = 2**22  # draws times rows, held at one time
+
+
+def _frame(blocks: Iterator[Floats], prob: float, quantity: str, index: Any = None) -> pd.DataFrame:
+    """A row for each column of each block of draws."""
+    frames = [pd.DataFrame({**describe_columns(block, prob), "median": np.median(block, axis=0)}) for block in blocks]
+    frame = pd.concat(frames, ignore_index=True)
+    if index is not None and len(index) == len(frame):
+        frame.index = index
+    frame.attrs["quantity"] = quantity
+    return frame
+
+
+def _index_of(*given: Any) -> Any:
+    """A pandas frame's row labels carry over to the result."""
+    return max((rows.index for rows in given if isinstance(rows, pd.DataFrame)), key=len, default=None)
+
+
+@dataclass(frozen=True)
+class _Target:
+    """A quantity that the model gives for any row."""
+
+    release: "Release"
+    name: str
+    compute: Callable[[Any, Any], Floats]  # from draws and rows, to values by draw and row
+
+    @classmethod
+    def of(cls, release: "Release", linear: bool, time: float | None) -> "_Target":
+        predictor = release.predictor
+        if time is None:
+            name, compute = ("linear predictor", predictor.linear) if linear else (predictor.quantity, predictor.mean)
+            return cls(release, name, compute)
+        if linear or not isinstance(time, Real):
+            raise HushbayesError("time is one number, by which a survival model gives the probability of the event.")
+        name = f"probability of the event by time {float(time):g}"
+        return cls(release, name, lambda draws, rows: 1 - predictor.survival(draws, rows, [time])[..., 0])
+
+    def blocks(self, cells: Cells, count: int, average: bool) -> Iterator[Floats]:
+        """Draws by row, for a block of rows at a time; or, with `average`, one block of one column."""
+        release = self.release
+        given = set(map(folded, cells))
+        columns = release.predictor.columns
+        optional = release.predictor.optional
+        schema = release.schema.only(name for name in columns if name not in optional or folded(name) in given)
+        draws = {name: values.ravel() for name, values in release.draws.items()}
+        rows = encode(cells, schema, count)
+        size = len(next(iter(draws.values())))
+        step = max(1, _BLOCK // size)
+        blocks = (
+            # A model without predictors gives one column, whatever the number of rows.
+            np.broadcast_to(
+                self.compute(draws, {name: values[start : start + step] for name, values in rows.items()}),
+                (size, min(step, count - start)),
+            )
+            for start in range(0, count, step)
+        )
+        return iter([np.sum([block.sum(axis=1) for block in blocks], axis=0)[:, None] / count]) if average else blocks
+
+
+def predict(
+    release: "Release", new_rows: Any, scale: str, time: float | None, prob: float, average: bool
+) -> pd.DataFrame:
+    valid_prob(prob)
+    if scale not in ("response", "link"):
+        raise HushbayesError(f'scale is "response" or "link", but it is {quoted(scale)}.')
+    target = _Target.of(release, scale == "link", time)
+    cells = cells_of(new_rows)
+    index = ["average"] if average else _index_of(new_rows)
+    return _frame(target.blocks(cells, count_of(cells), average), prob, target.name, index)
+
+
+def _sides(release: "Release", first: Any, second: Any, at: Any) -> list[Cells]:
+    """Each side's cells over those that both share."""
+    shared = {} if at is None else cells_of(at)
+    sides = [cells_of(first), cells_of(second)]
+    known = {folded(name): name for name in release.predictor.columns}
+    # A misspelt name would leave `at`'s value on both sides, and so give a contrast of exactly nothing.
+    if shared and (unknown := [name for side in sides for name in side if folded(name) not in known]):
+        raise HushbayesError(f"The model does not use a column {unknown[0]!r}.{suggest(unknown[0], known.values())}")
+    given = {folded(name) for name in (*shared, *sides[0], *sides[1])} | set(map(folded, release.predictor.optional))
+    if lacking := [repr(name) for key, name in known.items() if key not in given]:
+        raise HushbayesError(
+            f"The model also needs {', '.join(lacking)}. Give the values that both sides share in at=."
+        )
+    return [{known.get(folded(n), n): cells for n, cells in [*shared.items(), *side.items()]} for side in sides]
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return exponentiated(np.log(np.maximum(above, 1e-300)) - np.log(np.maximum(below, 1e-300)))
+
+
+def contrast(
+    release: "Release", first: Any, second: Any, at: Any, kind: str, time: float | None, prob: float, average: bool
+) -> pd.DataFrame:
+    valid_prob(prob)
+    own = set(release.ratios.values())
+    target = _Target.of(release, kind in own, time)
+    ways: dict[str, tuple[str, Callable[..., Floats]]] = {"difference": (f"difference in {target.name}", np.subtract)}
+    if release.predictor.is_positive:
+        ways["ratio"] = f"ratio of {target.name}", _ratio
+    ways |= {ratio: (ratio, lambda a, b: exponentiated(a - b)) for ratio in own}
+    if kind not in ways:
+        raise HushbayesError(f"This model's contrasts are {', '.join(map(repr, ways))}, but kind is {kind!r}.")
+    if average and kind in own:
+        raise HushbayesError(f'{kind.capitalize()}s do not average over rows. Use kind="difference" or "ratio".')
+    name, compare = ways[kind]
+    sides = _sides(release, first, second, at)
+    pairs = zip(*(target.blocks(side, count_of(*sides), average) for side in sides), strict=True)
+    index = ["average"] if average else _index_of(first, second, at)
+    return _frame((compare(*pair) for pair in pairs), prob, name, index)
+
+
+def combine(release: "Release", weights: Mapping[str, float], prob: float, exponentiate: bool) -> pd.DataFrame:
+    draws = dict(scalars(release.draws))
+    if not isinstance(weights, Mapping) or not weights:
+        raise HushbayesError("weights maps parameters to numbers, as in {'age': 10} or {'g[b]': 1, 'g[c]': -1}.")
+    for name, weight in weights.items():
+        if name not in draws:
+            raise HushbayesError(f"The release has no parameter {name!r}.{suggest(str(name), draws)}")
+        if not isinstance(weight, Real) or not math.isfinite(weight):
+            raise HushbayesError(f"The weight of {name!r} must be a finite number, but it is {quoted(weight)}.")
+        if exponentiate and name not in release.ratios:
+            raise HushbayesError(f"{name!r} is not the logarithm of a ratio, so leave exponentiate out.")
+    total = np.sum([weight * draws[name].astype(float) for name, weight in weights.items()], axis=0).reshape(-1, 1)
+    text = " + ".join(f"{weight:g} * {name}" for name, weight in weights.items()).replace("+ -", "- ")
+    quantity = release.ratios[next(iter(weights))] if exponentiate else "weighted sum"
+    return _frame(iter([exponentiated(total) if exponentiate else total]), prob, quantity, [text])

@@ -1,0 +1,91 @@
+"""report.html, one page that needs no script and no network, and the notebook's display."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.text import printable
+from hushbayes.results import layout, wording
+
+if TYPE_CHECKING:
+    from hushbayes.results.published import Published
+    from hushbayes.results.release import Release
+
+# Diagnostics that the page shows in its own way.
+_SHOWN_ELSEWHERE = ("sd without privacy", wording.PRIOR_WEIGHTS)
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("hushbayes.results"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # Escaping stops markup, but not a character that reverses the text after it.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["plain"] = _plain
+    environment.globals.update(wording=wording, layout=layout)
+    return environment
+
+
+def _figures(part: "Release", prob: float, exponentiate: bool) -> dict[str, Any]:
+    from hushbayes.results import plots
+
+    if not part.draws or part.table1:
+        return {}
+    try:
+        panels = plots.prior_panels(part)
+    except HushbayesError:  # the receipt does not hold the prior in a form that can be drawn from
+        panels = []
+    return {
+        "forest": Markup(plots.svg(plots.forest(part, prob, exponentiate))),
+        "rows": plots.MOST_ROWS if len(plots.plotted(part)) > plots.MOST_ROWS else None,
+        "priors": [Markup(plots.svg(panel)) for panel in panels],
+        "traces": Markup(plots.svg(plots.traces(part))) if "R-hat" in part.diagnostics else "",
+    }
+
+
+def _without(entries: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in entries.items() if name not in names}
+
+
+def _settings(public: Mapping[str, Any]) -> dict[str, Any]:
+    """All that a receipt calls public, less what has a place of its own on the page."""
+    settings = _without(public, ("facts", "schema"))
+    if "model" in settings:
+        settings["model"] = _without(public["model"], ("ratio", "ratios", "references", "prior parameters"))
+    return settings
+
+
+def render(shown: "Published", prob: float, exponentiate: bool) -> str:
+    parts = [
+        {
+            "title": title,
+            "release": part,
+            "figures": _figures(part, prob, exponentiate),
+            "settings": _settings(part.receipt.public),
+            "diagnostics": _without(part.diagnostics, _SHOWN_ELSEWHERE),
+        }
+        for title, part in shown.parts.items()
+    ]
+    page = _environment().get_template("report.html")
+    settings = {} if "" in shown.parts else _without(_settings(shown.receipt.public), ("study", "parts"))
+    return page.render(shown=shown, parts=parts, settings=settings, prob=prob, exponentiate=exponentiate)
+
+
+def notebook(shown: "Published") -> str:
+    return _environment().get_template("notebook.html").render(shown=shown)

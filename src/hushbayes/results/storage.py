@@ -1,0 +1,268 @@
+"""The files of a release folder, written whole or not at all, and checked when they are read."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.files import check_format, read_text, reading
+from hushbayes.privacy.receipt import FORMAT_VERSION as RECEIPT_FORMAT_VERSION
+from hushbayes.privacy.receipt import Receipt
+from hushbayes.schema.schema import Schema
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from hushbayes.results.published import Published
+    from hushbayes.results.release import Release
+
+FORMAT_VERSION = 1
+STUDY_FORMAT_VERSION = 1
+TRAINED_FORMAT_VERSION = 1
+CHECKSUMS = "SHA256SUMS"
+SCHEMA = "schema.toml"
+
+# The files that state a format version: what a message calls each, and the newest version that can be read.
+_VERSIONED = {
+    "study.json": ("study", STUDY_FORMAT_VERSION),
+    "training.json": ("trained model", TRAINED_FORMAT_VERSION),
+    "receipt.json": ("receipt", RECEIPT_FORMAT_VERSION),
+    "posterior.nc": ("release", FORMAT_VERSION),
+}
+# The files that loading reads. The others are for people, who may edit them.
+_LOADED = (*_VERSIONED, "result.json", "params.npz")
+# A digest, then a file in the folder or in one of a study's parts.
+_CHECKSUM_LINE = re.compile(r"([0-9a-f]{64}) [ *](?:\./)?((?:\w[\w-]*/)?\w[\w.-]*)", re.ASCII)
+
+
+def _unwritable(folder: Path, error: OSError) -> HushbayesError:
+    cause = os.strerror(error.errno) if error.errno else "the write failed"
+    return HushbayesError(f"The results cannot be written to {str(folder)!r}: {cause}. Choose another folder.")
+
+
+def _new_stage(folder: Path) -> Path:
+    """An empty folder beside `folder`, so that one rename can put it in place."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise HushbayesError(f"{str(folder)!r} already exists, and is never overwritten. Choose a new folder.")
+    if folder.exists() and (folder.samefile(".") or os.path.ismount(folder)):
+        raise HushbayesError(f"{str(folder)!r} cannot be replaced in one step. Name a new folder inside it.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    stage = folder.with_name(f".unfinished-{secrets.token_hex(6)}")
+    stage.mkdir()
+    return stage
+
+
+def check_destination(folder: str | os.PathLike[str]) -> None:
+    """Refuse a folder that cannot take a release, before any budget is spent on one."""
+    try:
+        _new_stage(Path(folder).resolve()).rmdir()
+    except OSError as error:
+        raise _unwritable(Path(folder), error) from None
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write_checksums(folder: Path) -> None:
+    """List the files that loading reads, here and in a study's parts, as `sha256sum` does."""
+    paths = sorted(path for path in folder.rglob("*") if path.name in _LOADED)
+    lines = [f"{_digest(path)}  {path.relative_to(folder).as_posix()}\n" for path in paths]
+    if lines:
+        (folder / CHECKSUMS).write_bytes("".join(lines).encode())
+
+
+def _matches(path: Path, digest: str) -> bool:
+    """Git and Windows change the line endings of text, which changes no value."""
+    if path.suffix != ".json":
+        return _digest(path) == digest
+    unix = path.read_bytes().replace(b"\r\n", b"\n")
+    windows = unix.replace(b"\n", b"\r\n")
+    return any(hashlib.sha256(text).hexdigest() == digest for text in (unix, windows))
+
+
+def _fault(folder: Path) -> str | None:
+    """What is wrong with the first file that is not as it was saved."""
+    listing = folder / CHECKSUMS
+    lines = listing.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    entries = [_CHECKSUM_LINE.fullmatch(line) for line in lines if line]
+    digests = {folder / entry[2]: entry[1] for entry in entries if entry}
+    if not entries or not all(entries):
+        return f"{str(listing)!r} is damaged."
+    for path in (folder / name for name in _LOADED):
+        if path.exists() and path not in digests:
+            return f"{str(listing)!r} does not list {path.name!r}: it is damaged, or that file was added later."
+    for path, digest in digests.items():
+        if not path.is_file():
+            return f"{str(path)!r} is missing, so the folder is damaged."
+        with reading(path, "saved"):
+            if path.name in _LOADED and not _matches(path, digest):
+                return f"{str(path)!r} is damaged or was edited: it does not match its line in {CHECKSUMS}."
+    return None
+
+
+def _check_versions(folder: Path) -> None:
+    """Refuse a newer format. The files may be damaged, so they are searched, and not parsed."""
+    for name, (what, newest) in _VERSIONED.items():
+        for path in filter(Path.is_file, [folder / name, *folder.glob(f"*/{name}")]):
+            for version in re.findall(rb'"format_version": ?(\d{1,9})', path.read_bytes()):
+                check_format({"format_version": int(version)}, what, newest)
+
+
+def verify(folder: str | os.PathLike[str]) -> None:
+    """Refuse a damaged folder before anything parses it: HDF5 may hang on one, or give other numbers."""
+    with reading(Path(folder, CHECKSUMS), "saved") as listing:
+        fault = _fault(Path(folder)) if listing.exists() else None  # release 0.1.0 wrote no checksums
+        if fault is None:
+            return
+        try:
+            _check_versions(Path(folder))
+        except HushbayesError as newer:
+            raise HushbayesError(f"{newer} If no newer one wrote it, {fault}") from None
+    raise HushbayesError(f"{fault} Get the folder again from where it was first saved.")
+
+
+@contextmanager
+def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """A folder to fill, which becomes `folder` only if the block ends well. It gains the checksums."""
+    target = Path(folder).resolve()
+    stage = None
+    try:
+        yield (stage := _new_stage(target))
+        for inner in [stage, *filter(Path.is_dir, stage.iterdir())]:  # a study's part can be opened by itself
+            _write_checksums(inner)
+        for path in filter(Path.is_file, stage.rglob("*")):
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+        # Both calls fail on a folder that has been filled meanwhile.
+        if target.exists():
+            target.rmdir()
+        stage.rename(target)
+    except OSError as error:
+        raise _unwritable(Path(folder), error) from None
+    finally:
+        if stage is not None:
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def dataset(draws: Mapping[str, Floats]) -> "xr.Dataset":
+    import xarray as xr
+
+    found = xr.Dataset(
+        {
+            name: (("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values)
+            for name, values in draws.items()
+        }
+    )
+    return found.assign_coords({axis: np.arange(size) for axis, size in found.sizes.items()})
+
+
+def _stored_name(name: str) -> str:
+    """netCDF reads a slash as a group. Escaping the percent sign too keeps names distinct."""
+    return re.sub(r"[/%\x00-\x1f]|^\.$", lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def _stored(draws: Mapping[str, Floats]) -> "xr.Dataset":
+    return dataset({_stored_name(name): values for name, values in draws.items()})
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_posterior(folder: Path, release: "Release") -> None:
+    """All that `read` needs."""
+    import xarray as xr
+
+    about = {"format_version": FORMAT_VERSION, "names": list(release.draws)}
+    about |= {name: getattr(release, name) for name in ("warnings", "diagnostics", "table1")}
+    if release.result:
+        (folder / "result.json").write_text(json.dumps(release.result, allow_nan=False) + "\n", encoding="utf-8")
+    posterior = _stored(release.draws)
+    posterior.attrs = {"inference_library": "hushbayes", "private": json.dumps(release.receipt.private)}
+    posterior.attrs["hushbayes"] = json.dumps(about)
+    sizes = np.array([len(answer) for answer in release.transcript], np.int64)
+    answers = xr.Dataset(
+        {"answers": ("entry", np.concatenate([np.empty(0), *release.transcript])), "sizes": ("mechanism", sizes)}
+    )
+    chains = {"chains": _stored(release.chains)} if release.chains else {}
+    # Built in memory, so that a full disk is an ordinary OSError and not a failure inside HDF5.
+    tree = xr.DataTree.from_dict({"posterior": posterior, "transcript": answers, **chains})
+    (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf"))
+    write_json(folder / "receipt.json", release.receipt.to_dict())
+
+
+def write_for_readers(folder: Path, shown: "Published", prob: float, exponentiate: bool) -> None:
+    """The files that people open, which `read` does not need."""
+    from hushbayes.results.report import render
+
+    (folder / "report.html").write_text(render(shown, prob, exponentiate), encoding="utf-8")
+    # Excel reads a file without a byte-order mark in the system's own encoding.
+    if (summary := shown.to_csv(prob, exponentiate)).count("\n") > 1:
+        (folder / "summary.csv").write_text(summary, encoding="utf-8" if summary.isascii() else "utf-8-sig")
+    if shown.schema.found:
+        write_schema(folder, shown.schema)
+
+
+def write_schema(folder: Path, schema: Schema) -> None:
+    (folder / SCHEMA).write_text(schema.to_toml(), encoding="utf-8")
+
+
+@contextmanager
+def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """Check the folder, and turn the errors that damage causes in one with no checksums into the user's."""
+    verify(folder)
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError):
+        raise HushbayesError(f"{os.fspath(folder)!r} is not a hushbayes release, or its files are damaged.") from None
+
+
+def read_json(folder: str | os.PathLike[str], name: str) -> Any:
+    return json.loads(read_text(Path(folder, name), "release's"))
+
+
+def _restored(group: Any, names: list[str]) -> dict[str, Floats]:
+    return {name: group.dataset[_stored_name(name)].values for name in names}
+
+
+def read(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """A release's fields."""
+    with opening(folder):
+        receipt = Receipt.from_dict(read_json(folder, "receipt.json"))
+        import xarray as xr
+
+        with (
+            reading(Path(folder, "posterior.nc"), "release's") as path,
+            xr.open_datatree(path, engine="h5netcdf") as tree,
+        ):
+            about = json.loads(tree["posterior"].attrs["hushbayes"])
+            check_format(about, "release", FORMAT_VERSION)
+            draws = _restored(tree["posterior"], about["names"])
+            chains = _restored(tree["chains"], about["names"]) if "chains" in tree.children else {}
+            transcript = tree["transcript"].dataset
+            answers = transcript["answers"].values
+            ends = transcript["sizes"].values.cumsum()
+        with reading(Path(folder, "result.json"), "release's") as path:
+            result = json.loads(path.read_bytes()) if path.exists() else None
+        return {
+            "draws": draws,
+            "receipt": receipt,
+            "transcript": tuple(np.split(answers, ends)[:-1]),
+            "warnings": tuple(about["warnings"]),
+            "diagnostics": about["diagnostics"],
+            "result": result,
+            "table1": about.get("table1"),
+            "chains": chains,
+        }

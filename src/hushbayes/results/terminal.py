@@ -1,0 +1,93 @@
+"""A release or a study as text. Text objects are never read as markup, so a name such as [red] stays as it is."""
+
+import io
+import sys
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+import rich.table
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from hushbayes.base.text import printable
+from hushbayes.results import layout, wording
+
+if TYPE_CHECKING:
+    from hushbayes.results.published import Published
+    from hushbayes.results.release import Release
+
+_UNLIMITED = 10_000  # a width for pipes and files, at which no cell is folded
+_LEAST_NAME = 10
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def _say(console: Console, text: str, style: str = "") -> None:
+    console.print(_text(text, style), soft_wrap=True)
+
+
+def console_out() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _UNLIMITED)
+
+
+def print_table(console: Console, table: layout.Table) -> None:
+    # In a narrow terminal names fold and intervals wrap, but a number is never split or cut off.
+    columns = zip(table.headings[1:], *(line.cells for line in table.lines if line.cells), strict=False)
+    least = [max(map(len, " ".join(column).split()), default=1) for column in columns]
+    needed = _LEAST_NAME + sum(least) + 3 * len(table.headings)
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, width=needed if needed > console.width else None)
+    grid.add_column(_text(table.headings[0]), overflow="fold")
+    for heading, width in zip_longest(table.headings[1:], least):
+        grid.add_column(_text(heading), justify="right", overflow="fold", min_width=width)
+    for line in table.lines:
+        # A line break in a name would let it pass for a line of the output.
+        name = _text(line.name.replace("\n", "\\n"))
+        grid.add_row(Padding(name, (0, 0, 0, 2 * line.indented)), *map(_text, line.cells))
+    console.print(grid, "", crop=False)
+    if table.note:
+        _say(console, table.note, "dim")
+
+
+def _print_part(console: Console, part: "Release", prob: float, exponentiate: bool) -> None:
+    if part.result:
+        _say(console, f"Result: {part.result['text']}")
+    for table in layout.results(part, prob, exponentiate):
+        print_table(console, table)
+    if priors := wording.priors(part.model):
+        _say(console, "\n  ".join(["Priors:", *priors]))
+    for note in wording.notes(part):
+        _say(console, note)
+
+
+def show(console: Console, shown: "Published", prob: float, exponentiate: bool) -> None:
+    for title, part in shown.parts.items():
+        if title:
+            _say(console, title, "bold underline")
+        if title or not part.result:
+            _say(console, wording.subject(part))
+        _print_part(console, part, prob, exponentiate)
+        if title:
+            for warning in part.warnings:
+                _say(console, f"Warning: {warning}", "yellow")
+            console.line()
+    if found := shown.columns("found"):
+        _say(console, f"Found privately, and not public beforehand: {wording.columns(found)}.")
+    if earlier := wording.earlier_costs(shown.receipt):
+        _say(console, f"The schema was found by an earlier release, whose cost is not counted below: {earlier}.")
+    if strength := wording.noise_strength(shown.receipt):
+        _say(console, strength)
+    for warning in shown.warnings:
+        _say(console, f"Warning: {warning}", "yellow")
+    _say(console, wording.verdict(shown), "bold" if shown.receipt.private else "bold red")
+
+
+def as_text(shown: "Published") -> str:
+    out = io.StringIO()
+    show(
+        Console(file=out, highlight=False, width=_UNLIMITED, color_system=None, force_jupyter=False), shown, 0.9, False
+    )
+    return "\n".join(line.rstrip() for line in out.getvalue().splitlines())

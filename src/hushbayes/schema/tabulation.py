@@ -1,0 +1,63 @@
+"""Tabulations: sums over rows in which each person spreads a weight of at most 1 over some cells.
+
+So adding or removing a person moves a tabulation by at most 1, in the L1 and the L2 norm. Replacing one moves it by at
+most 2 and √2, since no cell is negative. Each has one more cell, its last, for the rows whose value is not usable.
+"""
+
+from dataclasses import dataclass
+
+from hushbayes.base.arrays import Floats
+
+STEPS = 2**20
+"""A weight is a whole number of 1 / STEPS, so that floats add weights exactly."""
+
+Mark = tuple[str, str]
+"""A column, and what is wrong with a cell of it. The people who have such a cell are counted, with noise."""
+CLAMPED = "clamped"
+UNUSABLE = "unusable"
+EVERYONE: Mark = ("", "")
+CELL_COUNTS = "counts of clamped and unusable cells"  # their purpose in a receipt
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A cell for each level of a column. With no column, one cell that counts every row."""
+
+    column: str | None = None
+    cells: int = 1
+
+
+@dataclass(frozen=True)
+class Bins:
+    """A cell for each interval between `edges`. An inner edge belongs to the interval above it."""
+
+    column: str
+    edges: tuple[float, ...]
+
+    @property
+    def cells(self) -> int:
+        return len(self.edges) - 1
+
+
+@dataclass(frozen=True)
+class Moments:
+    """With u a value's place between the bounds: the two cells (1 − u, u), or the three ((1 − u)², 2u(1 − u), u²).
+
+    They add up to 1, so a count and a sum, or a sum of squares too, together cost no more than one histogram.
+    """
+
+    column: str
+    lower: float
+    upper: float
+    cells: int = 2
+
+
+Tabulation = Counts | Bins | Moments
+
+
+@dataclass(frozen=True)
+class VoteBins:
+    """Rising edges. A value goes to the first bin whose edge is not below it, or else to one more bin at the end."""
+
+    numbers: Floats
+    dates: Floats  # in days since 1970
