@@ -12,18 +12,28 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from hushbayes.reals import special
 from hushbayes.reals.intervals import ZERO, Interval
-
-if TYPE_CHECKING:
-    from hushbayes.reals.numbers import Real
 
 _MOST_WORK = 200_000  # terms handled, of which a long one counts as several
 _LONGEST = 2**16  # bits in a coefficient
 _HIGHEST_POWER = 64
 _PRIMES = [p for p in range(2, 1000) if all(p % q for q in range(2, math.isqrt(p) + 1))]
+
+
+class Formula(Protocol):
+    """What the algebra reads of a `numbers.Real`: `rule` applied to `parts`, and an interval that holds the value."""
+
+    @property
+    def rule(self) -> Callable[..., Interval]: ...
+
+    @property
+    def parts(self) -> tuple["int | Fraction | Formula", ...]: ...
+
+    @property
+    def box(self) -> Interval: ...
 
 
 class _Term(NamedTuple):
@@ -216,7 +226,7 @@ class _Algebra:
             return a if known >= 0 else b
         return self._unknown(Interval.larger, a, b)
 
-    def _applied(self, node: "Real", parts: list[_Form]) -> _Form:
+    def _applied(self, node: Formula, parts: list[_Form]) -> _Form:
         if node.rule is abs or node.rule is Interval.larger:
             at = node.box.precision
             boxes = [at.of(part if isinstance(part, int | Fraction) else part.box) for part in node.parts]
@@ -236,7 +246,7 @@ class _Algebra:
         }
         return rules[node.rule](*parts) if node.rule in rules else self._unknown(node.rule, *parts)
 
-    def form(self, x: "Real") -> _Form:
+    def form(self, x: Formula) -> _Form:
         """Without recursion, since a formula may be as deep as a table is long."""
         forms: dict[int, _Form] = {}
         pending = [x]
@@ -253,7 +263,7 @@ class _Algebra:
         return forms[id(x)]
 
 
-def rational(x: "Real") -> Fraction | None:
+def rational(x: Formula) -> Fraction | None:
     """The value of `x`, if a bounded amount of algebra shows it to be rational. None shows nothing."""
     try:
         return _value(_Algebra().form(x))

@@ -1,9 +1,12 @@
 """Hush's proof checker. Trusted for `run`.
 
-The rules turn a program into obligations: `evaluate` and `calls` for pure code in one run, `computations`, `mechanisms`
-and `grades` for `M` in both, `signatures` and `definitions` for written types and induction. They recurse through each
-other as the language does. Apart from them, `prover` decides each obligation: `instantiate` adds the `facts` and the
-`theorems` about its terms, `algebra` expands products, and `smtlib` and `solver` ask Z3.
+The rules turn a program into obligations. From the bottom up: `evaluate` for pure expressions in one run, `grades` for
+costs, `induction` for measures, `lockstep` for a pure step in both runs, `signatures` for written types, `calls`,
+`mechanisms` and `computations` for `M`, and `definitions`. Where the language recurses, a rule reaches one above it
+through `obligations.Rules`.
+
+Apart from them, `prover` decides each obligation: `instantiate` adds the `facts` and the `theorems` about its terms,
+`algebra` expands products, and `smtlib` and `solver` ask Z3.
 """
 
 from hushbayes.hush.checker.verdict import CheckResult, Counterexample, Verdict, check_program, check_source

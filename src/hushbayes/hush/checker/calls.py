@@ -1,8 +1,10 @@
 """Applying a function in one run."""
 
-from hushbayes.hush.checker import closures, definitions, evaluate, signatures, theory
+from dataclasses import replace
+
+from hushbayes.hush.checker import closures, evaluate, induction, signatures, theory
 from hushbayes.hush.checker import terms as t
-from hushbayes.hush.checker.obligations import Context, Event, Mode
+from hushbayes.hush.checker.obligations import Context, Event, Frame, Mode
 from hushbayes.hush.checker.terms import CODE, Term
 from hushbayes.hush.syntax import tree as s
 from hushbayes.hush.syntax.builtins import BUILTINS, MECHANISMS
@@ -19,41 +21,41 @@ def apply(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
     if isinstance(node, s.Definition):
         args = (*given, t.coerce(arg, node.params[len(given)].type.substitute(dict(function.data.types))))
         if len(args) == len(node.params):
-            return definition(function, args, site, ctx)
+            return call_definition(function, args, site, ctx)
         return t.make("closure", (*function.args, args[-1]), CODE, function.data)
-    env = closures.scope(ctx.ledger, function)
+    env = closures.scope(ctx.state, function)
     quiet = ctx.detached(Mode.FORMULA)
     for pattern, earlier in zip(node.params, given, strict=False):
         env = evaluate.bind(pattern, earlier, env, quiet)
     env = evaluate.bind(node.params[len(given)], arg, env, ctx)
-    if len(given) + 1 < len(node.params) or ctx.ledger.program.types[node.body].name == "M":
+    if len(given) + 1 < len(node.params) or ctx.state.program.types[node.body].name == "M":
         return t.make("closure", (*function.args, arg), CODE, function.data)
     return evaluate.value(node.body, env, ctx._replace(in_m=False))
 
 
-def definition(closure: Term, args: tuple[Term, ...], site: s.Node, ctx: Context) -> Term:
+def call_definition(closure: Term, args: tuple[Term, ...], site: s.Node, ctx: Context) -> Term:
     """A pure call must meet the one-run precondition. The relational one is no duty: it only buys the relation."""
     call = closures.saturated(closure, args)
     if call.op == "call" and ctx.mode is Mode.CHECK:
-        precondition(call, site, ctx)
+        _require_precondition(call, site, ctx)
     elif call.op == "call" and ctx.mode is Mode.ENDS:
-        definitions.call_ends(call, site, ctx)
+        _require_termination(call, site, ctx)
     if call.op == "call" and call.data.node.result.refinements and ctx.mode is not Mode.FORMULA:
         ctx.mention(call)
     return call
 
 
-def precondition(call: Term, site: s.Node, ctx: Context) -> None:
+def _require_precondition(call: Term, site: s.Node, ctx: Context) -> None:
     node = call.data.node
-    signatures.require_arguments(node.params, closures.arguments(call), closures.scope(ctx.ledger, call), site, ctx)
-    ctx.require(definitions.established((call,), ctx), site.span, "H018", f"the recursion of `{node.name}` may not end")
+    signatures.require_arguments(node.params, closures.arguments(call), closures.scope(ctx.state, call), site, ctx)
+    ctx.require(induction.established((call,), ctx), site.span, "H018", f"the recursion of `{node.name}` may not end")
 
 
 def _parameter(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
     """A function known only by its signature, which says nothing, not even that it ends, outside its precondition."""
     head = closures.parameter(function)
     given = closures.arguments(function)
-    slot, env = ctx.ledger.assumed[head][:2]
+    slot, env = ctx.state.assumed[head][:2]
     param = slot.params[len(given)]
     arg = t.coerce(arg, param.type.substitute(env.types))
     if ctx.checking:
@@ -71,7 +73,7 @@ def _builtin(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
     args = (*function.args, t.coerce(arg, params[len(function.args)]))
     if len(args) < BUILTINS[name].arity or name in MECHANISMS:
         return t.make("builtin", args, CODE, function.data)
-    term = theory.builtin(name, args, result, ctx.ledger.program.neighbours)
+    term = theory.builtin(name, args, result, ctx.state.program.neighbours)
     if not ctx.checking:
         return term
     inside, needs = theory.domain(name, args)
@@ -85,3 +87,43 @@ def _builtin(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
         reason = "this may fail: inside a pure function, the result of `infer` must be a Beta, Dirichlet or Normal"
         ctx.require_safe(theory.conjugate(term), site.span, "H022", reason)
     return term
+
+
+def _require_termination(call: Term, site: s.Node, ctx: Context) -> None:
+    """A call under a model's binder, which may fail but must end.
+
+    It does if it meets its precondition. Failing that, it does if it meets the parts about the measure, and a second
+    induction shows that those are enough for the function to end.
+    """
+    node = call.data.node
+    reason = f"this call of `{call.data.node.name}` may not end"
+    if not node.recursive:
+        evaluate.value(node.body, closures.body_scope(ctx.state, call), ctx)
+        return
+    param = induction.default_measure(node)
+    names = set(ctx.state.free_names(node.decreases)) if node.decreases else {param.name} if param else set()
+    params = tuple([_only_about(names, each) for each in node.params])
+    started = [frame for frame in ctx.frames if frame.ends_only and frame.calls[0].data.node is node]
+
+    def by_measure() -> None:
+        signatures.require_arguments(params, closures.arguments(call), closures.scope(ctx.state, call), site, ctx)
+        if started:
+            ctx.require(induction.decreases(call, started[-1].calls[0], ctx), site.span, "H018", reason)
+            return
+        (generic,), _, inner = signatures.generic_calls((call,), params, ctx)
+        inner = inner._replace(frames=(*inner.frames, Frame((generic,), ends_only=True)))
+        evaluate.value(node.body, closures.body_scope(ctx.state, generic), inner)
+
+    whole = ctx.stated(lambda inner: _require_precondition(call, site, inner))
+    if whole is not t.TRUE:
+        ctx.require(whole, site.span, "H018", reason, None if ctx.stating else ctx.state.aside(by_measure))
+
+
+def _only_about(names: set[str | None] | set[str], slot: s.Slot) -> s.Slot:
+    """The slot with only the refinements that mention `names`, and none inside a function's type."""
+    return replace(
+        slot,
+        refinements=tuple([part for part in slot.refinements if names & s.free_names(part.formula)]),
+        params=tuple([_only_about(set(), param) for param in slot.params]),
+        result=_only_about(set(), slot.result) if slot.result else None,
+    )

@@ -7,7 +7,7 @@ Two such terms are provably equal only as the same code with equal captures, whi
 from typing import NamedTuple
 
 from hushbayes.hush.checker import terms as t
-from hushbayes.hush.checker.obligations import Env, Ledger
+from hushbayes.hush.checker.obligations import Env, ProofState
 from hushbayes.hush.checker.terms import CODE, Term
 from hushbayes.hush.syntax import tree as s
 from hushbayes.hush.syntax.types import BOOL, Type
@@ -20,10 +20,10 @@ class Code(NamedTuple):
     inherited: int  # how many of `types` were fixed where the code stands; `instance` adds the rest
 
 
-def close(ledger: Ledger, node: s.Node, env: Env, op: str = "closure", sort: Type = CODE) -> Term:
+def close(state: ProofState, node: s.Node, env: Env, op: str = "closure", sort: Type = CODE) -> Term:
     held = {}
-    if node not in ledger.scopes:
-        held = {name: env.values[name] for name in ledger.free_names(node) if name in env.values}
+    if node not in state.scopes:
+        held = {name: env.values[name] for name in state.free_names(node) if name in env.values}
     if env.runs:
         paired = [each for each in node.walk() if isinstance(each, s.Name) and each.run]
         runs = [(f"{each.name}@{each.run}", env.runs[(each.run or 0) - 1].values.get(each.name)) for each in paired]
@@ -47,21 +47,21 @@ def parameter(term: Term) -> Term:
     return term.args[0] if term.args else term
 
 
-def scope(ledger: Ledger, term: Term) -> Env:
+def scope(state: ProofState, term: Term) -> Env:
     """The names around the code of a closure or a call."""
     code: Code = term.data
-    if isinstance(code.node, s.Definition) and code.node in ledger.scopes:
-        return Env(ledger.scopes[code.node].values, dict(code.types))
+    if isinstance(code.node, s.Definition) and code.node in state.scopes:
+        return Env(state.scopes[code.node].values, dict(code.types))
     held = dict(zip(code.captured, term.args, strict=False))
     types = dict(code.types)
     runs = [Env({name[:-2]: held[name] for name in held if name.endswith(f"@{run}")}, types) for run in (1, 2)]
     return Env(held, types, tuple(runs) if any(run.values for run in runs) else ())
 
 
-def body_scope(ledger: Ledger, call: Term) -> Env:
+def body_scope(state: ProofState, call: Term) -> Env:
     """The names in the body of a definition that has all its arguments."""
     definition = call.data.node
-    env = scope(ledger, call)
+    env = scope(state, call)
     if definition.recursive:
         env = env.bind(definition.name, t.make("closure", captures(call), CODE, call.data))
     return with_arguments(env, definition.params, arguments(call))

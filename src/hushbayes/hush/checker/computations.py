@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from hushbayes.hush.checker import closures, definitions, evaluate, grades, mechanisms, signatures, theory
+from hushbayes.hush.checker import closures, evaluate, grades, induction, lockstep, mechanisms, signatures
 from hushbayes.hush.checker import terms as t
-from hushbayes.hush.checker.obligations import Budget, Context, Envs, Event, Outcome, Terms
+from hushbayes.hush.checker.obligations import Budget, Context, Envs, Outcome, Terms
 from hushbayes.hush.checker.terms import Term
 from hushbayes.hush.syntax import tree as s
 
@@ -12,27 +12,8 @@ from hushbayes.hush.syntax import tree as s
 Finish = Callable[[Terms, s.Node, Context], None]
 
 
-def in_both_runs(step: Callable[[int, Context], Term], ctx: Context) -> Terms:
-    """Do a pure step in each run, then prove what needs both: that failures are public, and local signatures."""
-    events: tuple[list[Event], ...] = ([], [])
-    values = tuple([step(run, ctx._replace(run=run + 1, events=events[run], in_m=True)) for run in (0, 1)])
-    for first, second in zip(*events, strict=True):
-        assert first.node is second.node
-        if isinstance(first.node, s.Definition):
-            reached = ctx.under(first.guard, second.guard)
-            definitions.two_runs((first.value, second.value), reached)
-            reached.learn(closures.checked(first.value, second.value))
-            continue
-        # Either neither run fails, or both infer the same model here or not at all, and so fail alike.
-        safe = t.and_(*[t.implies(event.guard, theory.conjugate(event.value)) for event in (first, second)])
-        same = t.implies(first.guard, t.eq(first.value.args[0], second.value.args[0]))
-        reason = "this may fail on one table only: the model is not known to be conjugate, nor to be public"
-        ctx.require(t.or_(safe, t.and_(t.eq(first.guard, second.guard), same)), first.node.span, "H022", reason)
-    return values
-
-
 def _values(expr: s.Expr, envs: Envs, ctx: Context) -> Terms:
-    return in_both_runs(lambda run, inner: evaluate.value(expr, envs[run], inner), ctx)
+    return lockstep.in_both_runs(lambda run, inner: evaluate.value(expr, envs[run], inner), ctx)
 
 
 def _bind(pattern: s.Pattern, values: Terms, envs: Envs, ctx: Context) -> Envs:
@@ -79,7 +60,9 @@ def run(expr: s.Expr, envs: Envs, budget: Budget, ctx: Context, finish: Finish |
             return run(expr.body, _bind(expr.pattern, _values(expr.value, envs, ctx), envs, ctx), budget, ctx, finish)
         case s.LetRec():
             node = expr.definition
-            made = in_both_runs(lambda run, inner: evaluate.let_rec(node, envs[run], inner).values[node.name], ctx)
+            made = lockstep.in_both_runs(
+                lambda run, inner: evaluate.let_rec(node, envs[run], inner).values[node.name], ctx
+            )
             return run(expr.body, signatures.bound(envs, node.name, made), budget, ctx, finish)
         case s.If() | s.Match():
             return _branch(expr, envs, budget, ctx, finish)
@@ -94,17 +77,17 @@ def _branch(expr: s.If | s.Match, envs: Envs, budget: Budget, ctx: Context, fini
         found.append(list(evaluate.arms(expr, envs[run], inner)))
         return t.TRUE
 
-    in_both_runs(choose, ctx)
+    lockstep.in_both_runs(choose, ctx)
     arms = list(zip(*found, strict=True))
     subject = expr.test if isinstance(expr, s.If) else expr.subject
     reason = f"the choice of computation depends on {subject.span.quoted()}, which may differ between the runs"
     ctx.require(t.and_(*[t.eq(first[0], second[0]) for first, second in arms]), subject.span, "H010", reason)
     outcomes = []
     for (test, body, env), (other_test, _, other_env) in arms:
-        size = len(ctx.ledger.known)
+        size = len(ctx.state.known)
         outcomes.append((test, run(body, (env, other_env), budget, ctx.under(test, other_test), finish)))
         if finish:  # nothing follows, so the next arm need not carry what this one learned
-            del ctx.ledger.known[size:]
+            del ctx.state.known[size:]
     values, budget = outcomes.pop()[1]
     for test, outcome in reversed(outcomes):
         values = tuple([t.ite(test, *pair) for pair in zip(outcome.values, values, strict=True)])
@@ -120,13 +103,16 @@ def perform(computation: Terms, site: s.Node, budget: Budget, ctx: Context, fini
     assert first.op == "var" or (first.op, first.data) == (computation[1].op, computation[1].data)
     if first.op == "closure" and not isinstance(first.data.node, s.Definition):
         node = first.data.node
-        envs = tuple([closures.scope(ctx.ledger, each) for each in computation])
+        envs = tuple([closures.scope(ctx.state, each) for each in computation])
         if isinstance(node, s.Lambda):
             for pattern, *values in zip(node.params, *map(closures.arguments, computation), strict=True):
                 envs = _bind(pattern, tuple(values), envs, ctx)
             node = node.body
         return run(node, envs, budget, ctx, finish)
-    outcome = (mechanisms.perform if first.op == "builtin" else _by_signature)(computation, site, budget, ctx)
+    if first.op == "builtin":
+        outcome = mechanisms.perform(computation, site, budget, ctx, perform_inner=perform)
+    else:
+        outcome = _by_signature(computation, site, budget, ctx)
     if finish:
         finish(outcome.values, site, ctx)
     return outcome
@@ -142,9 +128,9 @@ def _by_signature(computation: Terms, site: s.Node, budget: Budget, ctx: Context
     signatures.require_related(params, list(zip(*given, strict=True)), envs, site, ctx)
     if computation[0].op == "closure":
         reason = f"the recursion of `{computation[0].data.node.name}` may not end"
-        ctx.require(definitions.established(computation, ctx), site.span, "H018", reason)
+        ctx.require(induction.established(computation, ctx), site.span, "H018", reason)
     else:
-        assert ctx.ledger.assumed[closures.parameter(computation[0])].partner is closures.parameter(computation[1])
+        assert ctx.state.assumed[closures.parameter(computation[0])].partner is closures.parameter(computation[1])
     envs = tuple([closures.with_arguments(envs[run], params, given[run]) for run in (0, 1)])
     assert result.grade
     assert result.result

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hushbayes.hush.checker import calls, closures, definitions, theory
+from hushbayes.hush.checker import closures, theory
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.checker.obligations import MAX_STEPS, Context, Env, Event, Mode, TooLarge
 from hushbayes.hush.checker.terms import CODE, Term
@@ -29,7 +29,7 @@ _OPERATORS = {
 
 
 def sort_of(node: s.Expr | s.Pattern, env: Env, ctx: Context) -> Type:
-    return ctx.ledger.program.types[node].substitute(env.types)
+    return ctx.state.program.types[node].substitute(env.types)
 
 
 def formula(expr: s.Expr, envs: tuple[Env, ...], run: int, ctx: Context) -> Term:
@@ -38,8 +38,8 @@ def formula(expr: s.Expr, envs: tuple[Env, ...], run: int, ctx: Context) -> Term
 
 
 def value(expr: s.Expr, env: Env, ctx: Context) -> Term:
-    ctx.ledger.steps += 1
-    if ctx.ledger.steps > MAX_STEPS:
+    ctx.state.steps += 1
+    if ctx.state.steps > MAX_STEPS:
         raise TooLarge
     sort = sort_of(expr, env, ctx)
     return t.coerce(_value(expr, sort, env, ctx), sort)
@@ -64,10 +64,10 @@ def _value(expr: s.Expr, sort: Type, env: Env, ctx: Context) -> Term:
         case s.Apply():
             result = value(expr.function, env, ctx)
             for arg in expr.args:
-                result = calls.apply(result, value(arg, env, ctx), expr, ctx)
+                result = ctx.rules.apply(result, value(arg, env, ctx), expr, ctx)
             return result
         case s.Lambda():
-            return closures.close(ctx.ledger, expr, env)
+            return closures.close(ctx.state, expr, env)
         case s.If() | s.Match():
             return _branch(expr, sort, env, ctx)
         case s.Let():
@@ -82,7 +82,7 @@ def _value(expr: s.Expr, sort: Type, env: Env, ctx: Context) -> Term:
     # A computation is run when it is bound. Strict evaluation may reach this much of it now, even if it never is.
     assert isinstance(expr, s.Return | s.Bind)
     value(expr.value if isinstance(expr, s.Return) else expr.step, env, ctx)
-    return closures.close(ctx.ledger, expr, env)
+    return closures.close(ctx.state, expr, env)
 
 
 def _let_in_run(expr: s.Let, env: Env, run: Env, ctx: Context) -> Env:
@@ -99,7 +99,7 @@ def _name(expr: s.Name, sort: Type, env: Env, ctx: Context) -> Term:
     if found.op == "closure" and isinstance(found.data.node, s.Definition) and not closures.arguments(found):
         found = closures.instance(found, sort)
         if not found.data.node.params:
-            return calls.definition(found, (), expr, ctx)
+            return ctx.rules.call_definition(found, (), expr, ctx)
     return found
 
 
@@ -134,11 +134,11 @@ def arms(expr: s.If | s.Match, env: Env, ctx: Context) -> Iterator[tuple[Term, s
 def _branch(expr: s.If | s.Match, sort: Type, env: Env, ctx: Context) -> Term:
     taken = [(test, value(body, inner, ctx.under(test))) for test, body, inner in arms(expr, env, ctx)]
     if sort.name == "M":
-        return closures.close(ctx.ledger, expr, env)
+        return closures.close(ctx.state, expr, env)
     if isinstance(expr, s.If) or t.or_(*(test for test, _ in taken)) is t.TRUE:
         result = t.coerce(taken.pop()[1], sort)
     else:
-        result = closures.close(ctx.ledger, expr, env, "unmatched", sort)
+        result = closures.close(ctx.state, expr, env, "unmatched", sort)
     for test, arm in reversed(taken):
         result = t.ite(test, arm, result)
     return result
@@ -165,7 +165,7 @@ def destructure(pattern: s.Pattern, subject: Term, env: Env, ctx: Context) -> tu
         if isinstance(pattern, s.FamilyPattern) and ctx.mode is Mode.CHECK and not ctx.stating:
             # A distribution that was really computed is valid. A pure function's theorem is used on any terms, even
             # `beta 0 1` in a dead branch, so there this may help to show only that a real run does not fail.
-            ctx.under(*tests, t.TRUE if ctx.in_m else ctx.ledger.really_runs).learn(theory.valid(form, *parts))
+            ctx.under(*tests, t.TRUE if ctx.in_m else ctx.state.really_runs).learn(theory.valid(form, *parts))
     for child, part in zip(pattern.children(), parts, strict=True):
         assert isinstance(child, s.Pattern)
         test, env = destructure(child, part, env, ctx.under(*tests))
@@ -181,12 +181,12 @@ def bind(pattern: s.Pattern, subject: Term, env: Env, ctx: Context) -> Env:
 
 def let_rec(definition: s.Definition, env: Env, ctx: Context) -> Env:
     """The names after a `let rec`. Its claims across the runs are proved when the other run reaches it too."""
-    closure = closures.close(ctx.ledger, definition, env)
+    closure = closures.close(ctx.state, definition, env)
     if definition.result.type.name != "M" and ctx.mode is not Mode.FORMULA:
         if ctx.stating:
             ctx.require(closures.checked(closure), definition.span, "H016", "this `let rec` is not checked here")
         elif ctx.checking:
-            definitions.one_run(closure, ctx)
+            ctx.rules.prove_one_run(closure, ctx)
         ctx.learn(closures.checked(closure))
     if ctx.events is not None:
         ctx.events.append(Event(definition, ctx.guard, closure))
@@ -214,7 +214,7 @@ def _model(expr: s.Expr, sort: Type, env: Env, ctx: Context) -> Term:
         for part in under:
             value(part, inner, binder)
     # The model is its source and what its binder captures; what only the source reads is not captured.
-    free = {name for part in under for name in ctx.ledger.free_names(part)} - set(s.bound_names(expr.pattern))
+    free = {name for part in under for name in ctx.state.free_names(part)} - set(s.bound_names(expr.pattern))
     held = [env.values[name] for name in sorted(free) if name in env.values]
     held += [run.values[name] for run in env.runs for name in sorted(free) if name in run.values]
     return t.make("conditioned", (source, *held), sort, expr)
@@ -232,6 +232,6 @@ def _conjugate_form(expr: s.Observe, ctx: Context) -> tuple[str, tuple[s.Expr, .
     if not isinstance(expr.pattern, s.NamePattern) or not isinstance(args[0], s.Name):
         return None
     name = expr.pattern.name
-    if args[0].name != name or any(name in ctx.ledger.free_names(part) for part in (expr.test, *args[1:])):
+    if args[0].name != name or any(name in ctx.state.free_names(part) for part in (expr.test, *args[1:])):
         return None
     return function.name, args[1:]

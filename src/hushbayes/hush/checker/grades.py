@@ -13,7 +13,7 @@ _HALF = t.number(Fraction(1, 2))
 
 def read(grade: s.Grade, envs: tuple[Env, ...], run: int, ctx: Context) -> Cost:
     if grade.kind == "rdp":
-        envs = tuple([env.bind("alpha", ctx.ledger.alpha) for env in envs])
+        envs = tuple([env.bind("alpha", ctx.state.alpha) for env in envs])
     return Cost(grade.kind, *[t.real(evaluate.formula(arg, envs, run, ctx)) for arg in grade.args])
 
 
@@ -27,7 +27,7 @@ def open_budget(grade: s.Grade, envs: tuple[Env, ...], ctx: Context) -> tuple[Bu
     Its bare names need not be public themselves: `length rows` is the same in both runs where `rows` is not.
     """
     if grade.kind == "rdp":
-        ctx = ctx.under(t.lt(t.ONE, ctx.ledger.alpha))
+        ctx = ctx.under(t.lt(t.ONE, ctx.state.alpha))
     limit = read(grade, envs, 0, ctx)
     other = read(grade, envs, 1, ctx)
     text = grade.span.quoted()
@@ -48,7 +48,7 @@ def charge(budget: Budget, cost: Cost, site: s.Node, ctx: Context, *, declared: 
         ctx.require(t.eq(cost.delta, t.ZERO), site.span, "H013", f"a cost with a delta does not fit {budget.text}")
         cost = Cost("zcdp", t.mul(_HALF, t.square(cost.amount)))
     if cost.kind == "zcdp" and kind == "rdp":
-        cost = Cost("rdp", t.mul(ctx.ledger.alpha, cost.amount))
+        cost = Cost("rdp", t.mul(ctx.state.alpha, cost.amount))
     if cost.kind != kind:
         ctx.require(t.FALSE, site.span, "H013", f"a cost in {written} does not fit {budget.text}")
         return budget

@@ -6,9 +6,9 @@ All that is stated here is true whatever is chosen, so the choice, and the caps 
 from collections.abc import Hashable, Iterable
 from itertools import combinations
 
-from hushbayes.hush.checker import calls, definitions, facts, theorems, theory
+from hushbayes.hush.checker import calls, facts, induction, theorems, theory
 from hushbayes.hush.checker import terms as t
-from hushbayes.hush.checker.obligations import Context, Ledger, Mode, Obligation
+from hushbayes.hush.checker.obligations import Context, Mode, Obligation, ProofState
 from hushbayes.hush.checker.terms import Term
 from hushbayes.hush.checker.theorems import Unfolding
 from hushbayes.hush.syntax import tree as s
@@ -21,8 +21,8 @@ _MAX_CORNERS = 7
 _ANY_PAIR = ("sqrt", "exp", "log")
 
 
-def longest_written(ledger: Ledger) -> int:
-    nodes = [node for node, type_ in ledger.program.types.items() if type_ == theory.REALS]
+def longest_written(state: ProofState) -> int:
+    nodes = [node for node, type_ in state.program.types.items() if type_ == theory.REALS]
     sizes = [len(node.items) for node in nodes if isinstance(node, s.ListExpr | s.ListPattern)]
     return min(_MAX_WRITTEN, max([2, *sizes]))
 
@@ -30,10 +30,10 @@ def longest_written(ledger: Ledger) -> int:
 class Query:
     """The negated obligation with the facts so far. Each `deepen` unfolds the recursive applications once more."""
 
-    def __init__(self, obligation: Obligation, ledger: Ledger, written: int) -> None:
+    def __init__(self, obligation: Obligation, state: ProofState, written: int) -> None:
         self.formulas: dict[Term, None] = {}
         self.equations: dict[Term, Unfolding] = {}
-        self._ctx = Context(ledger, Mode.FORMULA, frames=obligation.frames)
+        self._ctx = Context(state, Mode.FORMULA, frames=obligation.frames)
         self._written = written
         self._seen: set[Term] = set()
         self._followed: set[Term] = set()
@@ -105,7 +105,7 @@ class Query:
         if term.op == "call":
             if not term.data.node.recursive:
                 return True
-            size = definitions.measure(term, self._ctx)
+            size = induction.measure(term, self._ctx)
             return size is not None and (size.op == "build" or (size.op == "const" and 0 <= size.data <= 32))
         if term.op == "range":
             low, high = term.args
@@ -128,7 +128,7 @@ class Query:
         self._state([t.implies(found.guard, t.and_(t.eq(term, found.body), found.learned))])
 
     def _applied(self, function: Term, arg: Term) -> Term:
-        return calls.apply(function, arg, self._ctx.ledger.program.own[0], self._ctx)
+        return calls.apply(function, arg, self._ctx.state.program.own[0], self._ctx)
 
     def _pair(self, term: Term) -> None:
         kind = (term.op, term.data, term.sort, tuple([arg.sort for arg in term.args]))
@@ -153,7 +153,7 @@ class Query:
             self._state([theorems.relation(a, b, self._ctx)])
             return
         found = [fact(a, b) for fact in facts.PAIRED[a.op]]
-        if a.op == "map" and self._ctx.ledger.program.neighbours == "add_remove":
+        if a.op == "map" and self._ctx.state.program.neighbours == "add_remove":
             found.append(facts.map_keeps_one_dropped(a, b))
         self._state(found, follow=False)
 

@@ -1,12 +1,16 @@
 """The mechanisms: what each needs, and what it costs. Each couples its two results to be equal."""
 
-from hushbayes.hush.checker import calls, computations, grades, theory
+from collections.abc import Callable
+
+from hushbayes.hush.checker import calls, grades, lockstep, theory
 from hushbayes.hush.checker import terms as t
-from hushbayes.hush.checker.obligations import Budget, Context, Cost, Outcome
+from hushbayes.hush.checker.obligations import Budget, Context, Cost, Outcome, Terms
 from hushbayes.hush.checker.terms import Term
 from hushbayes.hush.syntax import tree as s
 
 _TWO = t.number(2)
+
+Perform = Callable[[Terms, s.Node, Budget, Context], Outcome]
 
 
 class _Use:
@@ -43,23 +47,24 @@ class _Use:
         def step(run: int, inner: Context) -> Term:
             return calls.apply(self.args[index][run], arg, self.place(index), inner._replace(in_m=False))
 
-        return computations.in_both_runs(step, ctx)
+        return lockstep.in_both_runs(step, ctx)
 
     def table(self, function: int, index: int) -> Term:
         """Adjacent rows and one public function, which fails on no row: then one row changes one term of the sum."""
         rows, other = self.args[index]
         reason = f"the rows of `{self.name}` may differ by more than one row between the runs"
-        self.require(index, theory.adjacent(rows, other, self.ctx.ledger.program.neighbours), "H024", reason)
+        self.require(index, theory.adjacent(rows, other, self.ctx.state.program.neighbours), "H024", reason)
         self.public(function, "function")
-        with self.ctx.ledger.forgetting():
+        with self.ctx.state.forgetting():
             self.applied(function, t.fresh("row", rows.sort.args[0]), self.ctx)
         return rows
 
 
-def perform(computation: tuple[Term, ...], site: s.Node, budget: Budget, ctx: Context) -> Outcome:
+def perform(computation: Terms, site: s.Node, budget: Budget, ctx: Context, *, perform_inner: Perform) -> Outcome:
+    """Check a mechanism's arguments and charge its cost. `perform_inner` runs the computation that `as_dp` wraps."""
     use = _Use(computation, site, ctx)
     if use.name == "as_dp":
-        return _as_dp(use, budget)
+        return _as_dp(use, budget, perform_inner)
     cost = _sample(use, budget.limit.kind) if use.name == "sample" else _COSTS[use.name](use)
     budget = grades.charge(budget, cost, site, ctx)
     if use.name == "exponential":
@@ -119,21 +124,21 @@ def _lot_sum(use: _Use) -> Cost:
     use.positive(2, "clipping bound")
     noise = use.positive(3, "noise multiplier")
     use.table(4, 5)
-    return Cost("rdp", theory.call("lot_rdp", use.ctx.ledger.alpha, rate, noise))
+    return Cost("rdp", theory.call("lot_rdp", use.ctx.state.alpha, rate, noise))
 
 
 def _barker(use: _Use) -> Cost:
-    replace = t.truth(use.ctx.ledger.program.neighbours == "replace")
+    replace = t.truth(use.ctx.state.program.neighbours == "replace")
     use.require(4, replace, "H024", "`barker` uses the number of rows, which is public only under `neighbours replace`")
     batch = use.positive(0, "batch size")
     use.positive(1, "temperature")
     use.public(3, "offset")
     size = theory.length(use.table(2, 4))
     use.require(0, t.le(batch, size), "H023", "the batch of `barker` may be larger than the table")
-    return Cost("rdp", theory.call("barker_rdp", use.ctx.ledger.alpha, batch, size))
+    return Cost("rdp", theory.call("barker_rdp", use.ctx.state.alpha, batch, size))
 
 
-def _as_dp(use: _Use, budget: Budget) -> Outcome:
+def _as_dp(use: _Use, budget: Budget, perform_inner: Perform) -> Outcome:
     """Bun and Steinke (2016), Proposition 1.3. The result is the inner computation's, with what is known of it."""
     rho = use.public(0, "rho")
     delta = use.positive(1, "delta")
@@ -142,7 +147,7 @@ def _as_dp(use: _Use, budget: Budget) -> Outcome:
     root = theory.call("sqrt", t.mul(rho, theory.call("log", t.div(t.ONE, delta))))
     budget = grades.charge(budget, Cost("dp", t.add(rho, t.mul(_TWO, root)), delta), use.site, use.ctx)
     inner = Budget(Cost("zcdp", rho), "the rho of `as_dp`")
-    return computations.perform(use.args[2], use.place(2), inner, use.ctx)._replace(budget=budget)
+    return perform_inner(use.args[2], use.place(2), inner, use.ctx)._replace(budget=budget)
 
 
 _COSTS = {

@@ -123,11 +123,26 @@ class Obligation(NamedTuple):
     fallback: tuple[Obligation, ...] | None = None
 
 
-class Ledger:
+class Rules(NamedTuple):
+    """The rules that a module needs from those above it. `definitions.RULES` supplies them.
+
+    Hush's grammar is recursive: an expression holds calls and definitions, and an argument can be a computation.
+    These fields are the only ways in which the rules recurse upward.
+    """
+
+    apply: Callable[[Term, Term, s.Node, Context], Term]
+    call_definition: Callable[[Term, Terms, s.Node, Context], Term]
+    prove_one_run: Callable[[Term, Context], None]
+    prove_two_runs: Callable[[Terms, Context], None]
+    require_computation: Callable[[s.Slot, Envs, Terms, s.Node, Context], None]
+
+
+class ProofState:
     """All that is recorded about one program."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, rules: Rules) -> None:
         self.program = program
+        self.rules = rules
         self.obligations: list[Obligation] = []
         self.known: list[Term] = []  # each is guarded by the path on which it was learned
         self.scopes: dict[s.Definition, Env] = {}  # of the top-level definitions
@@ -165,7 +180,7 @@ class Ledger:
 class Context(NamedTuple):
     """Where an expression stands."""
 
-    ledger: Ledger
+    state: ProofState
     mode: Mode = Mode.CHECK
     guard: Term = t.TRUE
     frames: tuple[Frame, ...] = ()
@@ -173,6 +188,10 @@ class Context(NamedTuple):
     events: list[Event] | None = None  # None when there is no other run to match
     in_m: bool = False  # the innermost function has an `M` result
     stating: bool = False  # the obligations become a formula, where no induction can be started
+
+    @property
+    def rules(self) -> Rules:
+        return self.state.rules
 
     @property
     def checking(self) -> bool:
@@ -183,31 +202,31 @@ class Context(NamedTuple):
 
     def detached(self, mode: Mode) -> Context:
         """For building a formula, which must mean the same wherever it is used."""
-        return Context(self.ledger, mode, frames=self.frames, run=self.run)
+        return Context(self.state, mode, frames=self.frames, run=self.run)
 
     def require(
         self, goal: Term, span: Span, code: str, reason: str, fallback: tuple[Obligation, ...] | None = None
     ) -> None:
         if not self.checking or goal is t.TRUE or t.and_(self.guard, t.not_(goal)) is t.FALSE:
             return
-        if len(self.ledger.obligations) >= MAX_OBLIGATIONS:
+        if len(self.state.obligations) >= MAX_OBLIGATIONS:
             raise TooLarge
-        known = (*self.ledger.known, self.guard)
-        self.ledger.obligations.append(Obligation(known, goal, self.frames, span, code, reason, fallback))
+        known = (*self.state.known, self.guard)
+        self.state.obligations.append(Obligation(known, goal, self.frames, span, code, reason, fallback))
 
     def require_safe(self, goal: Term, span: Span, code: str, reason: str) -> None:
         """A condition against failure, which is waived under a model's binder."""
         if self.mode is Mode.CHECK:
-            (self if self.stating else self.under(self.ledger.really_runs)).require(goal, span, code, reason)
+            (self if self.stating else self.under(self.state.really_runs)).require(goal, span, code, reason)
 
     def learn(self, fact: Term) -> None:
         if fact is not t.TRUE:
-            self.ledger.known.append(t.implies(self.guard, fact))
+            self.state.known.append(t.implies(self.guard, fact))
 
     def mention(self, call: Term) -> None:
         """Bring a call to later queries even if its value is unused, since its signature may speak of other things."""
         if not self.stating and (self.checking or self.run):
-            self.ledger.known.append(t.make("=", (call, call), BOOL))
+            self.state.known.append(t.make("=", (call, call), BOOL))
 
     def stated(self, rule: Callable[[Context], object]) -> Term:
         """The obligations of `rule` as one formula.
@@ -215,8 +234,8 @@ class Context(NamedTuple):
         The rule's fresh variables stand for "for all". That is sound where the formula is a goal, and where it is the
         premise of a fact: let the variables be a counterexample, if there is one. It must never be assumed.
         """
-        outer = self.ledger.known
-        self.ledger.known = []
-        obligations = self.ledger.aside(lambda: rule(self.detached(Mode.CHECK)._replace(stating=True)))
-        self.ledger.known = outer
+        outer = self.state.known
+        self.state.known = []
+        obligations = self.state.aside(lambda: rule(self.detached(Mode.CHECK)._replace(stating=True)))
+        self.state.known = outer
         return t.and_(*(t.implies(t.and_(*each.known), each.goal) for each in obligations))

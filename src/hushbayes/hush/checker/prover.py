@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hushbayes.hush.checker import algebra, instantiate
-from hushbayes.hush.checker.obligations import Ledger, Obligation
+from hushbayes.hush.checker.obligations import Obligation, ProofState
 from hushbayes.hush.checker.smtlib import Script
 from hushbayes.hush.checker.solver import Solver, Value
 from hushbayes.hush.checker.terms import Term, subterms
@@ -35,15 +35,15 @@ class _Attempt(NamedTuple):
 
 
 class Prover:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._written = instantiate.longest_written(ledger)
+    def __init__(self, state: ProofState) -> None:
+        self._state = state
+        self._written = instantiate.longest_written(state)
         self._solver = Solver()
         self._numbering: dict[Type, int] = {}
 
     def decide(self, obligation: Obligation) -> Failure | None:
         """None if the obligation is proved."""
-        self._ledger.steps = 0
+        self._state.steps = 0
         stalls = 0
         satisfiable = -1  # the greatest depth at which the query has a model
         values: dict[str, Value] = {}
@@ -52,7 +52,7 @@ class Prover:
             if attempt.depth <= satisfiable or (stalls >= MAX_STALLS and not attempt.linear):
                 continue
             script = Script(attempt.formulas, self._numbering, linear=attempt.linear)
-            wanted = {script.names[v]: name for name, v in self._ledger.parameters.items() if v in script.names}
+            wanted = {script.names[v]: name for name, v in self._state.parameters.items() if v in script.names}
             effort = EFFORT if attempt.variant != 1 and not attempt.linear else LONG_EFFORT
             if not script.exact or (values and attempt.depth > 1):  # a large model is slow to read
                 wanted = {}
@@ -71,7 +71,7 @@ class Prover:
 
     def _attempts(self, obligation: Obligation) -> Iterator[_Attempt]:
         """Cheap questions first. Each has a model if the obligation is false, so any `unsat` is a proof."""
-        query = instantiate.Query(obligation, self._ledger, self._written)
+        query = instantiate.Query(obligation, self._state, self._written)
         inductive = any(frame.calls[0].data.node.recursive for frame in obligation.frames)
         waiting: list[_Attempt] = []
         retries: list[_Attempt] = []

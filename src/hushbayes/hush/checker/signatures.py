@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from hushbayes.hush.checker import calls, closures, computations, evaluate
+from hushbayes.hush.checker import closures, evaluate, lockstep
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.checker.obligations import Assumed, Context, Env, Envs, Mode, Terms
 from hushbayes.hush.checker.terms import Term
 from hushbayes.hush.syntax import tree as s
-from hushbayes.hush.syntax.types import BOOL
+from hushbayes.hush.syntax.types import BOOL, Type
 
 
 def bound(envs: Envs, name: str | None, values: Terms) -> Envs:
@@ -46,14 +46,14 @@ def unknown(slot: s.Slot, envs: Envs, ctx: Context) -> tuple[Terms, Term]:
     higher = slot.result is not None
     shared = slot.visibility == "public" and len(envs) == 2
     if higher and shared:  # one variable carries one signature, which must then read the same in both runs
-        shared = all(envs[0].values.get(name) is envs[1].values.get(name) for name in ctx.ledger.free_names(slot))
+        shared = all(envs[0].values.get(name) is envs[1].values.get(name) for name in ctx.state.free_names(slot))
     runs = (ctx.run,) if len(envs) == 1 else (1, 2)
     values = (t.fresh(slot.name, sort),) * 2 if shared else tuple([t.fresh(slot.name, sort, run) for run in runs])
     # No function may have this signature at all, so facts about these hold only under `given`.
     given = t.fresh("given", BOOL) if higher else t.TRUE
     if higher:
-        ctx.ledger.assumed[values[-1]] = Assumed(slot, envs[-1], given)
-        ctx.ledger.assumed[values[0]] = Assumed(slot, envs[0], given, values[1] if len(envs) == 2 else None)
+        ctx.state.assumed[values[-1]] = Assumed(slot, envs[-1], given)
+        ctx.state.assumed[values[0]] = Assumed(slot, envs[0], given, values[1] if len(envs) == 2 else None)
     claims = [one_run(slot, value, env, ctx) for value, env in zip(values, envs, strict=True)]
     return values, t.and_(given, *claims, relational(slot, values, envs, ctx) if len(envs) == 2 else t.TRUE)
 
@@ -67,6 +67,18 @@ def unknown_arguments(params: tuple[s.Slot, ...], envs: Envs, ctx: Context) -> t
         envs = bound(envs, param.name, values)
         ctx = ctx.under(claims)
     return args, envs, ctx
+
+
+def generic_calls(functions: Terms, params: tuple[s.Slot, ...], ctx: Context) -> tuple[Terms, Envs, Context]:
+    """For each run, a call on fresh arguments that meet the precondition, with new sorts for its type variables."""
+    node = functions[0].data.node
+    depth = len(ctx.frames)
+    generic = node.type.substitute({name: Type(f"{name}#{depth}") for name in node.type.variables})
+    functions = tuple([closures.instance(function, generic) for function in functions])
+    envs = tuple([closures.scope(ctx.state, function) for function in functions])
+    args, envs, ctx = unknown_arguments(params, envs, ctx)
+    made = [closures.saturated(function, tuple([arg[run] for arg in args])) for run, function in enumerate(functions)]
+    return tuple(made), envs, ctx
 
 
 def _argument_span(index: int, count: int, site: s.Node) -> s.Node:
@@ -92,12 +104,12 @@ def require_function(slot: s.Slot, function: Term, env: Env, site: s.Node, ctx: 
     """
     assert slot.result
     ctx = ctx._replace(in_m=False, events=None)
-    with ctx.ledger.forgetting():
+    with ctx.state.forgetting():
         for param in slot.params:
             (arg,), claims = unknown(param, (env,), ctx)
             env = env.bind(param.name, arg)
             ctx = ctx.under(claims)
-            function = calls.apply(function, arg, site, ctx)
+            function = ctx.rules.apply(function, arg, site, ctx)
         for part, claim in one_run_claims(slot.result, function, env, ctx):
             ctx.require(claim, site.span, "H016", f"this function's result may not satisfy {part.span.quoted()}")
 
@@ -113,7 +125,7 @@ def require_related(params: tuple[s.Slot, ...], args: list[Terms], envs: Envs, s
                 ctx.require(claim, place.span, "H017", f"this may not meet the precondition {node.span.quoted()}")
         # A formula is stated only for a pure callee, which cannot run a computation.
         if param.result and not (ctx.stating and param.type.uncurried()[1].name == "M"):
-            with ctx.ledger.forgetting():
+            with ctx.state.forgetting():
                 _require_related_code(param, values, envs, place, ctx)
         envs = bound(envs, param.name, values)
 
@@ -129,19 +141,19 @@ def _require_related_code(slot: s.Slot, code: Terms, envs: Envs, site: s.Node, c
     def applied(run: int, inner: Context) -> Term:
         function = code[run]
         for values in args:
-            function = calls.apply(function, values[run], site, inner._replace(in_m=False))
+            function = ctx.rules.apply(function, values[run], site, inner._replace(in_m=False))
         return function
 
     # `require_function` has shown that these applications do not fail.
     if ctx.stating:
         code = tuple([applied(run, ctx.detached(Mode.FORMULA)) for run in (0, 1)])
     else:
-        code = computations.in_both_runs(lambda run, inner: applied(run, inner._replace(mode=Mode.PROVED)), ctx)
+        code = lockstep.in_both_runs(lambda run, inner: applied(run, inner._replace(mode=Mode.PROVED)), ctx)
     if slot.params:
         for node, claim in relational_claims(result, code, envs, ctx):
             ctx.require(claim, site.span, "H016", f"this function's result may not satisfy {node.span.quoted()}")
     if result.type.name == "M":
-        computations.require_computation(result, envs, code, site, ctx)
+        ctx.rules.require_computation(result, envs, code, site, ctx)
 
 
 def require_result(slot: s.Slot, values: Terms, envs: Envs, site: s.Node, ctx: Context, *, each: bool = True) -> None:
@@ -162,6 +174,6 @@ def require_result(slot: s.Slot, values: Terms, envs: Envs, site: s.Node, ctx: C
 def signature_of(term: Term, ctx: Context) -> tuple[tuple[s.Slot, ...], s.Slot, Env]:
     """The parameters, the result and the surrounding names of the definition or the parameter that `term` applies."""
     if term.op in ("call", "closure"):
-        return term.data.node.params, term.data.node.result, closures.scope(ctx.ledger, term)
-    slot, env = ctx.ledger.assumed[closures.parameter(term)][:2]
+        return term.data.node.params, term.data.node.result, closures.scope(ctx.state, term)
+    slot, env = ctx.state.assumed[closures.parameter(term)][:2]
     return slot.params, slot.result if slot.params and slot.result else slot, env

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hushbayes.hush.checker import closures, definitions, evaluate, signatures
+from hushbayes.hush.checker import closures, evaluate, induction, signatures
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.checker.obligations import Context, Event, Mode
 from hushbayes.hush.checker.terms import Term
@@ -23,14 +23,14 @@ def admitted(call: Term, ctx: Context) -> Term:
     params, result, env = signatures.signature_of(call, ctx)
     args = closures.arguments(call)
     key = (call, ctx.frames)
-    if key not in ctx.ledger.formulas:
+    if key not in ctx.state.formulas:
         if call.op == "call":
-            usable = definitions.established((call,), ctx)
+            usable = induction.established((call,), ctx)
         else:
-            usable = ctx.ledger.assumed[closures.parameter(call)].given
+            usable = ctx.state.assumed[closures.parameter(call)].given
         met = ctx.stated(lambda inner: signatures.require_arguments(params, args, env, result, inner))
-        ctx.ledger.formulas[key] = t.and_(usable, met)
-    return ctx.ledger.formulas[key]
+        ctx.state.formulas[key] = t.and_(usable, met)
+    return ctx.state.formulas[key]
 
 
 def postcondition(call: Term, ctx: Context) -> Term:
@@ -41,12 +41,12 @@ def postcondition(call: Term, ctx: Context) -> Term:
 
 def unfolding(call: Term, ctx: Context) -> Unfolding:
     events: list[Event] = []
-    outer = ctx.ledger.known
-    ctx.ledger.known = []
+    outer = ctx.state.known
+    ctx.state.known = []
     inner = ctx.detached(Mode.PROVED)._replace(events=events)
-    body = evaluate.value(call.data.node.body, closures.body_scope(ctx.ledger, call), inner)
-    learned = t.and_(*ctx.ledger.known)
-    ctx.ledger.known = outer
+    body = evaluate.value(call.data.node.body, closures.body_scope(ctx.state, call), inner)
+    learned = t.and_(*ctx.state.known)
+    ctx.state.known = outer
     return Unfolding(admitted(call, ctx), t.coerce(body, call.sort), learned, tuple(events))
 
 
@@ -56,11 +56,11 @@ def relation(first: Term, second: Term, ctx: Context) -> Term:
     What it asks of function arguments is stated anew for this pair: each may be fine alone and far from the other.
     """
     if first.op == "result":
-        if ctx.ledger.assumed[closures.parameter(first)].partner is not closures.parameter(second):
+        if ctx.state.assumed[closures.parameter(first)].partner is not closures.parameter(second):
             return t.TRUE
         usable = t.TRUE
     else:
-        usable = definitions.established((first, second), ctx)
+        usable = induction.established((first, second), ctx)
     (params, result, env), (_, _, other) = (signatures.signature_of(call, ctx) for call in (first, second))
     given = [closures.arguments(call) for call in (first, second)]
     inner = (closures.with_arguments(env, params, given[0]), closures.with_arguments(other, params, given[1]))
@@ -77,7 +77,7 @@ def _local_relations(first: Term, second: Term, ctx: Context) -> Term:
 
     One that is reached through a function that was passed in was not, so calls with such arguments get none.
     """
-    if first.op != "call" or first.data.node not in ctx.ledger.scopes:
+    if first.op != "call" or first.data.node not in ctx.state.scopes:
         return t.TRUE
     node = first.data.node
     if any(param.result for param in node.params) or not any(isinstance(each, s.LetRec) for each in node.walk()):

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 from hushbayes.base.text import printable
 from hushbayes.hush.checker import definitions
-from hushbayes.hush.checker.obligations import HINTS, Ledger, Obligation, TooLarge
+from hushbayes.hush.checker.obligations import HINTS, Obligation, ProofState, TooLarge
 from hushbayes.hush.checker.prover import Failure, Prover
 from hushbayes.hush.checker.solver import Value
 from hushbayes.hush.syntax import Diagnostic, InvalidProgram, Program, limits, load
@@ -86,15 +86,15 @@ def check_source(text: str, name: str = "<program>") -> CheckResult:
 
 def check_program(program: Program) -> CheckResult:
     """Prove each definition in turn. Only its first failure is reported, since the rest may follow from that."""
-    ledger = Ledger(program)
-    prover = Prover(ledger)
+    state = ProofState(program, definitions.RULES)
+    prover = Prover(state)
     diagnostics: list[Diagnostic] = []
     hints = []
     proved = 0
     with limits.deep_stack():
-        for closure in definitions.declare(ledger):
+        for closure in definitions.declare(state):
             try:
-                for obligation in _distinct(definitions.obligations(closure, ledger)):
+                for obligation in _distinct(definitions.obligations(closure, state)):
                     if failure := prover.decide(obligation):
                         diagnostics.append(_diagnostic(failure))
                         hints += [failure.values] if failure.values else []
