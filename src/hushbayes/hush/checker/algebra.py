@@ -7,7 +7,6 @@ factor, with `c` multiplied into each case. Every identity is guarded by its div
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from itertools import islice, product
-from typing import Any
 
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.checker.terms import Term
@@ -16,6 +15,8 @@ from hushbayes.hush.syntax.types import INT
 
 _MAX_MONOMIALS = 48  # in one expansion
 _MAX_DEGREE = 12
+_MAX_COEFFICIENT_BITS = 1024
+_MAX_CASE_DEPTH = 4  # nested `ite`s that a factor is multiplied into
 _MAX_IDENTITIES = 600
 _MAX_COMPARISONS = 64
 _GAPS = ("abs", "distance", "hellinger")
@@ -30,34 +31,33 @@ def nonlinear(term: Term) -> bool:
 
 
 def identities(formulas: Iterable[Term], equations: Mapping[Term, Unfolding], goal: Term) -> list[Term]:
+    """State identities for the products in `formulas`, and bounds that bring the goal within linear reach."""
     algebra = _Algebra(equations)
     for term in t.subterms(formulas, set()):
         if term.sort.name in ("int", "real"):
             algebra.expand(term)
-            if nonlinear(term) and len(algebra.found) < _MAX_IDENTITIES:
+            if nonlinear(term) and len(algebra.identities) < _MAX_IDENTITIES:
                 algebra.state(algebra.nonzero[term], term, algebra.term(algebra.polynomials[term]))
     algebra.bound_clamped_products()
     if goal.op == "<=":
         algebra.compare(*map(algebra.expand, goal.args))
-    while algebra.pending and len(algebra.found) < _MAX_IDENTITIES:
+    while algebra.pending and len(algebra.identities) < _MAX_IDENTITIES:
         algebra.split(algebra.pending.pop(0))
-    return list(algebra.found)
+    return list(algebra.identities)
 
 
 def signs(formulas: Iterable[Term]) -> list[Term]:
-    """The rule of signs, for a query whose products are uninterpreted."""
-    found = []
-    for term in filter(nonlinear, t.subterms(formulas, set())):
-        a, b = term.args
-        up = t.positive
+    """State the rule of signs for each product and quotient, for a query that leaves them uninterpreted."""
+    return [_rule_of_signs(term) for term in filter(nonlinear, t.subterms(formulas, set()))]
 
-        def down(x: Any) -> Any:
-            return t.lt(x, t.ZERO)
 
-        above = t.eq(up(term), t.or_(t.and_(up(a), up(b)), t.and_(down(a), down(b))))
-        below = t.eq(down(term), t.or_(t.and_(up(a), down(b)), t.and_(down(a), up(b))))
-        found.append(t.implies(_not_zero(b) if term.op == "/" else t.TRUE, t.and_(above, below)))
-    return found
+def _rule_of_signs(term: Term) -> Term:
+    a, b = term.args
+    same_signs = t.or_(t.and_(t.positive(a), t.positive(b)), t.and_(_negative(a), _negative(b)))
+    opposite_signs = t.or_(t.and_(t.positive(a), _negative(b)), t.and_(_negative(a), t.positive(b)))
+    rule = t.and_(t.eq(t.positive(term), same_signs), t.eq(_negative(term), opposite_signs))
+    defined = _not_zero(b) if term.op == "/" else t.TRUE
+    return t.implies(defined, rule)
 
 
 class _Algebra:
@@ -68,17 +68,18 @@ class _Algebra:
         self.order: dict[Term, int] = {}
         self.monomials: dict[Monomial, Term] = {}
         self.pending: list[Monomial] = []
-        self.found: dict[Term, None] = {}
+        self.identities: dict[Term, None] = {}
 
     def state(self, guard: Term, a: Term, b: Term) -> None:
         if (identity := t.implies(guard, t.eq(a, b))) is not t.TRUE:
-            self.found[identity] = None
+            self.identities[identity] = None
 
     def factor(self, term: Term, power: int = 1) -> Polynomial:
         self.order.setdefault(term, len(self.order))
         return {((term, power),): Fraction(1)}
 
     def expand(self, term: Term) -> Polynomial:
+        """Write a term as a polynomial. One that would be too large stays a single factor."""
         if term not in self.polynomials:
             result: Polynomial | None = None
             guard = t.TRUE
@@ -121,9 +122,8 @@ class _Algebra:
             for factor, power in monomial:
                 for _ in range(abs(power)):
                     result = self.times(result, self.factor(factor, -1) if power > 0 else self.expand(factor))
-            return result, t.and_(
-                *[t.and_(_not_zero(factor), self.nonzero.get(factor, t.TRUE)) for factor, _ in monomial]
-            )
+            guards = [t.and_(_not_zero(factor), self.nonzero.get(factor, t.TRUE)) for factor, _ in monomial]
+            return result, t.and_(*guards)
         ordered = sorted(divisor, key=lambda monomial: [(self.order[factor], power) for factor, power in monomial])
         scale = divisor[ordered[0]]
         unit = {monomial: divisor[monomial] / scale for monomial in ordered}
@@ -150,28 +150,31 @@ class _Algebra:
     def split(self, monomial: Monomial) -> None:
         """Multiply the rest of a monomial into the cases of each factor that has some."""
         for factor, power in monomial:
-            found = self.equations.get(factor) or (Unfolding(t.TRUE, factor) if factor.op == "ite" else None)
-            if power < 0 or not (found or factor.sort == INT):
+            unfolding = self.equations.get(factor) or (Unfolding(t.TRUE, factor) if factor.op == "ite" else None)
+            if power < 0 or not (unfolding or factor.sort == INT):
                 continue
             rest = self.times({monomial: Fraction(1)}, self.factor(factor, -1))
             if factor.sort == INT:  # between neighbours, a count of changes is 0 or 1
                 self.state(t.eq(factor, t.ZERO), self.monomials[monomial], t.ZERO)
                 self.state(t.and_(t.eq(factor, t.ONE), _defined(rest)), self.monomials[monomial], self.term(rest))
-            if found:
-                cases, defined = self.into(rest, found.body)
-                self.state(t.and_(found.guard, defined, _defined(rest)), self.monomials[monomial], cases)
+            if unfolding:
+                cases, defined = self.distribute(rest, unfolding.body)
+                self.state(t.and_(unfolding.guard, defined, _defined(rest)), self.monomials[monomial], cases)
 
     def bound_clamped_products(self) -> None:
-        """If |x| <= |a| and |y| <= |b| then |x y| <= |a b|, for products of clamped values and of their bounds."""
-        products: dict[bool, list[tuple[Term, list[Term]]]] = {True: [], False: []}
+        """Bound products of clamped values by their bounds': if |x| <= |a| and |y| <= |b| then |x y| <= |a b|."""
+        clamped: list[tuple[Term, list[Term]]] = []
+        unclamped: list[tuple[Term, list[Term]]] = []
         for monomial, term in self.monomials.items():
-            if sum(power for _, power in monomial) == 2 and all(p > 0 and f.sort != INT for f, p in monomial):
+            degree = sum(power for _, power in monomial)
+            if degree == 2 and all(power > 0 and factor.sort != INT for factor, power in monomial):
                 factors = [factor for factor, power in monomial for _ in range(power)]
-                products[any(factor.op == "ite" for factor in factors)].append((term, factors))
-        for (small, (x, y)), (large, bounds) in islice(product(products[True], products[False]), _MAX_COMPARISONS):
+                is_clamped = any(factor.op == "ite" for factor in factors)
+                (clamped if is_clamped else unclamped).append((term, factors))
+        for (small, (x, y)), (large, bounds) in islice(product(clamped, unclamped), _MAX_COMPARISONS):
             for a, b in (bounds, bounds[::-1]):
                 inside = t.and_(t.le(t.abs_(x), t.abs_(a)), t.le(t.abs_(y), t.abs_(b)))
-                self.found[t.implies(inside, t.le(t.abs_(small), t.abs_(large)))] = None
+                self.identities[t.implies(inside, t.le(t.abs_(small), t.abs_(large)))] = None
 
     def compare(self, cost: Polynomial, budget: Polynomial) -> None:
         """Reduce a bound on a cost to a bound on its gap: if |gap| <= k |d|, then |gap^p q / d^p| <= k^p |q|.
@@ -190,17 +193,23 @@ class _Algebra:
                 continue
             size, common, defined = self.without_common_factors(gap)
             unit: Polynomial = {(): Fraction(1)}
-            for factor, exponent in [*((f, e // power) for f, e in powers.items()), *((f, -e) for f, e in common)]:
+            roots = [(factor, exponent // power) for factor, exponent in powers.items()]
+            reciprocals = [(factor, -exponent) for factor, exponent in common]
+            for factor, exponent in roots + reciprocals:
                 unit = self.times(unit, self.factor(factor, exponent))
             defined = t.and_(defined, _defined(unit), *[_not_zero(factor) for factor in powers if factor is not gap])
-            sides = [t.abs_(self.monomial(each)) for each in (monomial, share)]
-            for k in dict.fromkeys([*_SENSITIVITIES, *([abs(allowed / scale)] if power == 1 else [])]):
+            cost_size = t.abs_(self.monomial(monomial))
+            share_size = t.abs_(self.monomial(share))
+            sensitivities = list(_SENSITIVITIES)
+            if power == 1:
+                sensitivities.append(abs(allowed / scale))
+            for k in dict.fromkeys(sensitivities):
                 near = t.le(size, t.mul(t.number(k), t.abs_(self.term(unit))))
-                bound = t.le(sides[0], t.mul(t.number(k**power), sides[1]))
-                self.found[t.implies(t.and_(defined, near), bound)] = None
+                bound = t.le(cost_size, t.mul(t.number(k**power), share_size))
+                self.identities[t.implies(t.and_(defined, near), bound)] = None
 
     def without_common_factors(self, gap: Term) -> tuple[Term, Monomial, Term]:
-        """|x / c - y / c| as |x - y| and 1 / c, with the condition under which it is the size of their product."""
+        """Split |x / c - y / c| into |x - y| and 1 / c, and say when it is the size of their product."""
         inside = self.expand(gap.args[0]) if gap.op == "abs" else {}
         common = tuple([item for item in next(iter(inside), ()) if all(item in monomial for monomial in inside)])
         if len(inside) < 2 or not common:
@@ -209,10 +218,13 @@ class _Algebra:
         defined = t.and_(self.nonzero[gap.args[0]], *[_not_zero(factor) for factor, _ in common])
         return t.abs_(self.term(rest)), common, defined
 
-    def into(self, rest: Polynomial, body: Term, depth: int = 4) -> tuple[Term, Term]:
+    def distribute(self, rest: Polynomial, body: Term, depth: int = _MAX_CASE_DEPTH) -> tuple[Term, Term]:
+        """Multiply `rest` into each case of `body`. Give the product, and the condition under which it is right."""
         if body.op == "ite" and depth:
-            (a, first), (b, second) = (self.into(rest, arm, depth - 1) for arm in body.args[1:])
-            return t.ite(body.args[0], a, b), t.ite(body.args[0], first, second)
+            test, then, otherwise = body.args
+            then_product, then_guard = self.distribute(rest, then, depth - 1)
+            else_product, else_guard = self.distribute(rest, otherwise, depth - 1)
+            return t.ite(test, then_product, else_product), t.ite(test, then_guard, else_guard)
         whole = self.times(rest, self.expand(body))
         return (t.ZERO, t.FALSE) if _too_large(whole) else (self.term(whole), self.nonzero[body])
 
@@ -228,7 +240,15 @@ def _plus(parts: list[Polynomial]) -> Polynomial:
 def _too_large(polynomial: Polynomial) -> bool:
     degrees = [sum(abs(power) for _, power in monomial) for monomial in polynomial]
     bits = [part.bit_length() for scale in polynomial.values() for part in scale.as_integer_ratio()]
-    return len(polynomial) > _MAX_MONOMIALS or max(degrees, default=0) > _MAX_DEGREE or max(bits, default=0) > 1024
+    return (
+        len(polynomial) > _MAX_MONOMIALS
+        or max(degrees, default=0) > _MAX_DEGREE
+        or max(bits, default=0) > _MAX_COEFFICIENT_BITS
+    )
+
+
+def _negative(term: Term) -> Term:
+    return t.lt(term, t.ZERO)
 
 
 def _not_zero(term: Term) -> Term:

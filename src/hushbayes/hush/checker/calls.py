@@ -11,7 +11,10 @@ from hushbayes.hush.syntax.builtins import BUILTINS, MECHANISMS
 
 
 def apply(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
-    """One argument at a time, since a lambda may compute between its parameters, and that may fail."""
+    """Apply a function to one argument.
+
+    Arguments go in one at a time, since a lambda may compute between its parameters, and that may fail.
+    """
     if function.op == "builtin":
         return _builtin(function, arg, site, ctx)
     if function.op != "closure":
@@ -34,7 +37,10 @@ def apply(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
 
 
 def call_definition(closure: Term, args: tuple[Term, ...], site: s.Node, ctx: Context) -> Term:
-    """A pure call must meet the one-run precondition. The relational one is no duty: it only buys the relation."""
+    """Call a definition on all its arguments.
+
+    A pure call must meet the one-run precondition. The relational one is no duty: it only buys the relation.
+    """
     call = closures.saturated(closure, args)
     if call.op == "call" and ctx.mode is Mode.CHECK:
         _require_precondition(call, site, ctx)
@@ -52,10 +58,15 @@ def _require_precondition(call: Term, site: s.Node, ctx: Context) -> None:
 
 
 def _parameter(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
-    """A function known only by its signature, which says nothing, not even that it ends, outside its precondition."""
+    """Apply a function that is a parameter.
+
+    A function known only by its signature, which says nothing, not even that it ends, outside its precondition.
+    """
     head = closures.parameter(function)
     given = closures.arguments(function)
-    slot, env = ctx.state.assumed[head][:2]
+    assumed = ctx.state.assumed[head]
+    slot = assumed.slot
+    env = assumed.env
     param = slot.params[len(given)]
     arg = t.coerce(arg, param.type.substitute(env.types))
     if ctx.checking:
@@ -68,16 +79,17 @@ def _parameter(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
 
 
 def _builtin(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
-    name, whole = function.data
-    params, result = whole.uncurried()
+    """Apply a built-in, and once it has all its arguments, require that they lie in its domain."""
+    name, signature = function.data
+    params, result = signature.uncurried()
     args = (*function.args, t.coerce(arg, params[len(function.args)]))
     if len(args) < BUILTINS[name].arity or name in MECHANISMS:
         return t.make("builtin", args, CODE, function.data)
     term = theory.builtin(name, args, result, ctx.state.program.neighbours)
     if not ctx.checking:
         return term
-    inside, needs = theory.domain(name, args)
-    ctx.require_safe(inside, site.span, "H020", f"`{name}` may fail here: it needs {needs}")
+    in_domain, needs = theory.domain(name, args)
+    ctx.require_safe(in_domain, site.span, "H020", f"`{name}` may fail here: it needs {needs}")
     if name == "map":
         item = t.fresh("item", args[1].sort.args[0], ctx.run)
         apply(args[0], item, site, ctx.under(theory.member(item, args[1]))._replace(in_m=False, events=None))
@@ -90,7 +102,7 @@ def _builtin(function: Term, arg: Term, site: s.Node, ctx: Context) -> Term:
 
 
 def _require_termination(call: Term, site: s.Node, ctx: Context) -> None:
-    """A call under a model's binder, which may fail but must end.
+    """Require that a call under a model's binder ends. It may fail.
 
     It does if it meets its precondition. Failing that, it does if it meets the parts about the measure, and a second
     induction shows that those are enough for the function to end.
@@ -100,8 +112,11 @@ def _require_termination(call: Term, site: s.Node, ctx: Context) -> None:
     if not node.recursive:
         evaluate.value(node.body, closures.body_scope(ctx.state, call), ctx)
         return
-    param = induction.default_measure(node)
-    names = set(ctx.state.free_names(node.decreases)) if node.decreases else {param.name} if param else set()
+    names: set[str | None] = set()  # that the measure reads
+    if node.decreases:
+        names.update(ctx.state.free_names(node.decreases))
+    elif param := induction.default_measure(node):
+        names.add(param.name)
     params = tuple([_only_about(names, each) for each in node.params])
     started = [frame for frame in ctx.frames if frame.ends_only and frame.calls[0].data.node is node]
 
@@ -114,12 +129,13 @@ def _require_termination(call: Term, site: s.Node, ctx: Context) -> None:
         inner = inner._replace(frames=(*inner.frames, Frame((generic,), ends_only=True)))
         evaluate.value(node.body, closures.body_scope(ctx.state, generic), inner)
 
-    whole = ctx.stated(lambda inner: _require_precondition(call, site, inner))
-    if whole is not t.TRUE:
-        ctx.require(whole, site.span, "H018", reason, None if ctx.stating else ctx.state.aside(by_measure))
+    precondition = ctx.stated(lambda inner: _require_precondition(call, site, inner))
+    if precondition is not t.TRUE:
+        fallback = None if ctx.stating else ctx.state.aside(by_measure)
+        ctx.require(precondition, site.span, "H018", reason, fallback)
 
 
-def _only_about(names: set[str | None] | set[str], slot: s.Slot) -> s.Slot:
+def _only_about(names: set[str | None], slot: s.Slot) -> s.Slot:
     """The slot with only the refinements that mention `names`, and none inside a function's type."""
     return replace(
         slot,

@@ -21,14 +21,15 @@ class Code(NamedTuple):
 
 
 def close(state: ProofState, node: s.Node, env: Env, op: str = "closure", sort: Type = CODE) -> Term:
-    held = {}
+    """Build the closure of `node`, which captures its free names. In a formula, so too each `x@1` and `x@2`."""
+    captured = {}
     if node not in state.scopes:
-        held = {name: env.values[name] for name in state.free_names(node) if name in env.values}
+        captured = {name: env.values[name] for name in state.free_names(node) if name in env.values}
     if env.runs:
         paired = [each for each in node.walk() if isinstance(each, s.Name) and each.run]
         runs = [(f"{each.name}@{each.run}", env.runs[(each.run or 0) - 1].values.get(each.name)) for each in paired]
-        held |= {name: term for name, term in runs if term}
-    return t.make(op, held.values(), sort, Code(node, tuple(held), tuple(env.types.items()), len(env.types)))
+        captured |= {name: term for name, term in runs if term}
+    return t.make(op, captured.values(), sort, Code(node, tuple(captured), tuple(env.types.items()), len(env.types)))
 
 
 def arguments(term: Term) -> tuple[Term, ...]:
@@ -52,10 +53,13 @@ def scope(state: ProofState, term: Term) -> Env:
     code: Code = term.data
     if isinstance(code.node, s.Definition) and code.node in state.scopes:
         return Env(state.scopes[code.node].values, dict(code.types))
-    held = dict(zip(code.captured, term.args, strict=False))
+    captured = dict(zip(code.captured, term.args, strict=False))
     types = dict(code.types)
-    runs = [Env({name[:-2]: held[name] for name in held if name.endswith(f"@{run}")}, types) for run in (1, 2)]
-    return Env(held, types, tuple(runs) if any(run.values for run in runs) else ())
+    runs = []
+    for suffix in ("@1", "@2"):
+        values = {name.removesuffix(suffix): value for name, value in captured.items() if name.endswith(suffix)}
+        runs.append(Env(values, types))
+    return Env(captured, types, tuple(runs) if any(run.values for run in runs) else ())
 
 
 def body_scope(state: ProofState, call: Term) -> Env:
@@ -78,8 +82,10 @@ def instance(closure: Term, wanted: Type) -> Term:
     code: Code = closure.data
     assert isinstance(code.node, s.Definition)
     fixed = dict(code.types)
-    own = [item for item in code.node.type.match(wanted).items() if item[0] not in fixed]
-    return t.make("closure", closure.args, CODE, code._replace(types=(*code.types, *own))) if own else closure
+    chosen = [item for item in code.node.type.match(wanted).items() if item[0] not in fixed]
+    if not chosen:
+        return closure
+    return t.make("closure", closure.args, CODE, code._replace(types=(*code.types, *chosen)))
 
 
 def saturated(closure: Term, args: tuple[Term, ...]) -> Term:
@@ -91,11 +97,11 @@ def saturated(closure: Term, args: tuple[Term, ...]) -> Term:
 
 
 def checked(*closures: Term) -> Term:
-    """That a `let rec` with these captures has its signature: in one run, or for two closures, across the runs.
+    """The proposition that a `let rec` with these captures has its signature: in one run, or across the two runs.
 
     It is learned where the `let rec` stands, which is how what is known there joins its precondition. The types around
     it count as captures: a signature can hold where `'a` is `unit` and be false where it is `int`.
     """
     code: Code = closures[0].data
-    held = [arg for each in closures for arg in captures(each)]
-    return t.make("checked", held, BOOL, (code.node, code.types[: code.inherited], len(closures)))
+    captured = [arg for each in closures for arg in captures(each)]
+    return t.make("checked", captured, BOOL, (code.node, code.types[: code.inherited], len(closures)))

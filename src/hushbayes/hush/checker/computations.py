@@ -33,18 +33,19 @@ def _declared(slot: s.Slot, envs: Envs, ctx: Context) -> tuple[Budget, Finish, C
 
 
 def require_body(slot: s.Slot, envs: Envs, body: s.Expr, inner: Envs, ctx: Context) -> None:
-    """The expression `body`, with the names `inner`, has the `M` type `slot`."""
+    """Require that the expression `body`, with the names `inner`, has the `M` type `slot`."""
     budget, finish, ctx = _declared(slot, envs, ctx)
     run(body, inner, budget, ctx, finish)
 
 
 def require_computation(slot: s.Slot, envs: Envs, computation: Terms, site: s.Node, ctx: Context) -> None:
-    """A computation that is passed as an argument has the `M` type `slot`."""
+    """Require that a computation that is passed as an argument has the `M` type `slot`."""
     budget, finish, ctx = _declared(slot, envs, ctx)
     perform(computation, site, budget, ctx, finish)
 
 
 def run(expr: s.Expr, envs: Envs, budget: Budget, ctx: Context, finish: Finish | None = None) -> Outcome:
+    """Run an expression of type `M` in both runs. Give its results, and the budget after its charges."""
     match expr:
         case s.Return():
             # Every charge is checked against the budget as it is made, so the rest is not negative here.
@@ -57,28 +58,32 @@ def run(expr: s.Expr, envs: Envs, budget: Budget, ctx: Context, finish: Finish |
             values, budget = run(expr.step, envs, budget, ctx)
             return run(expr.body, _bind(expr.pattern, values, envs, ctx), budget, ctx, finish)
         case s.Let():
-            return run(expr.body, _bind(expr.pattern, _values(expr.value, envs, ctx), envs, ctx), budget, ctx, finish)
+            values = _values(expr.value, envs, ctx)
+            return run(expr.body, _bind(expr.pattern, values, envs, ctx), budget, ctx, finish)
         case s.LetRec():
             node = expr.definition
-            made = lockstep.in_both_runs(
+            functions = lockstep.in_both_runs(
                 lambda run, inner: evaluate.let_rec(node, envs[run], inner).values[node.name], ctx
             )
-            return run(expr.body, signatures.bound(envs, node.name, made), budget, ctx, finish)
+            return run(expr.body, signatures.bound(envs, node.name, functions), budget, ctx, finish)
         case s.If() | s.Match():
             return _branch(expr, envs, budget, ctx, finish)
     return perform(_values(expr, envs, ctx), expr, budget, ctx, finish)
 
 
 def _branch(expr: s.If | s.Match, envs: Envs, budget: Budget, ctx: Context, finish: Finish | None) -> Outcome:
-    """Both runs take the same arm, so one test can choose between the arms' results and costs."""
-    found = []
+    """Run a branch between computations.
+
+    Both runs take the same arm, so one test can choose between the arms' results and costs.
+    """
+    arms_by_run = []
 
     def choose(run: int, inner: Context) -> Term:
-        found.append(list(evaluate.arms(expr, envs[run], inner)))
+        arms_by_run.append(list(evaluate.arms(expr, envs[run], inner)))
         return t.TRUE
 
     lockstep.in_both_runs(choose, ctx)
-    arms = list(zip(*found, strict=True))
+    arms = list(zip(*arms_by_run, strict=True))
     subject = expr.test if isinstance(expr, s.If) else expr.subject
     reason = f"the choice of computation depends on {subject.span.quoted()}, which may differ between the runs"
     ctx.require(t.and_(*[t.eq(first[0], second[0]) for first, second in arms]), subject.span, "H010", reason)
@@ -91,9 +96,8 @@ def _branch(expr: s.If | s.Match, envs: Envs, budget: Budget, ctx: Context, fini
     values, budget = outcomes.pop()[1]
     for test, outcome in reversed(outcomes):
         values = tuple([t.ite(test, *pair) for pair in zip(outcome.values, values, strict=True)])
-        budget = budget._replace(
-            spent=tuple([t.ite(test, *pair) for pair in zip(outcome.budget.spent, budget.spent, strict=True)])
-        )
+        spent = tuple([t.ite(test, *pair) for pair in zip(outcome.budget.spent, budget.spent, strict=True)])
+        budget = budget._replace(spent=spent)
     return Outcome(values, budget)
 
 
@@ -119,8 +123,12 @@ def perform(computation: Terms, site: s.Node, budget: Budget, ctx: Context, fini
 
 
 def _by_signature(computation: Terms, site: s.Node, budget: Budget, ctx: Context) -> Outcome:
-    """Prove the whole precondition and take the cost, and only then name the result and assume what is said of it."""
-    (params, result, env), (_, _, other_env) = (signatures.signature_of(each, ctx) for each in computation)
+    """Run a definition or a parameter by its signature.
+
+    Prove the whole precondition and take the cost, and only then name the result and assume what is said of it.
+    """
+    params, result, env = signatures.signature_of(computation[0], ctx)
+    _, _, other_env = signatures.signature_of(computation[1], ctx)
     envs: Envs = (env, other_env)
     given = [closures.arguments(each) for each in computation]
     for run in (0, 1):

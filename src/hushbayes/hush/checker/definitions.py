@@ -33,7 +33,7 @@ def obligations(closure: Term, state: ProofState) -> tuple[Obligation, ...]:
 
 
 def prove_one_run(closure: Term, ctx: Context) -> None:
-    """A pure function ends, does not fail and has its one-run result, from its one-run precondition alone."""
+    """Prove that a pure function ends, does not fail and has its one-run result, from its one-run precondition."""
     node = closure.data.node
     ctx = ctx._replace(mode=Mode.CHECK, in_m=False, events=None)
     with ctx.state.forgetting():
@@ -44,28 +44,29 @@ def prove_one_run(closure: Term, ctx: Context) -> None:
 
 
 def prove_two_runs(functions: Terms, ctx: Context) -> None:
-    """The claims across the runs, from the whole precondition. For an `M` result, those are all the claims."""
+    """Prove the claims across the runs from the whole precondition. For an `M` result, those are all the claims."""
     node = functions[0].data.node
     main = ctx.state.program.main
     with ctx.state.forgetting():
-        made, envs, ctx = signatures.generic_calls(functions, node.params, ctx._replace(mode=Mode.CHECK))
-        ctx = ctx._replace(frames=(*ctx.frames, Frame(made)))
-        inner = tuple([closures.body_scope(ctx.state, call) for call in made])
+        call_pair, envs, ctx = signatures.generic_calls(functions, node.params, ctx._replace(mode=Mode.CHECK))
+        ctx = ctx._replace(frames=(*ctx.frames, Frame(call_pair)))
+        inner = tuple([closures.body_scope(ctx.state, call) for call in call_pair])
         if node.result.type.name != "M":
-            results = lockstep.in_both_runs(
-                lambda run, each: evaluate.value(node.body, inner[run], each._replace(mode=Mode.PROVED, in_m=False)),
-                ctx,
-            )
-            signatures.require_result(node.result, results, envs, node.result, ctx, each=False)
+
+            def body(run: int, run_ctx: Context) -> Term:
+                return evaluate.value(node.body, inner[run], run_ctx._replace(mode=Mode.PROVED, in_m=False))
+
+            results = lockstep.in_both_runs(body, ctx)
+            signatures.require_result(node.result, results, envs, node.result, ctx, relational_only=True)
             return
         slot = node.result
         if main and node is main.definition:
             # The checker alone says how the tables are related, and the result is public whatever is declared.
-            args = [dict(zip(node.params, closures.arguments(call), strict=True)) for call in made]
+            args = [dict(zip(node.params, closures.arguments(call), strict=True)) for call in call_pair]
             ctx = ctx.under(theory.adjacent(args[0][main.rows], args[1][main.rows], ctx.state.program.neighbours))
             slot = replace(slot, result=replace(slot.result, visibility="public"))
             ctx.state.parameters = {param.name: args[0][param] for param in main.public if param.name}
-        signatures.require_result(slot, made, envs, slot, ctx)
+        signatures.require_result(slot, call_pair, envs, slot, ctx)
         computations.require_body(slot, envs, node.body, inner, ctx)
 
 

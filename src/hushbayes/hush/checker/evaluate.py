@@ -1,4 +1,4 @@
-"""A pure expression becomes one term for one run, with the obligations that keep it from failing."""
+"""Symbolic evaluation of a pure expression in one run, with the obligations that keep it from failing."""
 
 from collections.abc import Iterator
 
@@ -33,11 +33,12 @@ def sort_of(node: s.Expr | s.Pattern, env: Env, ctx: Context) -> Type:
 
 
 def formula(expr: s.Expr, envs: tuple[Env, ...], run: int, ctx: Context) -> Term:
-    """An expression in a type, with its bare names read in `envs[run]`."""
+    """Evaluate an expression that stands in a type, with its bare names read in `envs[run]`."""
     return value(expr, envs[run]._replace(runs=(envs[0], envs[-1])), ctx.detached(Mode.FORMULA))
 
 
 def value(expr: s.Expr, env: Env, ctx: Context) -> Term:
+    """Evaluate an expression to a term, and record the obligations that keep it from failing."""
     ctx.state.steps += 1
     if ctx.state.steps > MAX_STEPS:
         raise TooLarge
@@ -86,27 +87,31 @@ def _value(expr: s.Expr, sort: Type, env: Env, ctx: Context) -> Term:
 
 
 def _let_in_run(expr: s.Let, env: Env, run: Env, ctx: Context) -> Env:
-    """A `let` in a formula binds its names in each run too, for `@` to read. Under a `fun` or a case, `@` cannot."""
+    """Bind the names of a `let` in a formula in one run too, for `@` to read. Under a `fun` or a case, `@` cannot."""
     visible = Env({**env.values, **run.values}, env.types, env.runs)
     return bind(expr.pattern, value(expr.value, visible, ctx), run, ctx)
 
 
 def _name(expr: s.Name, sort: Type, env: Env, ctx: Context) -> Term:
-    found = (env.runs[expr.run - 1] if expr.run else env).values.get(expr.name)
-    if found is None:
+    term = (env.runs[expr.run - 1] if expr.run else env).values.get(expr.name)
+    if term is None:
         assert expr.name in BUILTINS  # a lost name would pass for a constant, and so for public
         return theory.PI if expr.name == "pi" else t.make("builtin", (), CODE, (expr.name, sort))
-    if found.op == "closure" and isinstance(found.data.node, s.Definition) and not closures.arguments(found):
-        found = closures.instance(found, sort)
-        if not found.data.node.params:
-            return ctx.rules.call_definition(found, (), expr, ctx)
-    return found
+    if term.op == "closure" and isinstance(term.data.node, s.Definition) and not closures.arguments(term):
+        term = closures.instance(term, sort)
+        if not term.data.node.params:
+            return ctx.rules.call_definition(term, (), expr, ctx)
+    return term
 
 
 def _binary(expr: s.Binary, env: Env, ctx: Context) -> Term:
     left = value(expr.left, env, ctx)
-    stops_early = expr.op in ("&&", "||", "==>")
-    right = value(expr.right, env, ctx.under(t.not_(left) if expr.op == "||" else left) if stops_early else ctx)
+    right_ctx = ctx  # a short-circuit operator evaluates its right side only where the left leaves the result open
+    if expr.op in ("&&", "==>"):
+        right_ctx = ctx.under(left)
+    elif expr.op == "||":
+        right_ctx = ctx.under(t.not_(left))
+    right = value(expr.right, env, right_ctx)
     if expr.op == "/":
         reason = f"the divisor {expr.right.span.quoted()} may be zero"
         ctx.require_safe(t.not_(t.eq(right, t.ZERO)), expr.right.span, "H019", reason)
@@ -122,13 +127,13 @@ def arms(expr: s.If | s.Match, env: Env, ctx: Context) -> Iterator[tuple[Term, s
         return
     subject = value(expr.subject, env, ctx)
     missed = t.TRUE
-    found = []
+    cases = []
     for arm in expr.arms:
         fits, inner = destructure(arm.pattern, subject, env, ctx)
-        found.append((t.and_(missed, fits), arm.body, inner))
+        cases.append((t.and_(missed, fits), arm.body, inner))
         missed = t.and_(missed, t.not_(fits))
     ctx.require_safe(t.not_(missed), expr.subject.span, "H021", f"no case may fit {expr.subject.span.quoted()}")
-    yield from found
+    yield from cases
 
 
 def _branch(expr: s.If | s.Match, sort: Type, env: Env, ctx: Context) -> Term:
@@ -174,6 +179,7 @@ def destructure(pattern: s.Pattern, subject: Term, env: Env, ctx: Context) -> tu
 
 
 def bind(pattern: s.Pattern, subject: Term, env: Env, ctx: Context) -> Env:
+    """Bind a pattern's names, and require that the value fits it."""
     fits, inner = destructure(pattern, subject, env, ctx)
     ctx.require_safe(fits, pattern.span, "H021", f"the value may not fit the pattern {pattern.span.quoted()}")
     return inner
@@ -194,8 +200,9 @@ def let_rec(definition: s.Definition, env: Env, ctx: Context) -> Env:
 
 
 def _model(expr: s.Expr, sort: Type, env: Env, ctx: Context) -> Term:
-    """Code under a model's binder runs only in `infer`, which needs the model to be public unless it is conjugate.
+    """Build the term of a `model` expression.
 
+    Code under a model's binder runs only in `infer`, which needs the model to be public unless it is conjugate.
     A failure there is public then, so only termination is proved. In the conjugate forms, `x` and `s` are all that can
     fail, and they are checked as if they stood outside.
     """
@@ -204,20 +211,21 @@ def _model(expr: s.Expr, sort: Type, env: Env, ctx: Context) -> Term:
     assert isinstance(expr, s.Bind | s.Observe)
     source = value(expr.step if isinstance(expr, s.Bind) else expr.prior, env, ctx)
     if isinstance(expr, s.Observe) and (form := _conjugate_form(expr, ctx)):
+        family, parameters = form
         lazily = ctx._replace(in_m=False)
-        data = [value(part, env, lazily) for part in (expr.test, *form[1])]
-        return t.make("observed", (source, *data), sort, (form[0], expr))
-    under = [expr.body] if isinstance(expr, s.Bind) else [expr.test, *filter(None, [expr.density])]
+        data = [value(part, env, lazily) for part in (expr.test, *parameters)]
+        return t.make("observed", (source, *data), sort, (family, expr))
+    binder_code = [expr.body] if isinstance(expr, s.Bind) else [expr.test, *filter(None, [expr.density])]
     if ctx.checking:
         binder = ctx._replace(mode=Mode.ENDS, in_m=False, events=None)
         inner = bind(expr.pattern, t.fresh("drawn", source.sort.args[0], ctx.run), env, binder)
-        for part in under:
+        for part in binder_code:
             value(part, inner, binder)
     # The model is its source and what its binder captures; what only the source reads is not captured.
-    free = {name for part in under for name in ctx.state.free_names(part)} - set(s.bound_names(expr.pattern))
-    held = [env.values[name] for name in sorted(free) if name in env.values]
-    held += [run.values[name] for run in env.runs for name in sorted(free) if name in run.values]
-    return t.make("conditioned", (source, *held), sort, expr)
+    free = {name for part in binder_code for name in ctx.state.free_names(part)} - set(s.bound_names(expr.pattern))
+    captured = [env.values[name] for name in sorted(free) if name in env.values]
+    captured += [run.values[name] for run in env.runs for name in sorted(free) if name in run.values]
+    return t.make("conditioned", (source, *captured), sort, expr)
 
 
 def _conjugate_form(expr: s.Observe, ctx: Context) -> tuple[str, tuple[s.Expr, ...]] | None:

@@ -12,6 +12,7 @@ _HALF = t.number(Fraction(1, 2))
 
 
 def read(grade: s.Grade, envs: tuple[Env, ...], run: int, ctx: Context) -> Cost:
+    """Evaluate a written grade in one run."""
     if grade.kind == "rdp":
         envs = tuple([env.bind("alpha", ctx.state.alpha) for env in envs])
     return Cost(grade.kind, *[t.real(evaluate.formula(arg, envs, run, ctx)) for arg in grade.args])
@@ -22,8 +23,9 @@ def _not_negative(cost: Cost) -> Term:
 
 
 def open_budget(grade: s.Grade, envs: tuple[Env, ...], ctx: Context) -> tuple[Budget, Context]:
-    """A declared grade must be one number for both runs, and not negative, or it could pay for something else.
+    """Turn a declared grade into a budget.
 
+    The grade must be one number for both runs, and not negative, or it could pay for something else.
     Its bare names need not be public themselves: `length rows` is the same in both runs where `rows` is not.
     """
     if grade.kind == "rdp":
@@ -53,7 +55,8 @@ def charge(budget: Budget, cost: Cost, site: s.Node, ctx: Context, *, declared: 
         ctx.require(t.FALSE, site.span, "H013", f"a cost in {written} does not fit {budget.text}")
         return budget
     spent = (t.add(budget.spent[0], cost.amount), t.add(budget.spent[1], cost.delta))
-    for before, after, limit in zip(budget.spent, spent, budget.limit[1:], strict=True):
+    limits = (budget.limit.amount, budget.limit.delta)
+    for before, after, limit in zip(budget.spent, spent, limits, strict=True):
         if t.real(after) is not t.real(before):
             earlier = "" if t.real(before) is t.real(t.ZERO) else ", with the steps before it,"
             ctx.require(t.le(after, limit), site.span, "H012", f"this{earlier} may cost more than {budget.text}")

@@ -18,10 +18,15 @@ _MAX_TERMS = 12_000
 _MAX_PARTNERS = 24  # earlier terms of its kind that a term is paired with
 _MAX_WRITTEN = 64  # items to which a list of weights is expanded
 _MAX_CORNERS = 7
+_MAX_FREE_MEASURE = 32  # a recursion on a constant up to this is unfolded to its end
+_MAX_FREE_RANGE = 16  # and so is a `range` with no more items than this
+_WIDENING_DEPTH = 2
+_MAX_WIDENED_CALLS = 4  # of one function, which are then paired in every order
 _ANY_PAIR = ("sqrt", "exp", "log")
 
 
 def longest_written(state: ProofState) -> int:
+    """The length of the longest list of reals that the program writes out, between 2 and `_MAX_WRITTEN`."""
     nodes = [node for node, type_ in state.program.types.items() if type_ == theory.REALS]
     sizes = [len(node.items) for node in nodes if isinstance(node, s.ListExpr | s.ListPattern)]
     return min(_MAX_WRITTEN, max([2, *sizes]))
@@ -43,9 +48,11 @@ class Query:
         self._kinds: dict[Hashable, list[Term]] = {}
         self._members: list[Term] = []
         self._lists: list[Term] = []
-        self._depth = self._links = 0
+        self._depth = 0
+        self._links = 0
         self._mentions = [known for known in obligation.known if known.op == "=" and known.args[0] is known.args[1]]
-        self._state([*(known for known in obligation.known if known not in self._mentions), t.not_(obligation.goal)])
+        premises = [known for known in obligation.known if known not in self._mentions]
+        self._state([*premises, t.not_(obligation.goal)])
         self._saturate()
 
     def deepen(self) -> None:
@@ -56,13 +63,16 @@ class Query:
         for term in folded:
             self._unfold(term)
         self._saturate()
-        if self._depth == 2:
+        if self._depth == _WIDENING_DEPTH:
             self._widen()
-            self._bring_own_calls()
+            self._mention_current_calls()
             self._saturate()
 
     def _state(self, formulas: Iterable[Term], *, follow: bool = True) -> None:
-        """Every term gets its own facts. One that only a fact brought in is not followed: not unfolded, nor paired."""
+        """Add formulas to the query, and queue their terms.
+
+        Every term gets its own facts. One that only a fact brought in is not followed: not unfolded, nor paired.
+        """
         new = [formula for formula in formulas if formula is not t.TRUE]
         self.formulas |= dict.fromkeys(new)
         self._to_describe += t.subterms(new, self._seen)
@@ -70,6 +80,7 @@ class Query:
             self._to_follow += t.subterms(new, self._followed)
 
     def _saturate(self) -> None:
+        """Visit the queued terms until none is left."""
         while self._to_describe or self._to_follow:
             batch = [(self._describe, term) for term in self._to_describe]
             batch += [(self._follow, term) for term in self._to_follow]
@@ -106,31 +117,34 @@ class Query:
             if not term.data.node.recursive:
                 return True
             size = induction.measure(term, self._ctx)
-            return size is not None and (size.op == "build" or (size.op == "const" and 0 <= size.data <= 32))
+            return size is not None and (
+                size.op == "build" or (size.op == "const" and 0 <= size.data <= _MAX_FREE_MEASURE)
+            )
         if term.op == "range":
             low, high = term.args
-            return low.op == high.op == "const" and high.data - low.data < 16
+            return low.op == high.op == "const" and high.data - low.data < _MAX_FREE_RANGE
         return term.args[-1].op == "build" and (term.op in ("map", "member") or term.args[0].op == "build")
 
     def _unfold(self, term: Term) -> None:
         if len(self._seen) >= _MAX_TERMS:
             return
         if term.op == "call":
-            found = theorems.unfolding(term, self._ctx)
+            unfolding = theorems.unfolding(term, self._ctx)
         elif term.op == "map":
             function, items = term.args
             rest = t.make("map", (function, theory.tail(items)), term.sort)
             mapped = theory.cons(self._applied(function, theory.head(items)), rest)
-            found = Unfolding(t.TRUE, t.ite(theory.empty(items), theory.written([], term.sort), mapped))
+            unfolding = Unfolding(t.TRUE, t.ite(theory.empty(items), theory.written([], term.sort), mapped))
         else:
-            found = Unfolding(t.TRUE, facts.UNFOLDED[term.op][0](term))
-        self.equations[term] = found
-        self._state([t.implies(found.guard, t.and_(t.eq(term, found.body), found.learned))])
+            unfolding = Unfolding(t.TRUE, facts.UNFOLDED[term.op][0](term))
+        self.equations[term] = unfolding
+        self._state([t.implies(unfolding.guard, t.and_(t.eq(term, unfolding.body), unfolding.learned))])
 
     def _applied(self, function: Term, arg: Term) -> Term:
         return calls.apply(function, arg, self._ctx.state.program.own[0], self._ctx)
 
     def _pair(self, term: Term) -> None:
+        """Relate a term to the earlier applications of the same symbol."""
         kind = (term.op, term.data, term.sort, tuple([arg.sort for arg in term.args]))
         others = self._kinds.setdefault(kind, [])
         if term.op in ("call", "result") and not term.runs:
@@ -152,10 +166,10 @@ class Query:
         if a.op in ("call", "result"):
             self._state([theorems.relation(a, b, self._ctx)])
             return
-        found = [fact(a, b) for fact in facts.PAIRED[a.op]]
+        relations = [fact(a, b) for fact in facts.PAIRED[a.op]]
         if a.op == "map" and self._ctx.state.program.neighbours == "add_remove":
-            found.append(facts.map_keeps_one_dropped(a, b))
-        self._state(found, follow=False)
+            relations.append(facts.map_keeps_one_dropped(a, b))
+        self._state(relations, follow=False)
 
     def _close_triangle(self, a: Term, b: Term) -> None:
         ends = [end for end in (*a.args, *b.args) if (end in a.args) != (end in b.args)]
@@ -163,7 +177,7 @@ class Query:
             self._state([facts.triangle(a, b, t.make(a.op, ends, a.sort))], follow=False)
 
     def _widen(self) -> None:
-        """Pairs that the runs do not suggest, and triangles whose corners are equal without being the same term."""
+        """Add pairs that the runs do not suggest, and triangles whose corners are equal but not the same term."""
         for terms in list(self._kinds.values()):
             first = terms[0]
             if first.op in facts.METRICS:
@@ -172,29 +186,35 @@ class Query:
                     sides = [t.make(first.op, ends, first.sort) for ends in combinations(trio, 2)]
                     self._state([facts.triangle(*sides)], follow=False)
             elif first.op in ("call", "result"):
-                for a in terms[:4]:
-                    for b in terms[:4]:
+                for a in terms[:_MAX_WIDENED_CALLS]:
+                    for b in terms[:_MAX_WIDENED_CALLS]:
                         if a.runs == 2 or b.runs == 1:
                             self._relate(a, b)
 
-    def _bring_own_calls(self) -> None:
-        """Where one run's list has ended, the induction pairs that run's own call with the other's smaller one."""
+    def _mention_current_calls(self) -> None:
+        """Bring in the calls that the induction is about.
+
+        Where one run's list has ended, the induction pairs that run's own call with the other's smaller one.
+        """
         for frame in self._ctx.frames:
             if len(frame.calls) == 2 and frame.calls[0].op == "call" and frame.calls[0].data.node.recursive:
                 self._state([t.make("=", (call, call), BOOL) for call in frame.calls])
 
     def _membership(self, term: Term) -> None:
-        """A member of `map f l` is `f` of a member of `l`; a list that is not all positive has a member that is not."""
+        """State witnesses for membership in lists.
+
+        A member of `map f l` is `f` of a member of `l`; a list that is not all positive has a member that is not.
+        """
         if term.op in ("all_positive", "none_negative") and term.args[0].op != "build":
             item = t.fresh("offender", term.args[0].sort.args[0])
-            self._state([t.or_(term, t.and_(theory.member(item, term.args[0]), t.not_(facts.allowed(term.op, item))))])
+            offends = t.and_(theory.member(item, term.args[0]), t.not_(facts.allowed(term.op, item)))
+            self._state([t.or_(term, offends)])
         if term.op == "member" and term.args[1].op == "map":
             item = term.args[0]
             function, items = term.args[1].args
             source = t.fresh("source", items.sort.args[0], item.runs)
-            self._state(
-                [t.implies(term, t.and_(theory.member(source, items), t.eq(item, self._applied(function, source))))]
-            )
+            is_preimage = t.and_(theory.member(source, items), t.eq(item, self._applied(function, source)))
+            self._state([t.implies(term, is_preimage)])
         elif term.op == "member" and term.args[1].op not in ("range", "build", "ite"):
             self._members.append(term)
             for items in self._lists:

@@ -17,8 +17,8 @@ class _Use:
     """One use of a mechanism, with its arguments in both runs."""
 
     def __init__(self, computation: tuple[Term, ...], site: s.Node, ctx: Context) -> None:
-        self.name, whole = computation[0].data
-        self.result = t.fresh(self.name, whole.uncurried()[1].args[0])
+        self.name, signature = computation[0].data
+        self.result = t.fresh(self.name, signature.uncurried()[1].args[0])
         self.args = list(zip(computation[0].args, computation[1].args, strict=True))
         self.site = site
         self.ctx = ctx
@@ -31,6 +31,7 @@ class _Use:
         self.ctx.require(goal, self.place(index).span, code, reason)
 
     def public(self, index: int, what: str) -> Term:
+        """Require that an argument is equal in both runs, and give it."""
         reason = f"the {what} of `{self.name}` must be public, and may differ between the runs"
         self.require(index, t.eq(*self.args[index]), "H011", reason)
         return self.args[index][0]
@@ -41,6 +42,7 @@ class _Use:
         return value
 
     def gap(self, index: int) -> Term:
+        """How far an argument moves between the runs."""
         return t.abs_(t.sub(*self.args[index]))
 
     def applied(self, index: int, arg: Term, ctx: Context) -> tuple[Term, ...]:
@@ -50,7 +52,10 @@ class _Use:
         return lockstep.in_both_runs(step, ctx)
 
     def table(self, function: int, index: int) -> Term:
-        """Adjacent rows and one public function, which fails on no row: then one row changes one term of the sum."""
+        """Require adjacent rows and one public function that fails on no row, and give run 1's rows.
+
+        Then one row changes one term of the sum.
+        """
         rows, other = self.args[index]
         reason = f"the rows of `{self.name}` may differ by more than one row between the runs"
         self.require(index, theory.adjacent(rows, other, self.ctx.state.program.neighbours), "H024", reason)
@@ -74,10 +79,12 @@ def perform(computation: Terms, site: s.Node, budget: Budget, ctx: Context, *, p
 
 def _laplace(use: _Use) -> Cost:
     scale = use.positive(0, "scale")
-    return Cost("dp", t.div(use.gap(1), scale) if len(set(use.args[1])) == 2 else t.ZERO)
+    first, second = use.args[1]
+    return Cost("dp", t.ZERO if first is second else t.div(use.gap(1), scale))
 
 
 def _normal_shift(gap: Term, deviation: Term) -> Cost:
+    """The zCDP cost of Gaussian noise on a value that moves by `gap`."""
     return Cost("zcdp", t.div(t.square(gap), t.mul(_TWO, t.square(deviation))))
 
 
@@ -86,7 +93,10 @@ def _gaussian(use: _Use) -> Cost:
 
 
 def _gaussian_vec(use: _Use) -> Cost:
-    """Keeping only the first coordinates is a projection, which brings two vectors no further apart."""
+    """The Gaussian mechanism's cost on a vector, from its L2 sensitivity.
+
+    Keeping only the first coordinates is a projection, which brings two vectors no further apart.
+    """
     use.positive(0, "dimension")
     return _normal_shift(theory.call("distance", *use.args[2]), use.positive(1, "deviation"))
 
@@ -96,7 +106,7 @@ def _randomized_response(use: _Use) -> Cost:
 
 
 def _exponential(use: _Use) -> Cost:
-    """The cost is set by the candidate whose score moves most, whichever is drawn.
+    """The exponential mechanism's cost, which is set by the candidate whose score moves most, whichever is drawn.
 
     A fresh member stands for it: all that follows is proved for every member, and so for that one.
     """
@@ -105,7 +115,8 @@ def _exponential(use: _Use) -> Cost:
     use.require(1, t.not_(theory.empty(candidates)), "H023", "the list of candidates may be empty")
     worst = t.fresh("candidate", candidates.sort.args[0])
     use.ctx.learn(theory.member(worst, candidates))
-    return Cost("dp", t.mul(t.mul(_TWO, weight), t.abs_(t.sub(*use.applied(2, worst, use.ctx)))))
+    sensitivity = t.abs_(t.sub(*use.applied(2, worst, use.ctx)))
+    return Cost("dp", t.mul(t.mul(_TWO, weight), sensitivity))
 
 
 def _sample(use: _Use, kind: str) -> Cost:
@@ -139,13 +150,17 @@ def _barker(use: _Use) -> Cost:
 
 
 def _as_dp(use: _Use, budget: Budget, perform_inner: Perform) -> Outcome:
-    """Bun and Steinke (2016), Proposition 1.3. The result is the inner computation's, with what is known of it."""
+    """Convert a zCDP computation to (ε, δ)-DP.
+
+    Bun and Steinke (2016), Proposition 1.3. The result is the inner computation's, with what is known of it.
+    """
     rho = use.public(0, "rho")
     delta = use.positive(1, "delta")
     use.require(0, t.le(t.ZERO, rho), "H023", "the rho of `as_dp` may be negative")
     use.require(1, t.lt(delta, t.ONE), "H023", "the delta of `as_dp` may not be below 1")
     root = theory.call("sqrt", t.mul(rho, theory.call("log", t.div(t.ONE, delta))))
-    budget = grades.charge(budget, Cost("dp", t.add(rho, t.mul(_TWO, root)), delta), use.site, use.ctx)
+    epsilon = t.add(rho, t.mul(_TWO, root))
+    budget = grades.charge(budget, Cost("dp", epsilon, delta), use.site, use.ctx)
     inner = Budget(Cost("zcdp", rho), "the rho of `as_dp`")
     return perform_inner(use.args[2], use.place(2), inner, use.ctx)._replace(budget=budget)
 

@@ -95,8 +95,9 @@ class Cost(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """`spent` is an amount and a delta. It is proved to stay within `limit` for every value of the earlier samples.
+    """A declared cost, and what is spent of it so far.
 
+    `spent` is an amount and a delta. It is proved to stay within `limit` for every value of the earlier samples.
     That is a privacy filter, which is valid for sums of (ε, δ) (Rogers et al., 2016) and for Rényi costs (Feldman and
     Zrnic, 2021); for the other divergences it follows from their chain rules.
     """
@@ -112,7 +113,7 @@ class Outcome(NamedTuple):
 
 
 class Obligation(NamedTuple):
-    """`known` must imply `goal`; or else all of `fallback`, if there is one, must hold."""
+    """A verification condition: `known` must imply `goal`; or else all of `fallback`, if there is one, must hold."""
 
     known: tuple[Term, ...]
     goal: Term
@@ -201,12 +202,13 @@ class Context(NamedTuple):
         return self._replace(guard=t.and_(self.guard, *conditions))
 
     def detached(self, mode: Mode) -> Context:
-        """For building a formula, which must mean the same wherever it is used."""
+        """A context for building a formula, which must mean the same wherever it is used."""
         return Context(self.state, mode, frames=self.frames, run=self.run)
 
     def require(
         self, goal: Term, span: Span, code: str, reason: str, fallback: tuple[Obligation, ...] | None = None
     ) -> None:
+        """Record that `goal` must hold here, unless that is plain already."""
         if not self.checking or goal is t.TRUE or t.and_(self.guard, t.not_(goal)) is t.FALSE:
             return
         if len(self.state.obligations) >= MAX_OBLIGATIONS:
@@ -215,11 +217,13 @@ class Context(NamedTuple):
         self.state.obligations.append(Obligation(known, goal, self.frames, span, code, reason, fallback))
 
     def require_safe(self, goal: Term, span: Span, code: str, reason: str) -> None:
-        """A condition against failure, which is waived under a model's binder."""
+        """Require a condition against failure, which is waived under a model's binder."""
         if self.mode is Mode.CHECK:
-            (self if self.stating else self.under(self.state.really_runs)).require(goal, span, code, reason)
+            ctx = self if self.stating else self.under(self.state.really_runs)
+            ctx.require(goal, span, code, reason)
 
     def learn(self, fact: Term) -> None:
+        """Assume `fact` in later obligations, on this path."""
         if fact is not t.TRUE:
             self.state.known.append(t.implies(self.guard, fact))
 

@@ -15,6 +15,7 @@ def bound(envs: Envs, name: str | None, values: Terms) -> Envs:
 
 
 def one_run_claims(slot: s.Slot, value: Term, env: Env, ctx: Context) -> Iterator[tuple[s.Refinement, Term]]:
+    """Yield each refinement that speaks of one run, with what it says of `value`."""
     value = t.coerce(value, slot.type.substitute(env.types))
     for part in slot.refinements:
         if not part.relational:
@@ -22,7 +23,10 @@ def one_run_claims(slot: s.Slot, value: Term, env: Env, ctx: Context) -> Iterato
 
 
 def relational_claims(slot: s.Slot, values: Terms, envs: Envs, ctx: Context) -> Iterator[tuple[s.Node, Term]]:
-    """`public` comes with the slot as its node. A formula that also has bare names holds for each run's."""
+    """Yield each claim that a slot makes across the runs, with its node.
+
+    `public` comes with the slot as its node. A formula that also has bare names holds for each run's.
+    """
     values = tuple([t.coerce(value, slot.type.substitute(envs[0].types)) for value in values])
     if slot.visibility == "public":
         yield slot, t.eq(*values)
@@ -43,15 +47,19 @@ def relational(slot: s.Slot, values: Terms, envs: Envs, ctx: Context) -> Term:
 def unknown(slot: s.Slot, envs: Envs, ctx: Context) -> tuple[Terms, Term]:
     """Fresh values for one run or for two, and all that the slot says of them."""
     sort = slot.type.substitute(envs[0].types)
-    higher = slot.result is not None
+    is_code = slot.result is not None
     shared = slot.visibility == "public" and len(envs) == 2
-    if higher and shared:  # one variable carries one signature, which must then read the same in both runs
+    if is_code and shared:  # one variable carries one signature, which must then read the same in both runs
         shared = all(envs[0].values.get(name) is envs[1].values.get(name) for name in ctx.state.free_names(slot))
-    runs = (ctx.run,) if len(envs) == 1 else (1, 2)
-    values = (t.fresh(slot.name, sort),) * 2 if shared else tuple([t.fresh(slot.name, sort, run) for run in runs])
+    values: Terms
+    if shared:
+        values = (t.fresh(slot.name, sort),) * 2
+    else:
+        runs = (ctx.run,) if len(envs) == 1 else (1, 2)
+        values = tuple([t.fresh(slot.name, sort, run) for run in runs])
     # No function may have this signature at all, so facts about these hold only under `given`.
-    given = t.fresh("given", BOOL) if higher else t.TRUE
-    if higher:
+    given = t.fresh("given", BOOL) if is_code else t.TRUE
+    if is_code:
         ctx.state.assumed[values[-1]] = Assumed(slot, envs[-1], given)
         ctx.state.assumed[values[0]] = Assumed(slot, envs[0], given, values[1] if len(envs) == 2 else None)
     claims = [one_run(slot, value, env, ctx) for value, env in zip(values, envs, strict=True)]
@@ -77,19 +85,19 @@ def generic_calls(functions: Terms, params: tuple[s.Slot, ...], ctx: Context) ->
     functions = tuple([closures.instance(function, generic) for function in functions])
     envs = tuple([closures.scope(ctx.state, function) for function in functions])
     args, envs, ctx = unknown_arguments(params, envs, ctx)
-    made = [closures.saturated(function, tuple([arg[run] for arg in args])) for run, function in enumerate(functions)]
-    return tuple(made), envs, ctx
+    calls = [closures.saturated(function, tuple([arg[run] for arg in args])) for run, function in enumerate(functions)]
+    return tuple(calls), envs, ctx
 
 
-def _argument_span(index: int, count: int, site: s.Node) -> s.Node:
-    """The argument itself where the call is written in full."""
+def _argument_node(index: int, count: int, site: s.Node) -> s.Node:
+    """The node to blame for an argument: itself where the call is written in full, and otherwise the call."""
     return site.args[index] if isinstance(site, s.Apply) and len(site.args) == count else site
 
 
 def require_arguments(params: tuple[s.Slot, ...], args: Terms, env: Env, site: s.Node, ctx: Context) -> None:
-    """The one-run precondition of a call."""
+    """Require the one-run precondition of a call."""
     for index, (param, arg) in enumerate(zip(params, args, strict=True)):
-        place = _argument_span(index, len(params), site)
+        place = _argument_node(index, len(params), site)
         if param.params:
             require_function(param, arg, env, place, ctx)
         for part, claim in one_run_claims(param, arg, env, ctx):
@@ -98,7 +106,7 @@ def require_arguments(params: tuple[s.Slot, ...], args: Terms, env: Env, site: s
 
 
 def require_function(slot: s.Slot, function: Term, env: Env, site: s.Node, ctx: Context) -> None:
-    """A function argument, on any arguments that the expected signature allows, does not fail and has its result.
+    """Require that a function argument does not fail and has its result, on all that the expected signature allows.
 
     The callee may stop after some of the arguments, so each is applied knowing only the ones so far.
     """
@@ -115,9 +123,9 @@ def require_function(slot: s.Slot, function: Term, env: Env, site: s.Node, ctx: 
 
 
 def require_related(params: tuple[s.Slot, ...], args: list[Terms], envs: Envs, site: s.Node, ctx: Context) -> None:
-    """The relational precondition of a pair of calls."""
+    """Require the relational precondition of a pair of calls."""
     for index, (param, values) in enumerate(zip(params, args, strict=True)):
-        place = _argument_span(index, len(params), site)
+        place = _argument_node(index, len(params), site)
         for node, claim in relational_claims(param, values, envs, ctx):
             if node is param:
                 ctx.require(claim, place.span, "H011", "this argument must be public, and may differ between the runs")
@@ -131,7 +139,7 @@ def require_related(params: tuple[s.Slot, ...], args: list[Terms], envs: Envs, s
 
 
 def _require_related_code(slot: s.Slot, code: Terms, envs: Envs, site: s.Node, ctx: Context) -> None:
-    """The two runs' functions, on fresh related arguments, give related results; computations also fit their grade."""
+    """Require related results of the two runs' functions on related arguments, and that computations fit the grade."""
     result = slot.result if slot.params else slot
     assert result
     if result.type.name != "M" and result.visibility is None and not any(p.relational for p in result.refinements):
@@ -156,10 +164,12 @@ def _require_related_code(slot: s.Slot, code: Terms, envs: Envs, site: s.Node, c
         ctx.rules.require_computation(result, envs, code, site, ctx)
 
 
-def require_result(slot: s.Slot, values: Terms, envs: Envs, site: s.Node, ctx: Context, *, each: bool = True) -> None:
-    """A result has its refinements: the one-run ones unless `each` is false, and for two runs the relational ones."""
+def require_result(
+    slot: s.Slot, values: Terms, envs: Envs, site: s.Node, ctx: Context, *, relational_only: bool = False
+) -> None:
+    """Require a result's refinements: the one-run ones, and for two runs the relational ones."""
     claims: list[tuple[s.Node, Term]] = []
-    if each:
+    if not relational_only:
         for value, env in zip(values, envs, strict=True):
             claims += one_run_claims(slot, value, env, ctx)
     if len(envs) == 2:
@@ -175,5 +185,7 @@ def signature_of(term: Term, ctx: Context) -> tuple[tuple[s.Slot, ...], s.Slot, 
     """The parameters, the result and the surrounding names of the definition or the parameter that `term` applies."""
     if term.op in ("call", "closure"):
         return term.data.node.params, term.data.node.result, closures.scope(ctx.state, term)
-    slot, env = ctx.state.assumed[closures.parameter(term)][:2]
-    return slot.params, slot.result if slot.params and slot.result else slot, env
+    assumed = ctx.state.assumed[closures.parameter(term)]
+    slot = assumed.slot
+    result = slot.result if slot.params and slot.result else slot
+    return slot.params, result, assumed.env

@@ -14,7 +14,10 @@ _MAX_DEGREE = 64  # Z3 multiplies out repeated squares without counting the work
 
 
 class Script:
-    """With `linear`, products and quotients are uninterpreted: a weaker question that always has a quick answer."""
+    """The SMT-LIB text that asserts some formulas.
+
+    With `linear`, products and quotients are uninterpreted: a weaker question that always has a quick answer.
+    """
 
     def __init__(self, formulas: Iterable[Term], numbering: dict[Type, int], *, linear: bool) -> None:
         """Z3 remembers a datatype by its name, so all scripts for one solver share the `numbering` of sorts."""
@@ -84,7 +87,10 @@ class Script:
 
 
 def _well_sorted(term: Term) -> bool:
-    """Z3 would round a `real` that stands for an `int` without a word. Other symbols are declared by their uses."""
+    """Whether a term's arguments have the sorts that its symbol takes.
+
+    Z3 would round a `real` that stands for an `int` without a word. Other symbols are declared by their uses.
+    """
     sorts = tuple([arg.sort for arg in term.args])
     match term.op:
         case "build":

@@ -11,6 +11,11 @@ Value = bool | int | Fraction
 # Z3 hardly counts its work on algebraic numbers, and can spend minutes inside a limit that is worth a second. This
 # clock only cuts such a stall short; it never makes a proof.
 STALL_SECONDS = 8
+# The variants of the search beside the default, 0. Each is also its random seed.
+GROEBNER = 1  # with Gröbner bases and Horner forms
+NO_RELEVANCY = 2  # with every atom passed to the theories
+_ALGEBRAIC_DIGITS = 12  # to which an irrational value in a model is rounded
+_MAX_VALUE_LENGTH = 1000  # characters; a longer value in a model is not read
 
 
 class Answer(NamedTuple):
@@ -19,7 +24,7 @@ class Answer(NamedTuple):
 
 
 class Solver:
-    """One for each program, so that no answer depends on the programs before it and no two threads share a context."""
+    """A Z3 context. Each program has its own, so that no answer depends on earlier programs or on other threads."""
 
     def __init__(self) -> None:
         self._context = z3.Context()
@@ -31,8 +36,8 @@ class Solver:
         """
         solver = z3.SimpleSolver(ctx=self._context)
         solver.set("rlimit", effort, "random_seed", variant, "timeout", STALL_SECONDS * 1000)
-        solver.set("arith.nl.grobner", variant == 1, "arith.nl.horner", variant == 1)
-        solver.set("relevancy", 0 if variant == 2 else 2)
+        solver.set("arith.nl.grobner", variant == GROEBNER, "arith.nl.horner", variant == GROEBNER)
+        solver.set("relevancy", 0 if variant == NO_RELEVANCY else 2)
         solver.set("ctrl_c", False)  # or Z3 takes the interrupt for itself, and answers `unknown`
         solver.from_string(script)
         start = time.monotonic()
@@ -55,7 +60,7 @@ def _value(value: z3.ExprRef) -> Value | None:
     if z3.is_true(value) or z3.is_false(value):
         return z3.is_true(value)
     if z3.is_algebraic_value(value):
-        value = value.approx(12)
-    if not (z3.is_int_value(value) or z3.is_rational_value(value)) or len(value.as_string()) > 1000:
+        value = value.approx(_ALGEBRAIC_DIGITS)
+    if not (z3.is_int_value(value) or z3.is_rational_value(value)) or len(value.as_string()) > _MAX_VALUE_LENGTH:
         return None
     return value.as_long() if z3.is_int_value(value) else value.as_fraction()

@@ -18,7 +18,10 @@ _MAX_FOLDED_BITS = 4096
 
 
 class Term:
-    """`data` tells apart the symbols that share an `op`. `runs` has bit 1 or 2 set if a variable of that run occurs."""
+    """A symbol `op` applied to `args`.
+
+    `data` tells apart the symbols that share an `op`. `runs` has bit 1 or 2 set if a variable of that run occurs.
+    """
 
     __slots__ = ("__weakref__", "args", "data", "op", "runs", "sort")
 
@@ -126,8 +129,10 @@ def _alike(a: Term, b: Term) -> tuple[Term, Term]:
 
 def ite(test: Term, a: Term, b: Term) -> Term:
     a, b = _alike(a, b)
-    if test.op == "const" or a is b:
-        return a if a is b or test.data else b
+    if a is b:
+        return a
+    if test.op == "const":
+        return a if test.data else b
     return make("ite", (test, a, b), a.sort)
 
 
@@ -154,7 +159,7 @@ def positive(term: Term) -> Term:
 
 
 def _foldable(a: Term, b: Term) -> bool:
-    """Repeated squaring would otherwise build a number too long to print."""
+    """Whether both are constants, and short: repeated squaring would otherwise build a number too long to print."""
     if a.op != "const" or b.op != "const":
         return False
     return sum(part.bit_length() for term in (a, b) for part in term.data.as_integer_ratio()) < _MAX_FOLDED_BITS
@@ -168,7 +173,9 @@ def add(a: Term, b: Term) -> Term:
     a, b = _alike(a, b)
     if _foldable(a, b):
         return number(a.data + b.data)
-    return b if _is(a, 0) else a if _is(b, 0) else make("+", (a, b), a.sort)
+    if _is(a, 0):
+        return b
+    return a if _is(b, 0) else make("+", (a, b), a.sort)
 
 
 def total(terms: Iterable[Term]) -> Term:
@@ -192,7 +199,9 @@ def mul(a: Term, b: Term) -> Term:
         return number(a.data * b.data)
     if b.op == "const":
         a, b = b, a
-    return a if _is(a, 0) else b if _is(a, 1) else make("*", (a, b), a.sort)
+    if _is(a, 0):
+        return a
+    return b if _is(a, 1) else make("*", (a, b), a.sort)
 
 
 def square(term: Term) -> Term:

@@ -34,12 +34,14 @@ def admitted(call: Term, ctx: Context) -> Term:
 
 
 def postcondition(call: Term, ctx: Context) -> Term:
+    """The one-run theorem on a call: if it is admitted, its result has its refinements."""
     params, result, env = signatures.signature_of(call, ctx)
     claim = signatures.one_run(result, call, closures.with_arguments(env, params, closures.arguments(call)), ctx)
     return t.TRUE if claim is t.TRUE else t.implies(admitted(call, ctx), claim)
 
 
 def unfolding(call: Term, ctx: Context) -> Unfolding:
+    """Unfold a call once into its definition's body."""
     events: list[Event] = []
     outer = ctx.state.known
     ctx.state.known = []
@@ -61,7 +63,8 @@ def relation(first: Term, second: Term, ctx: Context) -> Term:
         usable = t.TRUE
     else:
         usable = induction.established((first, second), ctx)
-    (params, result, env), (_, _, other) = (signatures.signature_of(call, ctx) for call in (first, second))
+    params, result, env = signatures.signature_of(first, ctx)
+    _, _, other = signatures.signature_of(second, ctx)
     given = [closures.arguments(call) for call in (first, second)]
     inner = (closures.with_arguments(env, params, given[0]), closures.with_arguments(other, params, given[1]))
     claim = t.and_(signatures.relational(result, (first, second), inner, ctx), _local_relations(first, second, ctx))

@@ -29,8 +29,10 @@ def build(form: str, sort: Type, *fields: Term) -> Term:
 
 def has_form(form: str, term: Term) -> Term:
     forms = constructors(term.sort)
-    if form not in forms or len(forms) == 1 or term.op == "build":
-        return t.truth(term.data == form if term.op == "build" else form in forms)
+    if term.op == "build":
+        return t.truth(term.data == form)
+    if form not in forms or len(forms) == 1:
+        return t.truth(form in forms)
     return t.not_(has_form("nil", term)) if form == "cons" else t.make("is", (term,), BOOL, form)
 
 
@@ -102,6 +104,7 @@ def weights(test: str, items: Term) -> Term:
 
 
 def valid(family: str, *args: Term) -> Term:
+    """The condition that these are the parameters of a distribution of the family."""
     first = args[0]
     match family:
         case "bernoulli":
@@ -118,8 +121,9 @@ def valid(family: str, *args: Term) -> Term:
 
 
 def distribution(family: str, *args: Term) -> Term:
-    """With bad parameters, as in a formula or a branch that never runs, this is a value that is no distribution.
+    """Build a distribution of a family.
 
+    With bad parameters, as in a formula or a branch that never runs, this is a value that is no distribution.
     So no fact may assume that a term of a `dist` sort is `valid`.
     """
     sort = FAMILIES[family].result

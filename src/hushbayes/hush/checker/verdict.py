@@ -25,7 +25,9 @@ class Counterexample(Protocol):
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`unproved` means that no proof was found; only `refuted`, with its `counterexample`, means that there is none.
+    """The verdict on a program, with its diagnostics.
+
+    `unproved` means that no proof was found; only `refuted`, with its `counterexample`, means that there is none.
 
     `hints` holds values of main's public parameters from the solver's models of failed obligations. Such a model may
     be impossible, so they are only places to start a search from. `program` is None when the verdict is `invalid`.
@@ -97,7 +99,8 @@ def check_program(program: Program) -> CheckResult:
                 for obligation in _distinct(definitions.obligations(closure, state)):
                     if failure := prover.decide(obligation):
                         diagnostics.append(_diagnostic(failure))
-                        hints += [failure.values] if failure.values else []
+                        if failure.values:
+                            hints.append(failure.values)
                         break
                     proved += 1
             except (TooLarge, RecursionError):
@@ -110,7 +113,7 @@ def check_program(program: Program) -> CheckResult:
 
 
 def _distinct(obligations: Iterable[Obligation]) -> Iterable[Obligation]:
-    """The two runs often ask the same question."""
+    """Drop repeated obligations: the two runs often ask the same question."""
     first: dict[Hashable, Obligation] = {}
     for each in obligations:
         first.setdefault((each.known, each.goal, each.frames, each.fallback), each)
