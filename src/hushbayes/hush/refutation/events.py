@@ -11,10 +11,9 @@ from hushbayes.hush.refutation.replay import FAILS, Form, Path, Ratio, Run
 from hushbayes.hush.runtime.values import Meter, Value
 from hushbayes.reals import numbers as n
 
-# That events are made from.
-_MOST_PATHS = 12
-_MOST_PARTS = 8
-_REACHES = (0, 1, 2, 4, 8, 16)  # how far into a tail, in units of the noise's scale
+_MOST_PATHS = 12  # events are made from this many of the likeliest paths, and as many of the least likely
+_MOST_PARTS = 8  # of the result, that get an event to themselves
+_TAIL_DEPTHS = (0, 1, 2, 4, 8, 16)  # how far into a tail, in units of the noise's scale
 
 
 class Condition(NamedTuple):
@@ -49,7 +48,7 @@ def _region(path: Path, event: Event, field: Field, upper: bool) -> Region | Non
         if len(parts) == 1 and isinstance(parts[0], Ratio):
             if relation == "=":
                 return None
-            # Multiplied through by the bottom.
+            # Multiply the condition through by the ratio's denominator.
             parts = [*parts[0]]
             weights = (*weights, ("", -bound))
             bound = 0
@@ -95,33 +94,35 @@ def _relations(noisy: dict[str, Form]) -> Iterator[Condition]:
             yield Condition(tuple(weights.items()), "=", form.constant)
 
 
-def _tail(path: Path, name: str, sign: int, reach: int) -> Condition:
-    """A noisy part lies beyond its middle by `reach` scales; or if it is bounded, that close to its end."""
+def _tail(path: Path, name: str, sign: int, scales: int) -> Condition:
+    """A noisy part lies beyond its middle by this many noise scales; or if it is bounded, that close to its end."""
     constant, terms = path.feature(name)
     shares = [weight for variable, weight in terms if path.laws[variable].kind == "beta"]
     if len(shares) == len(terms):
-        distance = sum(map(abs, shares)) / 2 * (1 - 10 ** (-reach / 2))
+        distance = sum(map(abs, shares)) / 2 * (1 - 10 ** (-scales / 2))
     else:
-        distance = reach * math.hypot(*[weight for _, weight in terms])
+        distance = scales * math.hypot(*[weight for _, weight in terms])
     edge = Fraction(f"{constant + sum(shares) / 2 + sign * distance:.9g}")
     return Condition(((name, 1),), ">" if sign > 0 else "<", edge)
 
 
 def _directions(path: Path, other: Run, names: list[str]) -> list[tuple[tuple[str, int], ...]]:
     """For a few of the other run's paths, which noisy parts lie higher here and which lower."""
-    found: dict[tuple[tuple[str, int], ...], None] = {}
+    directions: dict[tuple[tuple[str, int], ...], None] = {}
     for theirs in other.paths(ROUGH):
         pairs = [(name, path.feature(name), theirs.feature(name)) for name in names]
         both = [(name, a.constant, b.constant) for name, a, b in pairs if isinstance(b, Form) and b.terms]
-        found[tuple((name, 1 if a > b else -1) for name, a, b in both if not math.isclose(a, b))] = None
-    return sorted(filter(None, found), key=len, reverse=True)[:2]
+        directions[tuple((name, 1 if a > b else -1) for name, a, b in both if not math.isclose(a, b))] = None
+    return sorted(filter(None, directions), key=len, reverse=True)[:2]
 
 
 def candidates(run: Run, other: Run) -> Iterator[Event]:
     """Events that may be much likelier in `run` than in `other`, the plainest first."""
     paths = sorted(zip(run.paths(EXACT), run.paths(ROUGH), strict=True), key=lambda pair: -pair[1].chance)
     later: list[Event] = []
-    for exact, rough in paths if len(paths) <= 2 * _MOST_PATHS else paths[:_MOST_PATHS] + paths[-_MOST_PATHS:]:
+    if len(paths) > 2 * _MOST_PATHS:
+        paths = paths[:_MOST_PATHS] + paths[-_MOST_PATHS:]
+    for exact, rough in paths:
         parts = {name: part for name, part in (exact.features or {}).items() if isinstance(part, Form | bool | str)}
         noisy = {name: part for name, part in parts.items() if isinstance(part, Form) and part.terms}
         fixed = tuple(
@@ -133,5 +134,5 @@ def candidates(run: Run, other: Run) -> Iterator[Event]:
         later.append(fixed)
         singles = [((name, sign),) for name in list(noisy)[:_MOST_PARTS] for sign in (1, -1)]
         for signs in dict.fromkeys([*_directions(rough, other, list(noisy)), *singles]):
-            later += [(*fixed, *[_tail(rough, name, sign, reach) for name, sign in signs]) for reach in _REACHES]
+            later += [(*fixed, *[_tail(rough, name, sign, scales) for name, sign in signs]) for scales in _TAIL_DEPTHS]
     yield from filter(None, later)

@@ -22,7 +22,9 @@ Table = tuple[int, ...]  # each row's position among the invented rows
 
 def _literals(program: Program) -> list[Value]:
     """A program's behaviour often changes at, or just beyond, a number that it names."""
-    written = [tidy(node.value) for own in program.own for node in own.walk() if isinstance(node, s.Number)]
+    written = [
+        tidy(node.value) for definition in program.own for node in definition.walk() if isinstance(node, s.Number)
+    ]
     return [near for value in sorted(set(written), reverse=True) for near in (value, value + 1, -value)]
 
 
@@ -77,11 +79,13 @@ def plans(count: int) -> list[tuple[int, ...]]:
     def changed(places: Sequence[int], ranks: Sequence[int]) -> tuple[int, ...]:
         return tuple(dict(zip(places, ranks, strict=True)).get(place, 0) for place in range(count))
 
-    found = []
+    choices = []
     for rank in range(_MOST_RANKS):
-        found += [(rank,) * count, *[changed([place], [rank]) for place in range(count)]]
-    found += [changed(two, ranks) for ranks in product(range(1, 5), repeat=2) for two in combinations(range(count), 2)]
-    return list(dict.fromkeys(found))
+        choices += [(rank,) * count, *[changed([place], [rank]) for place in range(count)]]
+    choices += [
+        changed(two, ranks) for ranks in product(range(1, 5), repeat=2) for two in combinations(range(count), 2)
+    ]
+    return list(dict.fromkeys(choices))
 
 
 def _bases(kinds: int) -> Iterator[tuple[Table, int]]:
@@ -103,10 +107,10 @@ def neighbours(kinds: int, relation: s.Neighbours) -> list[tuple[Table, Table]]:
         changes: list[tuple[Table, Table]] = [((x,), (y,)) for x, y in dict.fromkeys(pairs)]
     else:
         changes = [((), (x,)) for x in range(kinds)]
-    found = [
+    ranked = [
         ((rank + 1) * weight * (1 + last), (base + old, base + new) if last else (old + base, new + base))
         for rank, (old, new) in enumerate(changes)
         for base, weight in _bases(kinds)
         for last in (False, True)
     ]
-    return list(dict.fromkeys(pair for _, pair in sorted(found)))
+    return list(dict.fromkeys(pair for _, pair in sorted(ranked)))

@@ -213,10 +213,10 @@ class NoisyPaths(Paths):
 
     def fork(self, chances: Callable[[], Any]) -> int:
         def known() -> Any:
-            found = chances()
-            if any(isinstance(chance, Symbolic) for chance in found):
+            evaluated = chances()
+            if any(isinstance(chance, Symbolic) for chance in evaluated):
                 raise OutOfReach("A chance depends on earlier noise.")
-            return found
+            return evaluated
 
         return super().fork(known)
 

@@ -154,16 +154,16 @@ class Measure:
         field = self._field
         total = 0
         ((cut, _),) = Counter(variable for slab in slabs for variable, _ in slab.terms).most_common(1)
-        own = next((slab for slab in slabs if slab.terms[0][0] == cut and not slab.terms[1:]), None)
+        direct = next((slab for slab in slabs if slab.terms[0][0] == cut and not slab.terms[1:]), None)
         # Each other side of a slab, as a constant plus terms that must be above 0.
         sides = [
             (-sign * end, tuple((variable, sign * weight) for variable, weight in slab.terms))
             for slab in slabs
             for sign, end in ((1, slab.lo), (-1, slab.hi))
-            if slab is not own and end is not None
+            if slab is not direct and end is not None
         ]
         cuts = map(field.of, _SHARE_CUTS if self._laws[cut].kind == "beta" else _CUTS)
-        lo, hi = (own.lo, own.hi) if own else (None, None)
+        lo, hi = (direct.lo, direct.hi) if direct else (None, None)
         inside = [end for end in cuts if (lo is None or end > lo) and (hi is None or end < hi)]
         for left, right in pairwise([lo, *inside, hi]):
             region: Region | None = ()

@@ -121,8 +121,8 @@ class _Search:
         for runs, pair in (((first, second), tables), ((second, first), tables[::-1])):
             if (key := (claimed, runs[0].signature, runs[1].signature)) not in self._compared:
                 self._compared.add(key)
-                if found := self._broken(*runs, setting[1]):
-                    return self._described(setting[0], pair, runs, *found)
+                if violation := self._broken(*runs, setting[1]):
+                    return self._described(setting[0], pair, runs, *violation)
         return None
 
     def _described(
@@ -156,8 +156,8 @@ class _Search:
             before = self._meter.spent
             with suppress(*_NO_ANSWER):
                 self._meter.spend(5)
-                if found := self._compare(plans[place - 1], pairs[pair]):
-                    return found
+                if counterexample := self._compare(plans[place - 1], pairs[pair]):
+                    return counterexample
             if pair + 1 < len(pairs):
                 heapq.heappush(turns, (used + place * (self._meter.spent - before), place, pair + 1))
         return None

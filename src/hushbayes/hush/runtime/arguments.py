@@ -19,6 +19,7 @@ from hushbayes.hush.syntax.program import Main, load
 from hushbayes.hush.syntax.types import REAL, Type
 from hushbayes.reals.numbers import tidy
 
+_MOST_CALLS = 10**7  # to evaluate one argument
 _SCALARS = ("bool", "int", "real")
 _EXAMPLES = {
     "bool": "true",
@@ -37,12 +38,15 @@ def _evaluated(text: str, type_: Type) -> Value:
     with suppress(InvalidProgram, Failure, OutOfReach), unproved():
         program = load(f"def value : {type_} = ({text}\n)")
         if len(program.own) == 1:
-            return Interpreter(program, Paths(Meter(10**7))).call("value")
+            return Interpreter(program, Paths(Meter(_MOST_CALLS))).call("value")
     return None
 
 
 def _converted(given: Any, type_: Type) -> Value:
-    """None if it does not fit. A float stands for the decimal that it prints as."""
+    """Convert a Python value to a Hush value of a type.
+
+    Give None if it does not fit. A float stands for the decimal that it prints as.
+    """
     given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, str):
         return _evaluated(given, type_)
@@ -63,7 +67,7 @@ def _converted(given: Any, type_: Type) -> Value:
 
 
 def public_values(main: Main, given: Mapping[str, Any]) -> list[Value]:
-    """One for each parameter but the rows. A string is read as a Hush expression."""
+    """Convert a value for each of main's parameters but the rows. A string is read as a Hush expression."""
     names = [param.name or "_" for param in main.public]
     for name in given:
         if name not in names:

@@ -16,8 +16,10 @@ _ASSUMED: ContextVar[bool] = ContextVar("assumed", default=False)
 
 @contextmanager
 def unproved(*, assumed: bool = False) -> Iterator[None]:
-    """For code that is not proved safe: an argument, a formula in a type, what stands under a model's binder, or a
-    function that is being compiled, whose dead branches run too.
+    """Mark the code that runs inside as not proved safe.
+
+    That is an argument, a formula in a type, what stands under a model's binder, or a function that is being compiled,
+    whose dead branches run too.
 
     Its domains are tested exactly. The checker takes every value that exists to be valid, so one that is a hair outside
     its domain would open branches that were proved dead. The quick tests for proved code also show how far a number has
@@ -25,12 +27,13 @@ def unproved(*, assumed: bool = False) -> Iterator[None]:
 
     The proof rests on the value of `assumed` code, so there nothing may be mended either.
     """
-    tokens = _PROVED.set(False), _ASSUMED.set(assumed or _ASSUMED.get())
+    proved_token = _PROVED.set(False)
+    assumed_token = _ASSUMED.set(assumed or _ASSUMED.get())
     try:
         yield
     finally:
-        _PROVED.reset(tokens[0])
-        _ASSUMED.reset(tokens[1])
+        _PROVED.reset(proved_token)
+        _ASSUMED.reset(assumed_token)
 
 
 def may_mend() -> bool:
@@ -39,6 +42,7 @@ def may_mend() -> bool:
 
 
 def require(holds: Value, otherwise: str) -> None:
+    """Fail with the cause `otherwise` unless `holds`. A symbolic test records the condition instead."""
     if holds is False:
         raise Failure(otherwise)
     if holds is not True:
@@ -46,15 +50,21 @@ def require(holds: Value, otherwise: str) -> None:
 
 
 def not_negative(x: Value) -> Value:
-    return not n.surely_negative(x) if isinstance(x, n.Real) and _PROVED.get() else x >= 0
+    if isinstance(x, n.Real) and _PROVED.get():
+        return not n.surely_negative(x)
+    return x >= 0
 
 
 def not_zero(x: Value) -> Value:
-    return not n.surely_zero(x) if isinstance(x, n.Real) and _PROVED.get() else x != 0
+    if isinstance(x, n.Real) and _PROVED.get():
+        return not n.surely_zero(x)
+    return x != 0
 
 
 def positive(x: Value) -> Value:
-    return not_negative(x) and not_zero(x) if isinstance(x, n.Real) and _PROVED.get() else x > 0
+    if isinstance(x, n.Real) and _PROVED.get():
+        return not_negative(x) and not_zero(x)
+    return x > 0
 
 
 def negation(test: Value) -> Value:
@@ -150,7 +160,11 @@ def norm(v: Vec) -> Value:
 
 
 def clip(bound: Value, v: Vec) -> Vec:
-    """As many items as `v` has, however the bound is settled: in compiled code, their number changes the rounding."""
+    """Scale `v` down to a norm of at most `bound`.
+
+    The result has as many items as `v`, however the bound is settled: in compiled code, their number changes the
+    rounding.
+    """
     require(not_negative(bound), "`clip` is given a negative bound")
     try:
         if (bound == 0) is True:

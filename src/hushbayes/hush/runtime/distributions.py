@@ -12,6 +12,11 @@ Weighted = list[tuple[Value, Value]]
 
 _MOST_CATEGORIES = 10_000
 _NEAR_ONE = Fraction(1, 10**200)
+_FLOAT_SLACK = Fraction(1, 10**9)  # how far from 1 a sum of floats may lie
+# What a distance counts as on the meter, in calls.
+_HELLINGER_WORK = 20
+_KL_WORK = 40
+_TV_WORK = 400
 
 
 def bernoulli(p: Value) -> Dist:
@@ -37,12 +42,16 @@ def uniform(lo: Value, hi: Value) -> Dist:
 
 
 def categorical(chances: List) -> Dist:
-    """The sum of a long softmax is a tie too large to settle. So where that is allowed, chances whose sum is very near
-    1 are rescaled. The nearness decides, never a failure to settle, which depends on how a number was made."""
+    """Build a categorical distribution, whose chances must add up to 1.
+
+    The sum of a long softmax is a tie too large to settle. So where that is allowed, chances whose sum is very near 1
+    are rescaled. The nearness decides, never a failure to settle, which depends on how a number was made.
+    """
     surplus = a.total(chances) - 1
     traced = isinstance(surplus, Symbolic)  # then the chances are floats, whose sum is 1 only up to rounding
     mended = not traced and a.may_mend() and not n.surely_zero(surplus)
-    slack = Fraction(1, 10**9) if traced else _NEAR_ONE if mended else 0
+    exact_slack = _NEAR_ONE if mended else 0
+    slack = _FLOAT_SLACK if traced else exact_slack
     for gap in (*chances, slack + surplus, slack - surplus):
         a.require(a.not_negative(gap), "the chances of a `categorical` are negative or do not add up to 1")
     return Dist("categorical", (_rescaled(chances) if mended else chances,))
@@ -168,7 +177,7 @@ def density(dist: Dist, x: Value) -> Value:
         if x.length != dist.parts[0].length:
             return 0
         # Shares that were released as floats add up to 1 only nearly.
-        return _simplex_density([*dist.parts[0]], [*x]) * pick(abs(a.total(x) - 1) < Fraction(1, 10**9), 1, 0)
+        return _simplex_density([*dist.parts[0]], [*x]) * pick(abs(a.total(x) - 1) < _FLOAT_SLACK, 1, 0)
     first, second = dist.parts
     if dist.kind == "beta":
         return _simplex_density(dist.parts, (x, 1 - x))
@@ -200,7 +209,7 @@ def distance(name: str, world: World, first: Dist, second: Dist) -> Value:
     distributions of different families count as 1 apart. Dirichlets are as far apart in `tv` as their furthest shares.
     """
     _known(first, second)
-    world.meter.spend(20 if name == "hellinger" else 400)
+    world.meter.spend(_HELLINGER_WORK if name == "hellinger" else _TV_WORK)
     left = support(first)
     right = support(second)
     if left and right:
@@ -227,6 +236,6 @@ def distance(name: str, world: World, first: Dist, second: Dist) -> Value:
 
 def kl(world: World, first: Dist, second: Dist) -> Value:
     _known(first, second)
-    world.meter.spend(40)
+    world.meter.spend(_KL_WORK)
     a.require(first.kind == second.kind in ("beta", "normal"), "`kl` runs only on two Betas or two Normals")
     return getattr(distances, f"kl_{first.kind}")(first.parts, second.parts)

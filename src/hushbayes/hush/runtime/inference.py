@@ -41,6 +41,7 @@ def bare_binder(family: str, meter: Meter) -> Code:
 
 
 def _updated(prior: Dist, data: list[tuple[Value, ...]]) -> Dist:
+    """The posterior of a conjugate prior."""
     if prior.kind == "beta":
         heads = a.total([pick(x, 1, 0) for (x,) in data])
         return Dist("beta", (a.add(prior.parts[0], heads), a.add(prior.parts[1], len(data) - heads)))
@@ -93,12 +94,12 @@ class Enumeration:
             arms = [(rest[0], pick(first, 1, 0)), (rest[1], pick(first, 0, 1))]
         else:
             arms = [(apply(rest[0], (value,)), chance) for value, chance in self.outcomes(first)]
-        found: Weighted = []
+        outcomes: Weighted = []
         for arm, chance in arms:
-            found += [(value, n.tidy(chance * inner)) for value, inner in self.alongside(arm, len(arms))]
-            if len(found) > MOST_OUTCOMES:
+            outcomes += [(value, n.tidy(chance * inner)) for value, inner in self.alongside(arm, len(arms))]
+            if len(outcomes) > MOST_OUTCOMES:
                 raise OutOfReach(f"A finite model may have at most {MOST_OUTCOMES:,} outcomes. Make this one smaller.")
-        return self.collected(found)
+        return self.collected(outcomes)
 
     def weighed(self, outcomes: Weighted, binders: Sequence[Function]) -> Weighted:
         return self.possible([(value, chance * self.likelihood(binders, value)) for value, chance in outcomes])
@@ -137,6 +138,7 @@ class Enumeration:
 
 
 def infer(world: World, model: Model) -> Dist:
+    """Give a model's posterior: by conjugacy, else by enumeration, else by the world's sampler."""
     base, binders = peeled(model)
     if base.kind == "ran" and not binders:
         return base.parts[0]

@@ -63,7 +63,10 @@ def _branch(test: Step, then: Step, otherwise: Step) -> Step:
 
 
 def _call(function: Callable[..., Value], args: Sequence[Step], site: s.Node | None) -> Step:
-    """Short argument lists are spelled out, to keep `map` and `infer` off the C stack."""
+    """A step that calls a primitive.
+
+    Short argument lists are spelled out, to keep `map` and `infer` off the C stack.
+    """
     first, second = (*args, _constant(None), _constant(None))[:2]
     count = len(args)
 
@@ -83,19 +86,31 @@ def _call(function: Callable[..., Value], args: Sequence[Step], site: s.Node | N
 
 
 def _once(thunk: Function) -> Step:
-    """Each use is charged as the first was, so that a limit on work cannot tell whether a secret branch came first."""
-    found = list[Value]()
+    """A step that evaluates a definition without parameters on its first use, and keeps the value.
+
+    Each use is charged as the first was, so that a limit on work cannot tell whether a secret branch came first.
+    """
     meter = thunk.kind.meter
+    evaluations: list[tuple[Value, int]] = []  # the value, and the work that it took
 
     def fetch(_: Frame) -> Value:
-        if found:
-            meter.spend(found[1])
-        else:
-            before = meter.spent
-            found.extend([apply(thunk, ()), meter.spent - before])
-        return found[0]
+        if evaluations:
+            value, work = evaluations[0]
+            meter.spend(work)
+            return value
+        before = meter.spent
+        value = apply(thunk, ())
+        evaluations.append((value, meter.spent - before))
+        return value
 
     return fetch
+
+
+def _self_reference(code: Code, captures: int) -> Step:
+    """A step that rebuilds a recursive function from the captures at the start of its own frame."""
+    if not captures:
+        return _constant(Function(code, ()))
+    return lambda frame: Function(code, tuple(frame[:captures]))
 
 
 def _circular(_: Frame) -> Value:
@@ -179,28 +194,29 @@ class Interpreter:
         def body(scope: Scope, code: Code) -> Step:
             start = code.size - arity
             if definition.recursive:
-                itself = (
-                    (lambda frame: Function(code, tuple(frame[:start]))) if start else _constant(Function(code, ()))
-                )
-                scope = scope.with_name(definition.name, itself if arity or delayed else _circular)
+                itself = _self_reference(code, start) if arity or delayed else _circular
+                scope = scope.with_name(definition.name, itself)
             for place, param in enumerate(definition.params, start):
                 scope = scope.with_place(param.name, place)
             return (self._run if delayed else self._value)(definition.body, scope)
 
-        own = {param.name for param in definition.params} | {definition.name if definition.recursive else None}
-        return self._closure(s.free_names(definition.body) - own, arity, delayed, outer, body)
+        bound = {param.name for param in definition.params} | {definition.name if definition.recursive else None}
+        return self._closure(s.free_names(definition.body) - bound, arity, delayed, outer, body)
 
     def _lambda(self, params: Sequence[s.Pattern], parts: Sequence[s.Expr], outer: Scope, form: Value = None) -> Step:
-        """A function whose result is the one of `parts`, or the tuple of several."""
+        """Compile a function whose result is the one of `parts`, or the tuple of several."""
         delayed = self._program.type_of(parts[0]).name == "M"
 
         def body(scope: Scope, code: Code, index: int = 0) -> Step:
             if form and not index:
-                code.form = Form(form[0], self._tuple(form[1], scope), bare_binder(form[0], self._meter))
+                family, data = form
+                code.form = Form(family, self._tuple(data, scope), bare_binder(family, self._meter))
             if index < len(params):
                 argument = itemgetter(code.size - len(params) + index)
                 return binding(params[index], argument, scope, lambda inner: body(inner, code, index + 1))
-            return self._tuple(parts, scope) if parts[1:] else (self._run if delayed else self._value)(parts[0], scope)
+            if len(parts) > 1:
+                return self._tuple(parts, scope)
+            return (self._run if delayed else self._value)(parts[0], scope)
 
         free = set[str]().union(*map(s.free_names, parts)).difference(*map(s.bound_names, params))
         return self._closure(free, len(params), delayed, outer, body)
@@ -226,15 +242,17 @@ class Interpreter:
         return lambda frame: perform(computation(frame))
 
     def _control(self, expr: s.Expr, scope: Scope, tail: Compile) -> Step:
-        """Branches and bindings, whose last parts `tail` compiles."""
+        """Compile a branch or a binding, whose last parts `tail` compiles."""
         if isinstance(expr, s.If):
             return _branch(self._value(expr.test, scope), tail(expr.then, scope), tail(expr.otherwise, scope))
         if isinstance(expr, s.Let):
             return binding(expr.pattern, self._value(expr.value, scope), scope, lambda inner: tail(expr.body, inner))
         if isinstance(expr, s.LetRec):
-            made = self._definition(expr.definition, scope)
+            make_function = self._definition(expr.definition, scope)
             name = s.NamePattern(expr.span, expr.definition.name)
-            return binding(name, lambda frame: apply(made(frame), ()), scope, lambda inner: tail(expr.body, inner))
+            return binding(
+                name, lambda frame: apply(make_function(frame), ()), scope, lambda inner: tail(expr.body, inner)
+            )
         assert isinstance(expr, s.Match)
         subject = self._value(expr.subject, scope)
         arms = []
@@ -262,7 +280,8 @@ class Interpreter:
             case s.ListExpr():
                 return _call(List.of, [self._tuple(expr.items, scope)], None)
             case s.Unary():
-                return _call(a.negation if expr.op == "not" else operator.neg, [self._value(expr.operand, scope)], None)
+                negate = a.negation if expr.op == "not" else operator.neg
+                return _call(negate, [self._value(expr.operand, scope)], None)
             case s.Binary():
                 return self._binary(expr, self._value(expr.left, scope), self._value(expr.right, scope))
             case s.Apply(function=s.Name(name=name)) if self._is_pure_call(name, len(expr.args)):
@@ -290,7 +309,7 @@ class Interpreter:
         return _call(_OPERATORS[expr.op], [left, right], expr)
 
     def _monadic(self, expr: s.Return | s.Bind | s.Observe, scope: Scope) -> Step:
-        """A model, or a computation that is not run yet."""
+        """Compile a model, or a computation that is not run yet."""
         computation = self._program.type_of(expr).name == "M"
         if isinstance(expr, s.Return):
             result = self._tuple([expr.value], scope)

@@ -64,7 +64,9 @@ class Joint(Enumeration):
         if dist.kind == "normal":
             self.log_prior -= z * z / 2
             return Traced(given[0] + given[1] * z, oldest)
-        (a, b), (lo, hi) = (given, (0.0, 1.0)) if dist.kind == "beta" else ((1.0, 1.0), given)
+        # A uniform is a Beta(1, 1), stretched to its ends.
+        a, b = given if dist.kind == "beta" else (1.0, 1.0)
+        lo, hi = (0.0, 1.0) if dist.kind == "beta" else given
         self.log_prior += a * jax.nn.log_sigmoid(z) + b * jax.nn.log_sigmoid(-z) - log_beta(a, b)
         return Traced(lo + (hi - lo) * jax.nn.sigmoid(z), oldest)
 

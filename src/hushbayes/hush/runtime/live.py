@@ -1,4 +1,4 @@
-"""The world of a real run. Every random choice is made by the trusted core, which is passed in."""
+"""The world of a real run. Every random choice is made by the privacy kernel, which is passed in."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Mechanisms(Protocol):
-    """See `core.mechanisms`."""
+    """The random choices that a run needs. `mechanisms.Mechanisms` makes them."""
 
     def laplace(self, total: Number, scale: Number) -> Fraction: ...
 
@@ -37,7 +37,10 @@ class Mechanisms(Protocol):
 
 
 class Live:
-    """`warnings` follow from public values. `notices` may depend on the rows, and are for the custodian alone."""
+    """The `World` of a real run.
+
+    `warnings` follow from public values. `notices` may depend on the rows, and are for the custodian alone.
+    """
 
     def __init__(self, mechanisms: Mechanisms, columns: int = 0) -> None:
         self._mechanisms = mechanisms

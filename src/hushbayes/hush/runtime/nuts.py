@@ -18,7 +18,12 @@ from hushbayes.reals.numbers import divide, exact
 
 WARMUP = 500
 DRAWS = 1_000
-_PROBES = 512
+_PROBES = 512  # random points, among which the chains' starts are chosen
+_BEST_PROBES = _PROBES // 8
+_TARGET_ACCEPTANCE = 0.9
+_MOST_DENSE_LATENTS = 30  # with more, the mass matrix is diagonal
+_LARGEST_R_HAT = 1.05
+_SMALLEST_ESS = 100
 _MOST_PARTS = 10**7
 
 
@@ -66,28 +71,35 @@ def _canonical(model: Model) -> Model:
     return shapes.join(shapes.split(model, shapes.Fixed, room=_MOST_PARTS)[0], (), lambda scalar, _: scalar)
 
 
+def _exact_scalar(scalar: Any, kind: type) -> Value:
+    return bool(scalar) if kind is bool else exact(scalar)
+
+
 def _starts(target: _Target, generator: np.random.Generator) -> Any:
+    """Choose each chain's starting point, spread over the probes of highest density."""
     probes = generator.standard_normal((_PROBES, target.size))
-    found = target.each(probes)
-    possible = np.flatnonzero(np.isfinite(found.log_density))
-    if found.failed[possible].any():
+    points = target.each(probes)
+    possible = np.flatnonzero(np.isfinite(points.log_density))
+    if points.failed[possible].any():
         raise Failure("a model fails for some values of its variables, as on a deviation that is not positive")
     if not len(possible):
         raise Failure("what is observed has probability 0, or too little for NUTS to find a start")
-    best = possible[np.argsort(-found.log_density[possible], kind="stable")][: _PROBES // 8]
+    best = possible[np.argsort(-points.log_density[possible], kind="stable")][:_BEST_PROBES]
     return probes[best[np.linspace(0, len(best) - 1, CHAINS).astype(int)]]
 
 
 def _warnings(positions: Any, diverged: int) -> list[str]:
     with np.errstate(all="ignore"):
-        spread = np.max(split_gelman_rubin(positions))
-        effective = np.min(effective_sample_size(positions))
-    found = []
-    if not (spread < 1.05 and effective > 100):
-        found.append(f"NUTS did not mix well (R-hat {spread:.2f}, {effective:.0f} effective draws): distrust `infer`.")
+        r_hat = np.max(split_gelman_rubin(positions))
+        ess = np.min(effective_sample_size(positions))
+    warnings = []
+    if not (r_hat < _LARGEST_R_HAT and ess > _SMALLEST_ESS):
+        warnings.append(f"NUTS did not mix well (R-hat {r_hat:.2f}, {ess:.0f} effective draws): distrust `infer`.")
     if diverged:
-        found.append(f"{diverged:,} of NUTS's steps diverged, as they do at a hard edge or a narrow neck of a model.")
-    return found
+        warnings.append(
+            f"{diverged:,} of NUTS's steps diverged, as they do at a hard edge or a narrow neck of a model."
+        )
+    return warnings
 
 
 def fit(model: Model) -> tuple[Dist, list[str]]:
@@ -97,7 +109,8 @@ def fit(model: Model) -> tuple[Dist, list[str]]:
     generator = np.random.default_rng(0)
     with jax.enable_x64(True):
         target = _Target(_canonical(model))
-        kernel = NUTS(potential_fn=target.potential, dense_mass=target.size <= 30, target_accept_prob=0.9)
+        dense_mass = target.size <= _MOST_DENSE_LATENTS
+        kernel = NUTS(potential_fn=target.potential, dense_mass=dense_mass, target_accept_prob=_TARGET_ACCEPTANCE)
         chains = MCMC(
             kernel,
             num_warmup=WARMUP,
@@ -109,16 +122,15 @@ def fit(model: Model) -> tuple[Dist, list[str]]:
         chains.run(jax.random.key(0), init_params=_starts(target, generator))
         positions = np.asarray(chains.get_samples(group_by_chain=True))
         diverged = int(chains.get_extra_fields()["diverging"].sum())
-        found = target.each(positions.reshape(-1, target.size))
-    if not all(np.isfinite(case).all() for case in found.scalars):
+        points = target.each(positions.reshape(-1, target.size))
+    if not all(np.isfinite(case).all() for case in points.scalars):
         raise Failure("a model's value is too large for NUTS")
-    cases = np.argmax(found.log_weights + generator.gumbel(size=found.log_weights.shape), axis=1)
+    cases = np.argmax(points.log_weights + generator.gumbel(size=points.log_weights.shape), axis=1)
     values = [
-        shapes.join(
-            target.shapes[case], found.scalars[case][draw], lambda x, kind: bool(x) if kind is bool else exact(x)
-        )
-        for draw, case in enumerate(cases)
+        shapes.join(target.shapes[case], points.scalars[case][draw], _exact_scalar) for draw, case in enumerate(cases)
     ]
     if isinstance(values[0], bool):
-        return of_outcomes([(value, divide(1, len(values))) for value in values]), _warnings(positions, diverged)
-    return Dist("draws", (revalidated(List.of(values)),)), _warnings(positions, diverged)
+        posterior = of_outcomes([(value, divide(1, len(values))) for value in values])
+    else:
+        posterior = Dist("draws", (revalidated(List.of(values)),))
+    return posterior, _warnings(positions, diverged)

@@ -10,6 +10,8 @@ from hushbayes.hush.runtime.values import Dist, Function, List, Meter, Model, Ou
 from hushbayes.hush.syntax.program import Program
 from hushbayes.reals import numbers as n
 
+_WEIGHT_WORK = 5  # what one candidate's weight counts as on the meter, in calls
+
 
 class _Choice(NamedTuple):
     position: int
@@ -23,7 +25,7 @@ class Paths:
         self.meter = meter or Meter()
         self.chance: Value = 1
         self._script: list[_Choice] = []
-        self._made = 0
+        self._choices_made = 0
         self._pending: list[list[_Choice]] = []
 
     def each(self) -> Iterator[None]:
@@ -31,19 +33,21 @@ class Paths:
         self._pending = [[]]
         while self._pending:
             self._script = self._pending.pop()
-            self._made = 0
+            self._choices_made = 0
             self.chance = 1
             yield
 
     def fork(self, chances: Callable[[], Sequence[Value]]) -> int:
         """The position that this path takes. `chances` is asked only by the first path to come here."""
-        if self._made == len(self._script):
-            first, *others = [_Choice(*pair) for pair in enumerate(chances()) if isinstance(pair[1], n.Real) or pair[1]]
+        if self._choices_made == len(self._script):
+            choices = [_Choice(position, chance) for position, chance in enumerate(chances())]
+            first, *others = [choice for choice in choices if isinstance(choice.chance, n.Real) or choice.chance]
             self.meter.spend(len(others))
             self._pending += [[*self._script, other] for other in reversed(others)]
             self._script = [*self._script, first]
-        choice = self._script[self._made]
-        self._made, self.chance = self._made + 1, a.multiply(self.chance, choice.chance)
+        choice = self._script[self._choices_made]
+        self.chance = a.multiply(self.chance, choice.chance)
+        self._choices_made += 1
         return choice.position
 
     def pick(self, chances: Sequence[Value]) -> int:
@@ -51,7 +55,7 @@ class Paths:
 
     def choose(self, exponents: Sequence[Value]) -> int:
         def chances() -> list[Value]:
-            self.meter.spend(5 * len(exponents))
+            self.meter.spend(_WEIGHT_WORK * len(exponents))
             weights = [n.exp(exponent - exponents[0]) for exponent in exponents]
             whole = a.total(weights)
             return [n.divide(weight, whole) for weight in weights]
@@ -92,4 +96,8 @@ class Evaluator:
 
     def distribution(self, name: str, *args: Value) -> list[tuple[Value, Value]]:
         """Each result of a definition, with its chance. A path that fails raises `Failure`."""
-        return merged([(self._interpreter.call(name, *args), self._paths.chance) for _ in self._paths.each()])
+        outcomes = []
+        for _ in self._paths.each():
+            result = self._interpreter.call(name, *args)
+            outcomes.append((result, self._paths.chance))
+        return merged(outcomes)

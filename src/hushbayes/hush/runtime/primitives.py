@@ -10,16 +10,18 @@ from hushbayes.hush.syntax.tree import Neighbours
 from hushbayes.reals.numbers import pi
 
 LONGEST_LIST = 10**8  # that `range` or a mechanism's dimension can ask for
+_IRRATIONAL_WORK = 10  # an irrational result takes about as long as this many calls
 
 Primitives = dict[str, Callable[..., Value]]
 
 
-def _positive(mechanism: str, *parameters: Value) -> None:
+def _require_positive(mechanism: str, *parameters: Value) -> None:
     for parameter in parameters:
         a.require(parameter > 0, f"a parameter of `{mechanism}` is not positive")
 
 
-def _room(world: World, length: int) -> int:
+def _reserve(world: World, length: int) -> int:
+    """Refuse a list that is too long, charge the meter for its items, and give its length back."""
     if length > LONGEST_LIST:
         raise OutOfReach(f"A list or vector may have at most {LONGEST_LIST:,} items.")
     world.meter.spend(max(0, length))
@@ -28,26 +30,27 @@ def _room(world: World, length: int) -> int:
 
 def _mechanisms(world: World) -> Primitives:
     def laplace(scale: Value, x: Value) -> Value:
-        _positive("laplace", scale)
+        _require_positive("laplace", scale)
         return world.laplace(scale, x)
 
     def gaussian(sd: Value, x: Value) -> Value:
-        _positive("gaussian", sd)
+        _require_positive("gaussian", sd)
         return world.gaussian(sd, x)
 
     def gaussian_vec(length: int, sd: Value, v: Vec) -> Vec:
-        _positive("gaussian_vec", length, sd)
-        return Vec([world.gaussian(sd, x) for x in v.padded(_room(world, length))])
+        _require_positive("gaussian_vec", length, sd)
+        return Vec([world.gaussian(sd, x) for x in v.padded(_reserve(world, length))])
 
     def randomized_response(epsilon: Value, truth: bool) -> bool:
-        _positive("randomized_response", epsilon)
+        _require_positive("randomized_response", epsilon)
         return world.respond(epsilon, truth)
 
     def exponential(k: Value, candidates: List, score: Function) -> Value:
-        _positive("exponential", k)
+        _require_positive("exponential", k)
         a.require(candidates.length > 0, "`exponential` has no candidates")
         listed = [*candidates]
-        return listed[world.choose([a.multiply(k, apply(score, (candidate,))) for candidate in listed])]
+        exponents = [a.multiply(k, apply(score, (candidate,))) for candidate in listed]
+        return listed[world.choose(exponents)]
 
     def sample(dist: Dist) -> Value:
         if outcomes := d.support(dist):
@@ -55,12 +58,12 @@ def _mechanisms(world: World) -> Primitives:
         return world.draw(dist)
 
     def lot_sum(rate: Value, length: int, bound: Value, noise: Value, function: Function, rows: List) -> Vec:
-        _positive("lot_sum", rate, length, bound, noise)
+        _require_positive("lot_sum", rate, length, bound, noise)
         a.require(a.not_negative(1 - rate), "the rate of `lot_sum` is above 1")
-        return world.lot_sum(rate, _room(world, length), bound, noise, function, rows)
+        return world.lot_sum(rate, _reserve(world, length), bound, noise, function, rows)
 
     def barker(batch: int, tau: Value, function: Function, offset: Value, rows: List) -> bool:
-        _positive("barker", batch, tau)
+        _require_positive("barker", batch, tau)
         a.require(batch <= rows.length, "the batch of `barker` is larger than the table")
         return world.barker(batch, tau, function, offset, rows)
 
@@ -75,11 +78,11 @@ def _unknown_cost(*_: Value) -> Value:
     raise OutOfReach("Only the accountant knows this cost.")
 
 
-def _costly(world: World, function: Callable[..., Value]) -> Callable[..., Value]:
-    """An irrational result takes about as long as ten calls."""
+def _metered(world: World, function: Callable[..., Value]) -> Callable[..., Value]:
+    """Wrap a function with an irrational result, so that each call is charged to the meter."""
 
     def metered(*args: Value) -> Value:
-        world.meter.spend(10)
+        world.meter.spend(_IRRATIONAL_WORK)
         return function(*args)
 
     return metered
@@ -95,15 +98,15 @@ def primitives(world: World, neighbours: Neighbours) -> Primitives:
         "min": a.minimum,
         "max": a.maximum,
         "clamp": a.clamp,
-        "sqrt": _costly(world, a.sqrt),
-        "log": _costly(world, a.log),
-        "exp": _costly(world, a.exp),
+        "sqrt": _metered(world, a.sqrt),
+        "log": _metered(world, a.log),
+        "exp": _metered(world, a.exp),
         "pi": pi,
         "fst": lambda pair: pair[0],
         "snd": lambda pair: pair[1],
         "length": lambda items: items.length,
         "map": a.map_list,
-        "range": lambda lo, hi: List.of(range(lo, lo + _room(world, hi - lo + 1))),
+        "range": lambda lo, hi: List.of(range(lo, lo + _reserve(world, hi - lo + 1))),
         "hamming": a.hamming,
         "adjacent": a.one_replaced if neighbours == "replace" else a.one_dropped,
         "mean": lambda dist: d.moments(dist)[0],
@@ -120,7 +123,7 @@ def primitives(world: World, neighbours: Neighbours) -> Primitives:
         "sub": a.subtract_vectors,
         "scale": a.scale,
         "dot": a.dot,
-        "norm": _costly(world, a.norm),
-        "distance": _costly(world, lambda v, w: a.norm(a.subtract_vectors(v, w))),
-        "clip": _costly(world, a.clip),
+        "norm": _metered(world, a.norm),
+        "distance": _metered(world, lambda v, w: a.norm(a.subtract_vectors(v, w))),
+        "clip": _metered(world, a.clip),
     }

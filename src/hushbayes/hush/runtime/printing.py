@@ -34,7 +34,7 @@ def _dist(dist: Dist, item: Type) -> dict[str, Any]:
 
 
 def plain(value: Value, type_: Type) -> Any:
-    """Fit for JSON: a real is its nearest float, a tuple or vector is a list, and a distribution is a dict."""
+    """Convert a value for JSON: a real to its nearest float, a tuple or vector to a list, a distribution to a dict."""
     match type_.name:
         case "unit":
             return None
@@ -56,7 +56,9 @@ def plain(value: Value, type_: Type) -> Any:
 
 
 def _listed(parts: list[str], most: int) -> str:
-    return f"[{', '.join(parts if len(parts) <= most else [*parts[:most], f'... {len(parts) - most:,} more'])}]"
+    if len(parts) > most:
+        parts = [*parts[:most], f"... {len(parts) - most:,} more"]
+    return f"[{', '.join(parts)}]"
 
 
 def _numbers(data: Any, most: int) -> str:
@@ -64,7 +66,7 @@ def _numbers(data: Any, most: int) -> str:
 
 
 def written(data: Any, type_: Type, most: int = 12) -> str:
-    """What `plain` gave, in Hush's own notation, with at most `most` items of any list."""
+    """Write what `plain` gave in Hush's own notation, with at most `most` items of any list."""
     match type_.name:
         case "unit":
             return "()"

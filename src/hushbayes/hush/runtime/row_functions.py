@@ -1,4 +1,4 @@
-"""The row functions of `lot_sum` and `barker`, in the form that the trusted core runs.
+"""The row functions of `lot_sum` and `barker`, in the form that the privacy kernel runs.
 
 A function is compiled once for each shape of what it captures; the captured numbers are its public argument. What
 cannot be compiled is interpreted on the sampled rows.
@@ -6,7 +6,7 @@ cannot be compiled is interpreted on the sampled rows.
 Claim: a row's term depends on that row and on public values alone.
 Argument: whether a row is compiled or interpreted, and so how its term is rounded, follows from the function, the
     rows' type and that row. Compiling sees only the captures' shape, and tests domains exactly, so nothing that a
-    secret branch did earlier can reach it. The core then clips the term, so its rounding costs accuracy and never
+    secret branch did earlier can reach it. The kernel then clips the term, so its rounding costs accuracy and never
     privacy.
 """
 
@@ -28,6 +28,8 @@ from hushbayes.privacy.programs import RowQuery
 from hushbayes.reals.numbers import nearest
 
 _MOST_CALLS = 20_000  # in one compiled function
+_LEAF_LIMIT = 1_000  # a row with this many scalars and vectors is interpreted
+_KEPT_TABLES = 4
 
 
 def _terms(factor: Value, function: Function, row: Value, length: int | None) -> tuple[Value, ...]:
@@ -57,9 +59,12 @@ class _Compiled:
     def __call__(self, public: Any, row: Row) -> dict[str, Any]:
         factor, function = shapes.join(self.captured, public, traced_scalar)
         with tracing(), a.unproved(), function.kind.meter.limited(_MOST_CALLS):
-            terms = _terms(factor, function, shapes.join(self.row, _numbered(row, "cell"), traced_scalar), self.length)
+            traced_row = shapes.join(self.row, _numbered(row, "cell"), traced_scalar)
+            terms = _terms(factor, function, traced_row, self.length)
         term = jnp.stack([jnp.asarray(array_of(term), jnp.float64) for term in terms])
-        return {"term": jnp.where(row["given"], _as_given(public, row)["term"], term) if "given" in row else term}
+        if "given" in row:  # marks the misfits, whose terms were interpreted
+            term = jnp.where(row["given"], _as_given(public, row)["term"], term)
+        return {"term": term}
 
 
 @lru_cache
@@ -78,7 +83,9 @@ def _leaves(row: Value) -> list[Value]:
 
 def _blank(row: Value) -> Value:
     """What the row's type says of its shape."""
-    return tuple(map(_blank, row)) if isinstance(row, tuple) else Vec(()) if isinstance(row, Vec) else row
+    if isinstance(row, tuple):
+        return tuple(map(_blank, row))
+    return Vec(()) if isinstance(row, Vec) else row
 
 
 class _Table:
@@ -89,8 +96,9 @@ class _Table:
         self.shape = shapes.Shape()
         leaves = _leaves(self.rows[0]) if self.rows else []
         self.has_vectors = any(isinstance(leaf, Vec) for leaf in leaves)
-        self.cells, self.misfits = np.zeros((0, 0)), np.zeros(len(self.rows), bool)
-        if leaves and len(leaves) < 1_000 and not any(isinstance(leaf, List | Dist) for leaf in leaves):
+        self.cells = np.zeros((0, 0))
+        self.misfits = np.zeros(len(self.rows), bool)
+        if leaves and len(leaves) < _LEAF_LIMIT and not any(isinstance(leaf, List | Dist) for leaf in leaves):
             self.shape = shapes.split(_blank(self.rows[0]), width=width)[0]
             self.cells = np.array([self._floats(place, width) for place in range(len(self.rows))])
 
@@ -114,7 +122,7 @@ class RowFunctions:
 
     def __init__(self, width: int) -> None:
         self._width = width
-        self._table = lru_cache(4)(_Table)
+        self._table = lru_cache(_KEPT_TABLES)(_Table)
 
     def query(self, factor: Value, function: Function, rows: List, length: int | None = None) -> RowQuery:
         width = max(self._width, length or 0)
@@ -136,6 +144,7 @@ class RowFunctions:
                 captured, scalars = shapes.split((factor, function), mark, width)
             except shapes.TooLarge:
                 break
-            if _compiles(compiled := _Compiled(captured, table.shape, length), len(scalars), table.cells.shape[1]):
+            compiled = _Compiled(captured, table.shape, length)
+            if _compiles(compiled, len(scalars), table.cells.shape[1]):
                 return RowQuery(compiled, np.array([*map(nearest, scalars)]), gathered, rows.length)
         return RowQuery(_as_given, np.zeros(0), interpreted, rows.length)

@@ -50,7 +50,10 @@ def wholes_fixed(value: Value) -> Hashable:
 def split(
     value: Value, mark: Callable[[Value], Hashable] = as_scalar, width: int = 0, room: int = _LARGEST
 ) -> tuple[Shape, list[Value]]:
-    """`mark` says what stands in the shape for each scalar. Vectors are padded to at least `width`."""
+    """Split a value into its shape and its scalars.
+
+    `mark` says what stands in the shape for each scalar. Vectors are padded to at least `width`.
+    """
     shape: list[Any] = []
     scalars = []
     pending = [value]
@@ -58,7 +61,8 @@ def split(
         value = pending.pop()
         if not isinstance(value, tuple | List | Vec | Dist | Model | Function):
             shape.append(token := mark(value))
-            scalars += [value] if token is bool or token is float else []
+            if token is bool or token is float:
+                scalars.append(value)
             continue
         value = bared(value) if isinstance(value, Function) else value
         if isinstance(value, Vec):
@@ -89,6 +93,8 @@ def join(shape: Shape, scalars: Sequence[Any], make: Callable[[Any, type], Value
             return token.value if isinstance(token, Fixed) else token
         form, kind, length = token
         parts = tuple([one() for _ in range(length)])
-        return form(kind, parts) if kind else List.of(parts) if form is List else form(parts)
+        if kind:
+            return form(kind, parts)
+        return List.of(parts) if form is List else form(parts)
 
     return one()

@@ -30,7 +30,10 @@ _DEEPEST_BRANCH = 40  # both arms are traced, so recursion on a traced test woul
 
 
 class Trace:
-    """`failed` is true where the real program would have failed. The traced one goes on with harmless values."""
+    """The state of one tracing: the guards of the open branches, and where the program fails.
+
+    `failed` is true where the real program would have failed. The traced one goes on with harmless values.
+    """
 
     def __init__(self) -> None:
         self.failed: Any = False
@@ -57,7 +60,9 @@ def current_trace() -> Trace | None:
 
 
 def array_of(x: Value) -> Any:
-    return x.array if isinstance(x, Traced) else x if isinstance(x, bool) else n.nearest(x)
+    if isinstance(x, Traced):
+        return x.array
+    return x if isinstance(x, bool) else n.nearest(x)
 
 
 def oldest_of(*values: Value) -> float:
@@ -157,6 +162,7 @@ class Traced(Symbolic):
         return self._blend(*results) if results[1:] else results[0]
 
     def _blend(self, a: Value, b: Value) -> Value:
+        """Merge the results of a branch's two arms, choosing each scalar by this test."""
         if isinstance(a, tuple):
             return tuple([self._blend(x, y) for x, y in zip(a, b, strict=True)])
         if isinstance(a, Vec):
@@ -176,7 +182,7 @@ class Traced(Symbolic):
 
 
 def traced_scalar(array: Any, kind: type) -> Traced:
-    """For `shapes.join`, from a float."""
+    """Make a traced number or `bool` from a float, for `shapes.join`."""
     return Traced(array != 0 if kind is bool else array)
 
 
@@ -193,7 +199,9 @@ class Weight(Symbolic):
     def of(x: Value) -> "Weight":
         if isinstance(x, Traced):
             return Weight(jnp.where(x.array > 0, _logarithm(x.array), -jnp.inf), x.oldest)
-        return x if isinstance(x, Weight) else Weight(n.nearest(n.log(x)) if x > 0 else -math.inf, math.inf)
+        if isinstance(x, Weight):
+            return x
+        return Weight(n.nearest(n.log(x)) if x > 0 else -math.inf, oldest=math.inf)
 
     def as_number(self) -> Traced:
         return Traced(jnp.exp(self.log), self.oldest)

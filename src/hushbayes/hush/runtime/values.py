@@ -70,8 +70,9 @@ class Meter:
 
 
 def unlimited_depth() -> AbstractContextManager[None]:
-    """Python keeps its own frames on the heap, so recursion is safe at any depth if it never passes through C.
+    """Lift the recursion limit.
 
+    Python keeps its own frames on the heap, so recursion is safe at any depth if it never passes through C.
     Hence the interpreter's calls are plain ones: no `f(*args)`, `partial`, `map` or generator lies on their path.
     """
     return stack_of(2**30)
@@ -128,7 +129,7 @@ EMPTY = List(None, None)
 
 
 class Vec:
-    """Zero past the end of `items`."""
+    """A vector, which is zero past the end of `items`."""
 
     __slots__ = ("items",)
 
@@ -150,7 +151,10 @@ class Dist:
 
 
 class Model:
-    """`ran` (dist), `return` (value), `mlet` (model, binder), `observe` (model, binder) or `if` (test, two models)."""
+    """A probabilistic model, as a tree.
+
+    `ran` (dist), `return` (value), `mlet` (model, binder), `observe` (model, binder) or `if` (test, two models).
+    """
 
     __slots__ = ("kind", "parts")
 
@@ -198,6 +202,7 @@ class Function:
 
 
 def apply(function: Function, args: tuple[Value, ...]) -> Value:
+    """Apply a function to arguments: too few give a partial application, and any extra go to its result."""
     code = function.kind
     held = function.parts + args
     if len(held) > code.size:
@@ -225,6 +230,7 @@ def bared(function: Function) -> Function:
 
 
 def pick(test: Value, then: Value, otherwise: Value) -> Value:
+    """Choose between two values by a test, which may be symbolic."""
     if test is True or test is False:
         return then if test else otherwise
     return test.select(lambda _: then, lambda _: otherwise, [])
@@ -253,7 +259,7 @@ def equal(a: Value, b: Value) -> Value:
 
 
 def stripped(items: Iterable[float]) -> list[float]:
-    """Without the zeros at the end."""
+    """Drop the zeros at the end."""
     kept = list(items)
     while kept and kept[-1] == 0:
         kept.pop()

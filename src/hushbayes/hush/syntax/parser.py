@@ -122,20 +122,20 @@ def _words(source: Source) -> Iterator[tuple[str, Word]]:
     end = 0
     depth = 0
     while position < len(source.text):
-        found = _TOKEN.match(source.text, position)
-        if not found:
+        token = _TOKEN.match(source.text, position)
+        if not token:
             span = Span(source, position, position + 1)
             hint = "write `x@1` or `x@2`" if span.text == "@" else "remove it, or put it in a comment after `#`"
             raise InvalidProgram("H001", f"unexpected character {span.text!a}", span, hint)
-        position = found.end()
-        if found.lastgroup == "skip":
+        position = token.end()
+        if token.lastgroup == "skip":
             continue
-        word = Word(Span(source, found.start(), position), found.group())
+        word = Word(Span(source, token.start(), position), token.group())
         end = position
         depth += (word.text in ("(", "[")) - (word.text in (")", "]"))
         if depth > limits.MAX_NESTING:
             raise _too_deep(word.span)
-        yield _SYMBOLS.get(word.text) or _KEYWORDS.get(word.text) or str(found.lastgroup), word
+        yield _SYMBOLS.get(word.text) or _KEYWORDS.get(word.text) or str(token.lastgroup), word
     yield "$END", Word(Span(source, end, end), "")
 
 
@@ -161,8 +161,8 @@ def _unexpected(kind: str, word: Word, parser: Any) -> InvalidProgram:
         hint = f"{hint} before this, or {parentheses}" if wanted else parentheses
     if word.text in _VISIBILITY_HINTS and accepts("BASE"):
         hint = _VISIBILITY_HINTS[word.text]
-    found = word.span.quoted() if word.text else "end of the program"
-    return InvalidProgram("H001", f"unexpected {found}", word.span, hint)
+    shown = word.span.quoted() if word.text else "end of the program"
+    return InvalidProgram("H001", f"unexpected {shown}", word.span, hint)
 
 
 def _limit_nesting(tree: Node) -> None:

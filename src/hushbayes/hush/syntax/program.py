@@ -30,7 +30,7 @@ class Program(NamedTuple):
     source: Source
     neighbours: s.Neighbours
     imported: tuple[s.Definition, ...]  # from the shipped library, whose proofs the test suite checks
-    own: tuple[s.Definition, ...]
+    own: tuple[s.Definition, ...]  # written in this file
     types: Mapping[s.Node, Type]
     main: Main | None
 

@@ -256,8 +256,8 @@ def free_names(node: Node) -> set[str]:
             return set().union(*map(free_names, node.args)) - ({"alpha"} if node.kind == "rdp" else set())
         case Slot():
             inner = [part for part in (node.grade, node.result) if part]
-            own = set().union(*map(free_names, node.refinements))
-            return own | _under(node.params, set().union(*map(free_names, inner)))
+            in_refinements = set().union(*map(free_names, node.refinements))
+            return in_refinements | _under(node.params, set().union(*map(free_names, inner)))
         case Definition():
             names = free_names(node.body) - ({node.name} if node.recursive else set())
             names |= free_names(node.result) | (free_names(node.decreases) if node.decreases else set())

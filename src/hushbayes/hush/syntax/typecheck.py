@@ -1,14 +1,16 @@
 """Scopes and simple types: a type for each expression and pattern of a definition."""
 
+import difflib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hushbayes.base.errors import suggest
 from hushbayes.hush.syntax import tree as s
 from hushbayes.hush.syntax.builtins import BUILTINS, FAMILIES, MOMENT, NUMBER, RENYI_COSTS
 from hushbayes.hush.syntax.diagnostics import InvalidProgram, Span
 from hushbayes.hush.syntax.types import Type
 from hushbayes.hush.syntax.unify import BOOL, INT, REAL, Constraints, Known, Open, Unknown, closed, opened, resolve
+
+_LONGEST_COMPARED = 80  # characters of a name that count towards a suggestion
 
 
 class _Scheme(NamedTuple):
@@ -67,9 +69,9 @@ class _Inference:
         for param in definition.params:
             inner = inner.bind(param.name, opened(param.type, {}), param.span)
         self.check(definition.body, opened(definition.result.type, {}), inner)
-        if own := whole.variables - outer.rigid:
-            self.generalised.append((own, outer, definition.span))
-        return outer.bind(definition.name, _Scheme(whole, own), definition.span)
+        if quantified := whole.variables - outer.rigid:
+            self.generalised.append((quantified, outer, definition.span))
+        return outer.bind(definition.name, _Scheme(whole, quantified), definition.span)
 
     def params(self, params: tuple[s.Slot, ...], scope: _Scope) -> _Scope:
         for param in params:
@@ -106,19 +108,19 @@ class _Inference:
             self.constraints.equal(reals if name == "list" else REAL, moment, span)
         self.constraints.solve()
         for part, span in self.first_order:
-            if not (found := closed(part, span)).first_order:
+            if not (inferred := closed(part, span)).first_order:
                 hint = "a function, `M` or `model` cannot be compared, stand for `'a`, or sit inside another type"
-                raise InvalidProgram("H006", f"`{found}` is not first-order", span, hint)
-        for own, outer, span in self.generalised:
+                raise InvalidProgram("H006", f"`{inferred}` is not first-order", span, hint)
+        for quantified, outer, span in self.generalised:
             for name, other in outer.names.items():
-                if not isinstance(other, _Scheme) and own & closed(other, span).variables:
+                if not isinstance(other, _Scheme) and quantified & closed(other, span).variables:
                     message = f"this definition is for any type, but ties that type to `{name}`"
                     raise InvalidProgram("H005", message, span, f"pass `{name}` as a parameter")
         types = {node: closed(type_, node.span) for node, type_ in self.types.items()}
-        for node, found in types.items():
-            if isinstance(node, s.If | s.Match) and found.name == "fun":
+        for node, inferred in types.items():
+            if isinstance(node, s.If | s.Match) and inferred.name == "fun":
                 raise InvalidProgram("H006", "a branch cannot be a function", node.span, "branch inside the function")
-            if node in self.in_types and found.uncurried()[1].name == "M":
+            if node in self.in_types and inferred.uncurried()[1].name == "M":
                 raise InvalidProgram("H007", "a type cannot hold a computation", node.span, "call only pure functions")
         return types
 
@@ -132,10 +134,10 @@ class _Inference:
 
     def infer(self, expr: s.Expr, scope: _Scope, wanted: Open | None = None) -> Open:
         """`wanted` is passed inwards only so that a mismatch is reported at the narrowest span."""
-        self.types[expr] = found = self.expression(expr, scope, resolve(wanted) if wanted else Unknown())
+        self.types[expr] = inferred = self.expression(expr, scope, resolve(wanted) if wanted else Unknown())
         if scope.place != "code":
             self.in_types.add(expr)
-        return found
+        return inferred
 
     def expression(self, expr: s.Expr, scope: _Scope, wanted: Open) -> Open:
         shaped = isinstance(wanted, Known) and wanted.name not in ("real", "fun")
@@ -233,12 +235,14 @@ class _Inference:
             if MOMENT.name in variables:
                 self.moments.append((variables["'a"], variables[MOMENT.name], expr.span))
             return opened(builtin.type, variables)
-        if (found := scope.names.get(expr.name)) is None:
-            near = suggest(expr.name[:80], [*scope.names, *BUILTINS])
-            hint = "define it before its use; a function that calls itself needs `rec`."
-            message = f"{expr.span.quoted()} is not defined"
-            raise InvalidProgram("H003", message, expr.span, hint + near if "Did you" in near else hint[:-1])
-        return opened(found.type, self.instances(found.variables, expr.span)) if isinstance(found, _Scheme) else found
+        if (declared := scope.names.get(expr.name)) is None:
+            hint = "define it before its use; a function that calls itself needs `rec`"
+            if near := _nearest_name(expr.name, [*scope.names, *BUILTINS]):
+                hint += f". Did you mean {near!r}?"
+            raise InvalidProgram("H003", f"{expr.span.quoted()} is not defined", expr.span, hint)
+        if isinstance(declared, _Scheme):
+            return opened(declared.type, self.instances(declared.variables, expr.span))
+        return declared
 
     def instances(self, variables: frozenset[str], span: Span) -> dict[str, Unknown]:
         return {variable: self.item(span) for variable in sorted(variables)}
@@ -301,3 +305,10 @@ class _Inference:
             assert isinstance(child, s.Pattern)
             scope = self.destructure(child, part, scope)
         return scope
+
+
+def _nearest_name(name: str, known: list[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of, if any."""
+    by_folded = {other.casefold(): other for other in known}
+    close = difflib.get_close_matches(name[:_LONGEST_COMPARED].casefold(), by_folded, n=1)
+    return by_folded[close[0]] if close else None

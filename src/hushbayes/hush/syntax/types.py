@@ -19,8 +19,8 @@ class Type(NamedTuple):
 
     @property
     def variables(self) -> frozenset[str]:
-        own = frozenset([self.name] if self.name.startswith("'") else [])
-        return own.union(*(arg.variables for arg in self.args))
+        itself = frozenset([self.name] if self.name.startswith("'") else [])
+        return itself.union(*(arg.variables for arg in self.args))
 
     def uncurried(self) -> tuple[tuple["Type", ...], "Type"]:
         """All the parameters, and the result that is no function."""
@@ -38,10 +38,10 @@ class Type(NamedTuple):
 
     def match(self, instance: "Type") -> dict[str, "Type"]:
         """What each variable of this type stands for in `instance`."""
-        found = {self.name: instance} if self.name.startswith("'") else {}
+        bindings = {self.name: instance} if self.name.startswith("'") else {}
         for mine, theirs in zip(self.args, instance.args, strict=False):
-            found |= mine.match(theirs)
-        return found
+            bindings |= mine.match(theirs)
+        return bindings
 
     def __str__(self) -> str:
         def part(arg: Type) -> str:

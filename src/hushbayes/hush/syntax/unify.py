@@ -88,30 +88,30 @@ class Constraints:
         self._undecided: list[tuple[Open, Open, Span]] = []
         self._numbers: list[tuple[Open, Open, Span]] = []
 
-    def equal(self, found: Open, wanted: Open, span: Span) -> None:
-        _parts(found, span)
-        if not self._unify(found, wanted, span):
-            raise _mismatch(found, wanted, span)
+    def equal(self, actual: Open, wanted: Open, span: Span) -> None:
+        _parts(actual, span)
+        if not self._unify(actual, wanted, span):
+            raise _mismatch(actual, wanted, span)
 
-    def flow(self, found: Open, wanted: Open, span: Span) -> None:
-        """A value of type `found` is used where `wanted` is expected."""
-        found = resolve(found)
+    def flow(self, actual: Open, wanted: Open, span: Span) -> None:
+        """A value of type `actual` is used where `wanted` is expected."""
+        actual = resolve(actual)
         wanted = resolve(wanted)
-        if _numeric(found) or _numeric(wanted):
-            for side in (found, wanted):
+        if _numeric(actual) or _numeric(wanted):
+            for side in (actual, wanted):
                 if isinstance(side, Unknown):
                     side.numeric = True
                 elif not _numeric(side):
-                    raise _mismatch(found, wanted, span)
-            self._numbers.append((found, wanted, span))
-        elif isinstance(found, Unknown) and isinstance(wanted, Unknown):
-            self._undecided.append((found, wanted, span))
-        elif isinstance(found, Known) and isinstance(wanted, Known) and found.name == wanted.name == "fun":
-            _parts(found, span)
-            self.flow(wanted.args[0], found.args[0], span)
-            self.flow(found.args[1], wanted.args[1], span)
+                    raise _mismatch(actual, wanted, span)
+            self._numbers.append((actual, wanted, span))
+        elif isinstance(actual, Unknown) and isinstance(wanted, Unknown):
+            self._undecided.append((actual, wanted, span))
+        elif isinstance(actual, Known) and isinstance(wanted, Known) and actual.name == wanted.name == "fun":
+            _parts(actual, span)
+            self.flow(wanted.args[0], actual.args[0], span)
+            self.flow(actual.args[1], wanted.args[1], span)
         else:
-            self.equal(found, wanted, span)
+            self.equal(actual, wanted, span)
 
     def settle(self) -> None:
         """Retry the flows between two unknowns, until none of them learns more."""
@@ -128,8 +128,8 @@ class Constraints:
         for flow in self._undecided:
             self.equal(*flow)
         onward: dict[Open, list[tuple[Open, Span]]] = {}
-        for found, wanted, span in self._numbers:
-            onward.setdefault(resolve(found), []).append((resolve(wanted), span))
+        for actual, wanted, span in self._numbers:
+            onward.setdefault(resolve(actual), []).append((resolve(wanted), span))
         reached: list[Open] = [REAL]
         while reached:
             for wanted, span in onward.pop(reached.pop(), []):
@@ -157,8 +157,8 @@ class Constraints:
         return same and all(self._unify(a, b, span) for a, b in zip(left.args, right.args, strict=True))
 
 
-def _mismatch(found: Open, wanted: Open, span: Span) -> InvalidProgram:
-    have = closed(found, span, final=False)
+def _mismatch(actual: Open, wanted: Open, span: Span) -> InvalidProgram:
+    have = closed(actual, span, final=False)
     want = closed(wanted, span, final=False)
     names = {have.name, want.name}
     if names == {"M", "model"}:
