@@ -65,13 +65,13 @@ class Dirichlets:
         return distances.hellinger_dirichlet((least + 1, least), (least, least + 1))
 
     def exact(self, cells: Floats, position: int) -> Number:
-        own, other = (
+        observed, other = (
             [Fraction(weight) + int(count) for weight, count in zip(self.prior, counts, strict=True)]
             for counts in (cells, self.cells[:, position])
         )
         if self.by_tv:
-            return distances.tv_beta((own[0], own[1]), (other[0], other[1]))
-        return distances.hellinger_dirichlet(own, other)
+            return distances.tv_beta((observed[0], observed[1]), (other[0], other[1]))
+        return distances.hellinger_dirichlet(observed, other)
 
     def estimates(self, cells: Floats) -> Floats:
         measure = estimates.tv_beta if self.by_tv else estimates.hellinger_dirichlet
@@ -79,8 +79,8 @@ class Dirichlets:
 
     def lower_bounds(self, cells: Floats) -> Floats:
         error = estimates.rounding(sum(self.prior) + len(self.prior) + max(self.rows, float(cells.sum())))
-        found = self.estimates(cells)
-        return found - error if self.by_tv else np.sqrt(np.maximum(found**2 - error, 0))
+        estimate = self.estimates(cells)
+        return estimate - error if self.by_tv else np.sqrt(np.maximum(estimate**2 - error, 0))
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ class Normals:
         return self._apart(Fraction(1))
 
     def exact(self, cells: Floats, position: int) -> Number:
-        own, other = (Fraction(upper) - Fraction(lower) for lower, upper in (cells, self.cells[:, position]))
-        return self._apart((own - other) / 2)
+        observed, other = (Fraction(upper) - Fraction(lower) for lower, upper in (cells, self.cells[:, position]))
+        return self._apart((observed - other) / 2)
 
     def _measured(self, cells: Floats, slack: float) -> Floats:
         gaps = np.maximum(abs(cells[1] - cells[0] - (self.cells[1] - self.cells[0])) / 2 - slack, 0) / self.sd

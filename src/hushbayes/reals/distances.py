@@ -118,9 +118,9 @@ def _crossing(gap: Callable[[Interval], Interval], start: Interval, way: int) ->
         return None
     for _ in range(4 * at.digits):
         middle = at.down.divide(at.down.add(inner, outer), 2)
-        if (found := gap(at.of(middle))).lo > ZERO:
+        if (at_middle := gap(at.of(middle))).lo > ZERO:
             inner = middle
-        elif found.hi < ZERO:
+        elif at_middle.hi < ZERO:
             outer = middle
         else:
             # The root is here or very near, so look for the closest points on either side that show it.

@@ -28,8 +28,8 @@ def hellinger_dirichlet(first: Floats, second: Floats, second_log_beta: Floats |
 
 def tv_beta(first: Floats, second: Floats, second_log_beta: Floats | None = None) -> Floats:
     """The gap in the chance of the event between the densities' crossings. A crossing that is off only lowers it."""
-    found = hellinger_dirichlet(first, second, second_log_beta) ** 2  # total variation lies between this and 1
-    near = (found > 0) & (found < 1 - 1e-12)
+    distance = hellinger_dirichlet(first, second, second_log_beta) ** 2  # total variation lies between this and 1
+    near = (distance > 0) & (distance < 1 - 1e-12)
     first, second = (weights[:, near] for weights in np.broadcast_arrays(first, second))
     rise, fall = first - second
     constant = log_beta(first) - log_beta(second)
@@ -59,8 +59,8 @@ def tv_beta(first: Floats, second: Floats, second_log_beta: Floats | None = None
     gap = gap_at_crossing(turn, far)
     if turns.any():
         gap += np.where(turns, gap_at_crossing(turn, -far), 0)
-    found[near] = np.maximum(found[near], gap)
-    return found
+    distance[near] = np.maximum(distance[near], gap)
+    return distance
 
 
 def hellinger_shift(gap: ArrayLike) -> Floats:

@@ -84,14 +84,16 @@ class _Algebra:
             raise _GiveUp
 
     def _collected(self, terms: Iterable[tuple[_Term, Fraction]]) -> _Sum:
-        found: _Sum = {}
+        total: _Sum = {}
         for term, weight in terms:
-            found[term] = weight = found[term] + weight if term in found else weight
+            if term in total:
+                weight += total[term]
+            total[term] = weight
             bits = weight.numerator.bit_length() + weight.denominator.bit_length() + term.root.bit_length()
             if bits > _LONGEST:
                 raise _GiveUp
             self._spend(1 + len(term.unknowns) + bits // 1024)
-        return {term: weight for term, weight in found.items() if weight}
+        return {term: weight for term, weight in total.items() if weight}
 
     def _plus(self, a: _Sum, b: _Sum) -> _Sum:
         return self._collected([*a.items(), *b.items()])
@@ -156,8 +158,8 @@ class _Algebra:
         unknowns = next(iter(form.top), _PLAIN).unknowns
         if len(unknowns) != 1 or form != _Form({_Term(unknowns=unknowns): Fraction(1)}):
             return None
-        found, parts = self._unknowns[unknowns[0]]
-        return parts[0] if found is rule else None
+        applied, parts = self._unknowns[unknowns[0]]
+        return parts[0] if applied is rule else None
 
     def _factors(self, whole: int) -> Iterator[tuple[int, int]]:
         """Bases and powers whose product is `whole`, which is positive. The last base need not be prime."""

@@ -3,6 +3,10 @@
 Claim: the result of each operation holds every value that the operation takes on its operands' intervals.
 Argument: `decimal` rounds + − × ÷ in the direction asked for. It rounds sqrt, exp and ln correctly to nearest, so
     one step outwards covers them. A lower end is never +∞ and an upper end never −∞, so no sum is ∞ − ∞.
+
+Arb (python-flint) is faster, but keeps one precision for the whole process, which threads would change under each
+other. Its balls also lose one-sided bounds: at 30 digits, exp(1e50) is not known to be positive and 1 / (1 + exp(1e50))
+is NaN, and a row may hold such a value.
 """
 
 import decimal
@@ -107,7 +111,7 @@ class Interval:
         return Interval(min(self.lo, other.lo), max(self.hi, other.hi), self.precision)
 
     def within_unit(self) -> "Interval":
-        """For a value that is known to lie in [0, 1]."""
+        """Intersect with [0, 1], for a value that is known to lie there."""
         return Interval(max(self.lo, ZERO), min(self.hi, ONE), self.precision)
 
     def _rising(self, name: str, least: Decimal) -> "Interval":
@@ -118,7 +122,7 @@ class Interval:
         return Interval(max(least, context.next_minus(lo)), context.next_plus(hi), self.precision)
 
     def sqrt(self) -> "Interval":
-        """For a value that is known not to be negative. So too `log`."""
+        """The square root of a value that is known not to be negative. `log` assumes the same."""
         return self.larger(0)._rising("sqrt", ZERO)
 
     def log(self) -> "Interval":

@@ -23,6 +23,7 @@ FIRST_DIGITS = 30
 MOST_DIGITS = 1920
 _LONGEST_FRACTION = 2048  # bits; past this a formula is cheaper, and a sum over rows stays linear in time
 _LARGEST_FORMULA = 10**6  # operations; past this no algebra is tried
+_MOST_COMPARED = 1000  # pairs of parts; past this two formulas count as different
 _TOO_CLOSE = (
     f"A number is too large, or too close to another, to settle with {MOST_DIGITS:,} digits. Clamp what goes into "
     "`exp`, and use `min`, `max` or a tolerance where a comparison of irrational numbers can be a tie."
@@ -63,7 +64,7 @@ def _comparison(holds: Callable[[int, int], bool]) -> Callable[["Real", Any], An
 
 
 class Real:
-    """`rule` of the intervals of `parts`; with no parts, `rule` of a `Precision`.
+    """A real number as a formula: `rule` of the intervals of `parts`; with no parts, `rule` of a `Precision`.
 
     `box` holds the value. Given one at the start, the rule does not run until a question needs it. `size` counts
     the formula's operations, and is infinite where algebra is of no use.
@@ -141,7 +142,7 @@ class Real:
 
 def _same_formula(a: Number, b: Number) -> bool:
     pending = [(a, b)]
-    for _ in range(1000):
+    for _ in range(_MOST_COMPARED):
         if not pending:
             return True
         a, b = pending.pop()
@@ -188,7 +189,10 @@ def sign(x: Number) -> int:
 
 
 def surely_negative(x: Real) -> bool:
-    """A test of a domain that a proof has settled already, which must not get stuck on the domain's edge."""
+    """Whether `x` is shown to be below 0 at the first precision.
+
+    This tests a domain that a proof has settled already, so it must not get stuck on the domain's edge.
+    """
     return x.refined(FIRST_DIGITS).hi < ZERO
 
 
@@ -204,8 +208,8 @@ def floor(x: Number) -> int:
         return math.floor(x)
     for box in x.boxes():
         if (box - box).hi < 1:
-            reach = abs(box).hi
-            if reach and reach.adjusted() > MOST_DIGITS:
+            magnitude = abs(box).hi
+            if magnitude and magnitude.adjusted() > MOST_DIGITS:
                 break
             whole = math.floor(box.hi)
             return whole - (x < whole)
@@ -227,7 +231,10 @@ def nearest(x: Number) -> float:
     if lo == hi:
         return lo
     middle = (Fraction(lo) + Fraction(hi)) / 2
-    return (nearest(middle), hi, lo)[_compare(x, middle)]
+    side = _compare(x, middle)
+    if side == 0:
+        return nearest(middle)
+    return hi if side > 0 else lo
 
 
 def exact(x: float | Decimal) -> int | Fraction:
@@ -256,7 +263,11 @@ def maximum(a: Number, b: Number) -> Number:
         return a if a >= b else b
     first = enclosure(a)
     second = enclosure(b)
-    return a if first.lo >= second.hi else b if second.lo >= first.hi else Real(Interval.larger, (a, b))
+    if first.lo >= second.hi:
+        return a
+    if second.lo >= first.hi:
+        return b
+    return Real(Interval.larger, (a, b))
 
 
 def sqrt(x: Number) -> Number:
