@@ -97,16 +97,16 @@ def grouped(expr):
         ("x + 1 :: x :: [] = []", "(((x + 1) :: (x :: [])) = [])"),
     ],
 )
-def test_precedence(text, groups):
+def test_operators_group_by_precedence(text, groups):
     assert grouped(load(f"def f (p : bool) (x : real) : bool = {text}").own[0].body) == groups
 
 
-def test_type_precedence():
+def test_type_constructors_group_by_precedence():
     param = load("def f (g : dist real list * int -> M[dp(1)] int * bool list) : int = 1").own[0].params[0]
     assert str(param.type) == "((dist real list) * int) -> M[..] (int * bool list)"
 
 
-def test_what_an_interpreter_reads():
+def test_a_loaded_program_gives_mains_rows_grade_and_result():
     program = load(
         "def main (e : public real | e > 0 && e < 1e1) (rows : private (int * bool) list) : M[zcdp(e)] (dist real) =\n"
         "  return (infer (return 0.1))"
@@ -148,7 +148,7 @@ def test_just_within_the_limits_is_proved():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_byte_order_mark_and_line_ends(tmp_path, encoding):
+def test_a_byte_order_mark_and_line_ends_do_not_change_the_hash(tmp_path, encoding):
     text = "# café\ndef f : int =\n  1\n"
     (tmp_path / "f.hush").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert load(read_source(tmp_path / "f.hush")).sha256 == load(text).sha256

@@ -39,11 +39,11 @@ COINS = "mlet a = ran (bernoulli 0.5) in mlet b = ran (bernoulli 0.5) in return 
         ),
     ],
 )
-def test_exact_posterior(model, posterior):
+def test_conjugate_and_finite_posteriors_are_exact(model, posterior):
     assert value(f"infer ({model}) = {posterior}", "bool")
 
 
-def test_finite_posterior_over_tuples():
+def test_a_finite_posterior_over_tuples_lists_each_value_with_its_chance():
     found = value(f"infer (observe (a, b) => a != b in {COINS})", "dist (bool * bool)")
     assert found == {"family": "finite", "values": [[False, True], [True, False]], "chances": [0.5, 0.5]}
 
@@ -129,7 +129,7 @@ def weighted_mean(model, type_="real"):
         ),
     ],
 )
-def test_joint_density(model, type_, mean):
+def test_the_joint_density_gives_the_known_posterior_mean(model, type_, mean):
     assert weighted_mean(model, type_) == pytest.approx(mean, rel=0.02)
 
 

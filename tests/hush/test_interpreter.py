@@ -44,7 +44,7 @@ TRUTHS = [
 
 
 @pytest.mark.parametrize("formula", TRUTHS)
-def test_truth(formula):
+def test_a_true_formula_is_true_and_its_negation_false(formula):
     assert value(f"({formula}, not ({formula}))", "bool * bool") == [True, False]
 
 
@@ -152,7 +152,7 @@ def test_distances_without_a_formula_never_fail_and_tell_the_custodian():
     assert 0 < shares <= 0.5
 
 
-def test_exact_evaluator():
+def test_the_evaluator_gives_each_outcome_its_exact_chance():
     text = """
     def f (x : bool) : M[dp(0)] int =
       mlet kept = randomized_response (log 3) x in

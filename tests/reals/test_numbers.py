@@ -55,14 +55,14 @@ def test_random_formulas_are_enclosed_and_rounded_correctly():
 
 
 @pytest.mark.parametrize("x", [0, Fraction(1, 3), -2, 7, Fraction(-109, 10), -12, -40])
-def test_normal_cdf(x):
+def test_the_normal_cdf_encloses_mpmaths_value(x):
     assert_encloses(n.normal_cdf(x), mp.ncdf(big(x)))
 
 
 @pytest.mark.parametrize(
     ("a", "b", "x"), [(1, 1, "0.3"), ("0.01", 5, "1e-9"), (300, 200, "0.62"), (900, "0.5", "0.999")]
 )
-def test_beta_functions(a, b, x):
+def test_the_beta_functions_enclose_mpmaths_values(a, b, x):
     a, b, x = map(Fraction, (a, b, x))
     assert_encloses(n.beta_cdf(a, b, x), mp.betainc(big(a), big(b), 0, big(x), regularized=True))
     assert_encloses(n.log_beta(a, b), mp.log(mp.beta(big(a), big(b))))

@@ -277,26 +277,26 @@ def assert_true(formulas):
 
 
 @pytest.mark.parametrize(("op", "fact"), cases(facts.SINGLE))
-def test_fact_of_one_term(op, fact):
+def test_each_fact_of_one_term_is_true(op, fact):
     assert_true([fact(term, size) for term in examples(op) for size in (2, 3)])
 
 
 @pytest.mark.parametrize(("op", "fact"), [*cases(facts.PAIRED), *cases({"map": [facts.map_keeps_one_dropped]})])
-def test_fact_of_two_terms(op, fact):
+def test_each_fact_of_two_terms_is_true(op, fact):
     assert_true([fact(a, b) for a, b in zip(examples(op), examples(op), strict=True)])
 
 
-def test_written_vectors_of_unequal_lengths():
+def test_the_distance_fact_holds_for_written_vectors_of_unequal_lengths():
     assert_true([facts.distance_of_written_vectors(a, b) for a in examples("vec") for b in examples("vec")])
 
 
 @pytest.mark.parametrize("op", facts.UNFOLDED)
-def test_unfolding(op):
+def test_a_builtin_equals_its_unfolding(op):
     assert_true([t.eq(term, facts.UNFOLDED[op][0](term)) for term in examples(op)])
 
 
 @pytest.mark.parametrize("op", facts.METRICS)
-def test_metric(op):
+def test_a_metric_is_symmetric_and_obeys_the_triangle_inequality(op):
     for side in examples(op):
         corner = t.fresh("z", side.args[0].sort)
         assert_true(
@@ -316,7 +316,7 @@ def test_bounds_at_a_number_hold_to_the_last_digit(op):
     assert facts.bounds_at_a_number(theory.call("log", t.number(1 + Fraction("1e-50"))), 2) is t.TRUE
 
 
-def test_posterior_bound_where_it_is_tight():
+def test_the_posterior_bound_holds_where_it_is_tight():
     pairs = [((1, 2), (2, 1)), ((1, 1), (2, 1)), ((1, 9), (1, 8)), ((1, 2, 1), (2, 1, 1)), ((1, 1, 3), (1, 2, 3))]
     for pair in pairs:
         numbers = [list(map(t.number, alphas)) for alphas in pair]
@@ -344,7 +344,7 @@ def test_false_facts_are_caught(monkeypatch):
     assert counterexample(facts.neighbouring_posteriors(theory.call("hellinger", *small), 2)) is not None
 
 
-def test_algebraic_identities(monkeypatch):
+def test_the_algebras_identities_hold_in_exact_arithmetic(monkeypatch):
     monkeypatch.setitem(MEANINGS, "=", lambda a, b: a == b)
     monkeypatch.setitem(MEANINGS, "<=", lambda a, b: a <= b)
     monkeypatch.setitem(MEANINGS, "/", lambda a, b: Fraction(a) / b if b else Fraction(UNKNOWN))

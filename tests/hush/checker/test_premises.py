@@ -491,7 +491,7 @@ PAIRS = {
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_premise(name):
+def test_breaking_one_premise_loses_the_proof_with_its_code(name):
     code, text = PAIRS[name]
     accepted, rejected = (check_source(re.sub("«(.*?)¦(.*?)»", side, text)) for side in (r"\1", r"\2"))
     assert accepted, str(accepted)

@@ -86,7 +86,7 @@ def test_reported_probabilities_match_real_runs(returned):
         assert happened.mean() == pytest.approx(probability, abs=4 * math.sqrt(probability / 2000))
 
 
-def test_noise_that_is_compared_with_other_noise():
+def test_the_sparse_vector_technique_without_a_stop_is_refuted():
     """The sparse vector technique without a stop: each further answer costs more."""
     text = main(
         "mlet t = laplace 2 0 in mlet a = laplace 0.25 (3 * count rows) in mlet b = laplace 0.25 (-3 * count rows) in\n"
@@ -99,7 +99,7 @@ def test_noise_that_is_compared_with_other_noise():
 
 
 @pytest.mark.parametrize(("scale", "false"), [(2, False), (0.5, True)])
-def test_a_noisy_sum_over_a_noisy_count(scale, false):
+def test_a_noisy_sum_over_a_noisy_count_is_refuted_only_if_its_claim_is_false(scale, false):
     body = (
         f"mlet s = laplace {scale} (clamped_sum (-1) 1 rows) in mlet k = laplace 2 (length rows) in\n"
         "  return (clamp (-1) 1 (s / max 1 k))"
@@ -127,7 +127,7 @@ LAWS = [Law("laplace")] * 3 + [Law("normal")] * 2 + [Law("beta", (2, 3))]
         ([(0, {3: 1, 5: -3}), (1, {3: -1, 4: 1})], False),
     ],
 )
-def test_chances_against_simulation(conditions, exact):
+def test_bounds_on_a_regions_chance_agree_with_simulation(conditions, exact):
     rng = np.random.default_rng(0)
     draws = np.vstack([rng.laplace(size=(3, 200_000)), rng.normal(size=(2, 200_000)), rng.beta(2, 3, 200_000)])
     truth = np.all([c + sum(k * draws[i] for i, k in terms.items()) > 0 for c, terms in conditions], axis=0).mean()
