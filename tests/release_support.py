@@ -9,7 +9,7 @@ from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.receipt import Mechanism
 from hushbayes.privacy.record import Record
-from hushbayes.results.study import Study
+from hushbayes.release.study import Study
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "[red]", "$a_$", "\x1b[2J\u202e"]
 COLUMNS = {

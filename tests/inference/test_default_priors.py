@@ -12,6 +12,7 @@ import hushbayes as hb
 from hushbayes.inference.score import overview
 from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.models import regression
+from hushbayes.results.migrations import with_prior_distributions
 
 ROWS = 8_000
 COLUMNS = {
@@ -118,7 +119,7 @@ def test_a_dry_run_says_what_the_priors_will_be_and_the_release_what_they_were(t
 
 def test_a_release_of_format_1_keeps_its_prior_at_the_middle_of_the_bounds():
     priors = {"Intercept": "normal(0, 3), with each number at the middle of its bounds", "year": "normal(0, 0.1)"}
-    description = {"formula": "y ~ year", "family": "bernoulli", "priors": priors}
+    description = with_prior_distributions({"formula": "y ~ year", "family": "bernoulli", "priors": priors})
     draws = regression.Regression.described(description, hb.Schema(COLUMNS)).prior_draws(
         20_000, np.random.default_rng(0)
     )

@@ -10,7 +10,7 @@ import pytest
 from support import fit, simulate
 
 import hushbayes as hb
-from hushbayes.results import wording
+from hushbayes.report import wording
 from hushbayes.results.convergence import diagnose
 
 NAMES = ["<script>alert(1)</script>", "speed[1-9km/h]", "speed[1-9km%2Fh]", "$a_$", "größe", "[red]"]

@@ -14,7 +14,7 @@ from rich.console import Console
 from support import ROOT, command
 
 import hushbayes as hb
-from hushbayes.results import terminal
+from hushbayes.report import terminal
 
 
 @pytest.fixture(scope="module")

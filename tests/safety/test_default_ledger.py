@@ -121,7 +121,7 @@ def test_the_command_says_what_was_spent_for_its_own_faults_too(default, tmp_pat
     def fail(*arguments):
         raise OSError(28, "full")
 
-    monkeypatch.setattr("hushbayes.results.storage.write_for_readers", fail)
+    monkeypatch.setattr("hushbayes.release.published.Published._write_for_readers", fail)
     assert command(monkeypatch, capsys, *arguments, tmp_path / "out")[2].endswith("The budget is spent.\n")
     assert command(monkeypatch, capsys, "show", 1)[0] == 0
     assert "no release 2" in command(monkeypatch, capsys, "show", 2)[2]

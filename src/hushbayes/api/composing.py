@@ -6,8 +6,8 @@ from typing import Any
 
 from hushbayes.privacy.accounting.split import Plan
 from hushbayes.privacy.receipt import Mechanism, Receipt
-from hushbayes.results.release import Release
-from hushbayes.results.wording import budget_warnings
+from hushbayes.release.release import Release
+from hushbayes.report.wording import budget_warnings
 
 
 def scaled(mechanisms: Sequence[Mechanism], share: float, prefix: str = "") -> tuple[Mechanism, ...]:

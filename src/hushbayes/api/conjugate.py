@@ -22,8 +22,8 @@ from hushbayes.privacy.samplers import tempering
 from hushbayes.privacy.samplers.exponential import MOST_CANDIDATES
 from hushbayes.privacy.sums.tabulator import Totals
 from hushbayes.privacy.teller import Teller, each_draw, renyi_charge
-from hushbayes.results.release import Release
-from hushbayes.results.wording import budget_warnings
+from hushbayes.release.release import Release
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 

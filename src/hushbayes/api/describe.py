@@ -26,8 +26,8 @@ from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.spent import saying_what_was_spent
 from hushbayes.privacy.sums.tabulator import Totals
 from hushbayes.privacy.teller import Teller, gaussian_sd, laplace_scale, tabulation_sensitivity
-from hushbayes.results.release import Release
-from hushbayes.results.wording import budget_warnings
+from hushbayes.release.release import Release
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource, folded
 from hushbayes.schema.tabulation import Bins

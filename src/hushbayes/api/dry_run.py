@@ -11,7 +11,7 @@ from hushbayes.base.text import printable
 from hushbayes.data.source import open_columns, with_unit
 from hushbayes.privacy.charge import Charge, listed
 from hushbayes.privacy.receipt import unit_named
-from hushbayes.results import wording
+from hushbayes.report import wording
 from hushbayes.schema.dialect import Dialect
 
 _NOT_FROM_SCHEMA = ("formula", "numpyro", "column", "family", "link")

@@ -23,8 +23,8 @@ from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.record import citation
 from hushbayes.privacy.rng import Entropy
-from hushbayes.results.release import Release
-from hushbayes.results.wording import budget_warnings
+from hushbayes.release.release import Release
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.hints import Hint
 from hushbayes.schema.schema import Schema

@@ -18,7 +18,7 @@ from hushbayes.privacy.booking import Booking
 from hushbayes.privacy.budget import Budget, Neighbours
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.spent import saying_what_was_spent
-from hushbayes.results.release import Release
+from hushbayes.release.release import Release
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource
 

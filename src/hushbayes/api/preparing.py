@@ -23,7 +23,7 @@ from hushbayes.inference.method import Method
 from hushbayes.inference.moments import noisy_moments
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import condition
-from hushbayes.models.formula.reach import check_reach
+from hushbayes.models.formula.satisfiability import check_reach
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
@@ -36,9 +36,10 @@ from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.sums.isolation import vet
 from hushbayes.privacy.sums.partitions import Cutter
 from hushbayes.privacy.sums.stores import Local
+from hushbayes.release.release import Release
+from hushbayes.report.wording import budget_warnings
 from hushbayes.results.convergence import diagnose
-from hushbayes.results.release import Release
-from hushbayes.results.wording import MOMENTS, PRIOR_WEIGHTS, budget_warnings
+from hushbayes.results.published import MOMENTS, PRIOR_WEIGHTS
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from hushbayes.api.names import check_where
 from hushbayes.privacy.charge import Account, Charge
 from hushbayes.privacy.rng import Entropy
-from hushbayes.results.release import Release
+from hushbayes.release.release import Release
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 

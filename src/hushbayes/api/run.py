@@ -26,9 +26,9 @@ from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.lending import Loan, cost_of
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.release.release import Release
+from hushbayes.report.wording import budget_warnings
 from hushbayes.results import results
-from hushbayes.results.release import Release
-from hushbayes.results.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource
 

@@ -21,9 +21,9 @@ from hushbayes.privacy.receipt import Mechanism, Receipt
 from hushbayes.privacy.record import apart, citation
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.spent import saying_what_was_spent
-from hushbayes.results.release import Release
-from hushbayes.results.study import Study
-from hushbayes.results.wording import ONE_BUDGET, budget_warnings
+from hushbayes.release.release import Release
+from hushbayes.release.study import Study
+from hushbayes.report.wording import ONE_BUDGET, budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 

@@ -34,7 +34,7 @@ def tabulator_of(
     by = by or Counts()
     if where is not None:
         from hushbayes.models.formula.expressions import condition  # JAX is slow to import
-        from hushbayes.models.formula.reach import check_reach
+        from hushbayes.models.formula.satisfiability import check_reach
 
         check_reach(cohort := condition(where, schema), schema, unsure=unsure)
     columns = cohort.columns if cohort else ()

@@ -16,7 +16,7 @@ from hushbayes.models.families import usual_name
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.charge import Account, Charge
 from hushbayes.privacy.rng import Entropy
-from hushbayes.results.release import Release
+from hushbayes.release.release import Release
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 

@@ -37,8 +37,8 @@ from hushbayes.privacy.sums.batches import LEAST_CLIP, MOST_CLIP
 from hushbayes.privacy.sums.isolation import each_row, usual_rules
 from hushbayes.privacy.trainer import Trainer, blank_example
 from hushbayes.privacy.training import Schedule, Tallies
-from hushbayes.results.trained import Trained
-from hushbayes.results.wording import budget_warnings
+from hushbayes.release.trained import Trained
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from hushbayes.cli.entry import report_check
 from hushbayes.cli.options import Json
+from hushbayes.cli.verdict import report_check
 
 
 def command(

@@ -1,30 +1,10 @@
 """Where the command starts. A plain `check` is answered here, since importing typer takes longer than most proofs."""
 
 import gc
-import json
 import sys
 from pathlib import Path
 
-from hushbayes.base.errors import HushbayesError
-from hushbayes.base.text import printable
-
-_EXIT_CODES = {"proved": 0, "unproved": 1, "refuted": 1, "invalid": 2}
-
-
-def report_check(file: Path, *, as_json: bool) -> int:
-    """Check a program, print the outcome, and give the exit code."""
-    from hushbayes.api.check import check
-
-    try:
-        result = check(file)
-    except HushbayesError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        return 2
-    if as_json:
-        print(json.dumps(result.to_dict(), indent=2))
-    else:
-        print(result, file=sys.stdout if result else sys.stderr)
-    return _EXIT_CODES[result.verdict]
+from hushbayes.cli.verdict import report_check
 
 
 def _run() -> None:

@@ -42,8 +42,8 @@ def numbers(option: str, given: list[str] | None) -> dict[str, list[Any]]:
 
 def report(find: Callable[[], "Findings"], out: str | None, as_json: bool) -> None:
     """The folder is checked before the long run, and a failure to save does not lose the findings."""
+    from hushbayes.report.terminal import console_out
     from hushbayes.results.storage import check_destination
-    from hushbayes.results.terminal import console_out
 
     if out is not None:
         check_destination(out)

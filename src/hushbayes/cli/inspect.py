@@ -15,7 +15,7 @@ _COUNTS = ("usable", "missing", "unreadable", "clamped", "far", "pooled")
 
 
 def _print(found: "Inspection") -> None:
-    from hushbayes.results import layout, terminal
+    from hushbayes.report import layout, terminal
 
     print("For the custodian, NOT FOR PUBLICATION: these counts are exact, and these cells are people's own.")
     ragged = f", and {found.ragged:,} have no cells, or more or fewer than the header" * bool(found.ragged)

@@ -5,12 +5,12 @@ import sys
 
 from hushbayes.base.text import printable
 from hushbayes.cli.options import print_json
-from hushbayes.results import terminal
-from hushbayes.results.release import Release
+from hushbayes.release.release import Release
+from hushbayes.release.study import Study
+from hushbayes.report import terminal
+from hushbayes.report.wording import listed
 from hushbayes.results.storage import check_destination
-from hushbayes.results.study import Study
 from hushbayes.results.summary import valid_prob
-from hushbayes.results.wording import listed
 
 
 def check(out: str | None, prob: float = 0.9) -> None:

@@ -12,8 +12,8 @@ from hushbayes.base.text import csv_text, printable
 from hushbayes.cli import options
 
 if TYPE_CHECKING:
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
+    from hushbayes.release.published import Published
+    from hushbayes.release.release import Release
 
 
 def _found(folder: str) -> str:
@@ -33,16 +33,20 @@ def _show_schema(file: Path, as_json: bool) -> None:
 
 
 def _show_trained(folder: str, as_json: bool) -> None:
-    from hushbayes.results.trained import about_saved
+    from hushbayes.report import wording
+    from hushbayes.results.trained import read_training_summary
 
-    about, text = about_saved(folder)
-    options.print_json(about) if as_json else print(printable(text))
+    parameter_count, receipt, warnings = read_training_summary(folder)
+    if as_json:
+        options.print_json({"parameters": parameter_count, "receipt": receipt.to_dict(), "warnings": warnings})
+    else:
+        print(printable(wording.training(parameter_count, receipt, warnings)))
 
 
 def _show_predictions(
     release: "Release", file: str, time: float | None, prob: float, as_json: bool, as_csv: bool
 ) -> None:
-    from hushbayes.results import layout, terminal
+    from hushbayes.report import layout, terminal
 
     frame = release.predict(file, time=time, prob=prob)
     quantity = frame.attrs["quantity"]
@@ -87,9 +91,9 @@ def command(
 ) -> None:
     """Show a saved release again, or save a copy with a new report. It reads no table, and costs no budget."""
     from hushbayes.cli.publish import check, publish
-    from hushbayes.results.release import load
+    from hushbayes.release.loading import load
+    from hushbayes.release.study import Study
     from hushbayes.results.storage import SCHEMA
-    from hushbayes.results.study import Study
 
     given = {"--methods": methods, "--predict": predict, "--csv": as_csv, "--out": out, "--json": as_json}
     chosen = {flag for flag, value in given.items() if value}

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from hushbayes.evaluate.findings import subject
-from hushbayes.results.plots import INK, label, styled, svg
-from hushbayes.results.wording import percent
+from hushbayes.report.plots import INK, label, styled, svg
+from hushbayes.report.wording import percent
 
 if TYPE_CHECKING:
     from hushbayes.evaluate.comparison import Comparison

@@ -15,9 +15,9 @@ import numpy as np
 from hushbayes.base.arrays import Floats
 from hushbayes.evaluate.assumptions import Assumed, in_words
 from hushbayes.evaluate.findings import Findings, Records, subject
-from hushbayes.results import layout
+from hushbayes.report import layout
+from hushbayes.report.wording import percent
 from hushbayes.results.summary import figures
-from hushbayes.results.wording import percent
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,8 +19,8 @@ from hushbayes.inference.conjugate import settings as conjugate
 from hushbayes.privacy import custodian
 from hushbayes.privacy.accounting.bisection import edge
 from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.release.release import Release
 from hushbayes.results import results
-from hushbayes.results.release import Release
 from hushbayes.results.summary import scalars
 
 

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from hushbayes.base.text import csv_text, printable
-from hushbayes.results import layout, storage, terminal
+from hushbayes.report import layout, terminal
+from hushbayes.results import storage
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

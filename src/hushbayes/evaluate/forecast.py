@@ -9,8 +9,8 @@ import numpy as np
 from hushbayes.base.arrays import Floats
 from hushbayes.evaluate.assumptions import Assumed, in_words
 from hushbayes.evaluate.findings import Findings, Records, subject
-from hushbayes.results import layout
-from hushbayes.results.wording import percent
+from hushbayes.report import layout
+from hushbayes.report.wording import percent
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,8 +22,8 @@ from hushbayes.inference.method import Method
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.accounting.bisection import edge
 from hushbayes.privacy.budget import Budget, Neighbours, valid_epsilon
+from hushbayes.report.wording import weak_promises
 from hushbayes.results.summary import valid_prob
-from hushbayes.results.wording import weak_promises
 from hushbayes.schema.schema import SchemaSource
 
 EPSILONS = (0.25, 0.5, 1.0, 2.0, 4.0)

@@ -25,7 +25,7 @@ from hushbayes.inference.conjugate.families import Mean
 from hushbayes.models.regression import Regression
 from hushbayes.privacy import custodian
 from hushbayes.privacy.budget import Budget
-from hushbayes.results.release import Release
+from hushbayes.release.release import Release
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource
 

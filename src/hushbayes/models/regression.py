@@ -34,7 +34,6 @@ _SPREAD_LOG_SCALE = 2.5
 _ON_BASELINE = ", with every term at its mean"
 _ON_LEVEL = ", with any term that it interacts with at its mean"
 _ON_NUMBER = ", for a standard deviation of the centred term"
-_ON_MIDDLE = ", with each number at the middle of its bounds"  # in releases of format 1
 
 
 def _short(value: float) -> float:
@@ -141,7 +140,7 @@ class Regression:
         if family is not None:
             family_named(family)  # a family that is refused says more than the faults of a formula written for it
         design = Design.compile(formula, schema, moments)
-        chosen = family_of(family, design)
+        chosen = family_of(family, design.left_side)
         likelihood = Likelihood(design, chosen.outcome(design.outcome), chosen)
         found = _default_priors(likelihood)
         own = _own_priors(design, list(found), priors)
@@ -160,13 +159,12 @@ class Regression:
         prior_weights: PriorWeights | None = None,
         moments: Moments | None = None,
     ) -> "Regression":
-        """The model of which `describe` gave this description, and `prior_weights` these weights."""
-        texts = {name: text for name, text in description["priors"].items() if not name.startswith("(1 | ")}
-        priors = {name: text[: text.index(")") + 1] for name, text in texts.items()}
+        """Compile a model again from what its `describe` and `prior_weights` gave."""
+        priors = description["prior distributions"]
         model = cls.compile(description["formula"], description["family"], schema, priors, moments)
         design = model.likelihood.design
         prior_map = np.eye(model.slopes)
-        if any(text.endswith(_ON_MIDDLE) for text in texts.values()):
+        if description.get("baseline prior at midpoints"):  # only a migrated description has this
             prior_map += np.outer(design.baseline, np.where(design.indicators, 0.0, design.ranges.mean(axis=1)))
         for name, weights in (prior_weights or {}).items():
             prior_map[design.names.index(name)] = [weights.get(other, 0.0) for other in design.names]
@@ -289,25 +287,26 @@ class Regression:
         return {names[i]: {names[j]: float(prior_map[i, j]) for j in np.flatnonzero(prior_map[i])} for i in changed}
 
     def describe(self) -> dict[str, Any]:
+        """Describe the model for a receipt: "priors" is for readers, and "prior distributions" is for `described`."""
         design = self.likelihood.design
         family = self.likelihood.family
-        priors = dict(zip(self.names, map(str, self.priors), strict=True))
+        varying = set(compress(design.names, self.varying))
+        distributions = {
+            name: str(prior) for name, prior in zip(self.names, self.priors, strict=True) if name not in varying
+        }
+        priors = dict(distributions)
         subjects = design.each([_subject(block, design) for block in design.blocks])
         for name, subject in compress(zip(design.names, subjects, strict=True), self.defaults):
             priors[name] += str(subject)
-        varying = set(compress(design.names, self.varying))
-        priors = {name: text for name, text in priors.items() if name not in varying}
         priors |= {f"(1 | {group.term})": f"normal(0, {group.name})" for group in self.groups}
-        ratios = {
-            "ratio": family.ratio,
-            "ratios": list(compress(design.names, ~design.baseline)) if family.ratio else [],
-        }
         return {
             "formula": self.formula,
             "family": family.name,
             "link": family.link.name,
             "priors": priors,
-            **ratios,
+            "prior distributions": distributions,
+            "ratio": family.ratio,
+            "ratios": list(compress(design.names, ~design.baseline)) if family.ratio else [],
             **({"event": design.event} if design.event and family.is_event else {}),
             "references": list(dict.fromkeys(name for block in design.blocks for name in block.references)),
         }

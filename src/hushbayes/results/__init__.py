@@ -1,1 +1,1 @@
-"""What is published: summaries, plots, the report, saving and loading."""
+"""What is published, as data: draws, summaries, predictions, and the files that store them."""

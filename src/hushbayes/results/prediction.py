@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,9 @@ import pandas as pd
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted, suggest
 from hushbayes.results.new_rows import Cells, cells_of, count_of, encode
+from hushbayes.results.published import ReleaseData
 from hushbayes.results.summary import describe_columns, exponentiated, scalars, valid_prob
 from hushbayes.schema.schema import folded
-
-if TYPE_CHECKING:
-    from hushbayes.results.release import Release
 
 _BLOCK = 2**22  # draws times rows, held at one time
 
@@ -40,12 +38,12 @@ def _index_of(*given: Any) -> Any:
 class _Target:
     """A quantity that the model gives for any row."""
 
-    release: "Release"
+    release: ReleaseData
     name: str
     compute: Callable[[Any, Any], Floats]  # from draws and rows, to values by draw and row
 
     @classmethod
-    def of(cls, release: "Release", linear: bool, time: float | None) -> "_Target":
+    def of(cls, release: ReleaseData, linear: bool, time: float | None) -> "_Target":
         predictor = release.predictor
         if time is None:
             name, compute = ("linear predictor", predictor.linear) if linear else (predictor.quantity, predictor.mean)
@@ -78,7 +76,7 @@ class _Target:
 
 
 def predict(
-    release: "Release", new_rows: Any, scale: str, time: float | None, prob: float, average: bool
+    release: ReleaseData, new_rows: Any, scale: str, time: float | None, prob: float, average: bool
 ) -> pd.DataFrame:
     valid_prob(prob)
     if scale not in ("response", "link"):
@@ -89,7 +87,7 @@ def predict(
     return _frame(target.blocks(cells, count_of(cells), average), prob, target.name, index)
 
 
-def _sides(release: "Release", first: Any, second: Any, at: Any) -> list[Cells]:
+def _sides(release: ReleaseData, first: Any, second: Any, at: Any) -> list[Cells]:
     """Each side's cells over those that both share."""
     shared = {} if at is None else cells_of(at)
     sides = [cells_of(first), cells_of(second)]
@@ -110,7 +108,7 @@ def _ratio(above: Floats, below: Floats) -> Floats:
 
 
 def contrast(
-    release: "Release", first: Any, second: Any, at: Any, kind: str, time: float | None, prob: float, average: bool
+    release: ReleaseData, first: Any, second: Any, at: Any, kind: str, time: float | None, prob: float, average: bool
 ) -> pd.DataFrame:
     valid_prob(prob)
     own = set(release.ratios.values())
@@ -130,7 +128,7 @@ def contrast(
     return _frame((compare(*pair) for pair in pairs), prob, name, index)
 
 
-def combine(release: "Release", weights: Mapping[str, float], prob: float, exponentiate: bool) -> pd.DataFrame:
+def combine(release: ReleaseData, weights: Mapping[str, float], prob: float, exponentiate: bool) -> pd.DataFrame:
     draws = dict(scalars(release.draws))
     if not isinstance(weights, Mapping) or not weights:
         raise HushbayesError("weights maps parameters to numbers, as in {'age': 10} or {'g[b]': 1, 'g[c]': -1}.")

@@ -1,28 +1,37 @@
-"""What a release and a study have in common: tables, files and displays, all free of charge."""
+"""The contents of a release and of a study, and the tables that follow from them at no further privacy cost."""
 
-import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from hushbayes.base.arguments import whole
+from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.base.text import csv_text
 from hushbayes.privacy.receipt import Receipt
-from hushbayes.results import storage
-from hushbayes.results.summary import valid_prob
+from hushbayes.results import conjugate, migrations
+from hushbayes.results.summary import Summary, dataset, privacy_shares, summarise
 from hushbayes.schema.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
-    from hushbayes.results.release import Release
+    from hushbayes.models.prediction import Predictor
+
+# Keys in a release's diagnostics.
+PRIOR_WEIGHTS = "weights in the default priors"
+MOMENTS = "noisy moments"
 
 
 def _columns(exponentiate: bool) -> list[str]:
     return ["mean", "sd", "lower", "upper", *["median", "scale"] * exponentiate]
 
 
-class Published:
+class PublishedData:
     """One receipt over one or more parts. A plain release is its own only part, and that has no title."""
 
     receipt: Receipt
@@ -31,11 +40,7 @@ class Published:
     if TYPE_CHECKING:
 
         @property
-        def parts(self) -> Mapping[str, "Release"]: ...
-
-    def _write(self, folder: Path) -> None:
-        """Write what `load` reads."""
-        raise NotImplementedError
+        def parts(self) -> Mapping[str, "ReleaseData"]: ...
 
     def _receipts(self) -> list[Receipt]:
         return [self.receipt, *(part.receipt for part in self.parts.values())]
@@ -84,25 +89,118 @@ class Published:
         ]
         return csv_text([header, *rows])
 
-    def methods(self, prob: float = 0.9, exponentiate: bool = False) -> str:
-        """A methods paragraph for a paper."""
-        from hushbayes.results.paragraph import methods
 
-        return methods(self, valid_prob(prob), exponentiate)
+@dataclass(frozen=True, eq=False, repr=False)
+class ReleaseData(PublishedData):
+    """The contents of a release, and what follows from them. It holds released values only."""
 
-    def save(self, folder: str | os.PathLike[str], prob: float = 0.9, exponentiate: bool = False) -> None:
-        """Write the draws, the receipt, summary.csv and report.html to a new or empty folder: all of them, or none."""
-        valid_prob(prob)
-        with storage.staged(folder) as stage:
-            self._write(stage)
-            storage.write_for_readers(stage, self, prob, exponentiate)
+    draws: Mapping[str, Floats]  # each parameter's, by chain and draw
+    receipt: Receipt
+    transcript: tuple[Floats, ...]  # for each of the receipt's mechanisms, the flat vector that got the noise
+    warnings: tuple[str, ...] = ()
+    diagnostics: Mapping[str, Any] = field(default_factory=dict)
+    result: Mapping[str, Any] | None = None  # a Hush program's: its `type`, its `value`, and that as short `text`
+    # A description's layout: `by`, its `groups`, and `rows` with a `column`, a `kind`, a `level` and, for each group,
+    # one of the draws' names in `cells`.
+    table1: Mapping[str, Any] | None = None
+    # A sampler's raw Markov chains after warm-up, laid out as `draws`, which allow also for what the chains miss.
+    chains: Mapping[str, Floats] = field(default_factory=dict)
 
-    def __repr__(self) -> str:
-        from hushbayes.results.terminal import as_text
+    @property
+    def parts(self) -> Mapping[str, Self]:
+        return {"": self}
 
-        return as_text(self)
+    @property
+    def value(self) -> Any:
+        """What a Hush program returned, as plain data; None for a release of another kind."""
+        return self.result["value"] if self.result else None
 
-    def _repr_html_(self) -> str:
-        from hushbayes.results.report import notebook
+    @cached_property
+    def posterior(self) -> "xr.Dataset":
+        """The draws, over (chain, draw)."""
+        return dataset(self.draws)
 
-        return notebook(self)
+    @property
+    def model(self) -> Mapping[str, Any]:
+        """The model and its priors, as the receipt states them."""
+        return self.receipt.public.get("model", {})
+
+    @property
+    def moments(self) -> dict[str, tuple[float, float]]:
+        """The noisy mean and standard deviation of each number that `center` or `scale` took."""
+        return {name: (one["mean"], one["sd"]) for name, one in self.diagnostics.get(MOMENTS, {}).items()}
+
+    @cached_property
+    def ratios(self) -> dict[str, str]:
+        """For each coefficient that is the logarithm of a ratio, that ratio's name, such as "odds ratio"."""
+        model = migrations.with_ratios(self.model, lambda: self.predictor.model.describe())
+        ratio: str = model.get("ratio", "")
+        return dict.fromkeys(model.get("ratios", ()), ratio)
+
+    @cached_property
+    def width_due_to_privacy(self) -> dict[str, float]:
+        """The estimated share of each interval's width that the noise adds, if the method can tell."""
+        return privacy_shares(self.draws, self.diagnostics.get("sd without privacy", {}))
+
+    def estimates(self, prob: float = 0.9, exponentiate: bool = False) -> Summary:
+        """`summary` as plain data."""
+        ratios = self.ratios if exponentiate else None
+        rows = summarise(self.draws, prob, ratios)
+        if ratios is None:
+            return rows
+        return {name: {**row, "scale": ratios.get(name, "")} for name, row in rows.items()}
+
+    def to_dict(self, prob: float = 0.9, exponentiate: bool = False) -> dict[str, Any]:
+        """What `--json` prints."""
+        optional = {
+            "width_due_to_privacy": self.width_due_to_privacy,
+            "result": self.result,
+            "table1": self.table1,
+        }
+        return {
+            "summary": self.estimates(prob, exponentiate),
+            "prob": prob,
+            "receipt": self.receipt.to_dict(),
+            "warnings": list(self.warnings),
+            "diagnostics": dict(self.diagnostics),
+            **{name: dict(value) for name, value in optional.items() if value},
+        }
+
+    @cached_property
+    def predictor(self) -> "Predictor":
+        """The formula, compiled again from the receipt."""
+        if "formula" not in self.model:
+            remedy = " Give release.draws to numpyro.infer.Predictive, with batch_ndims=2." * ("numpyro" in self.model)
+            raise HushbayesError(f"This needs a release that was fitted from a formula, and this one was not.{remedy}")
+        from hushbayes.models.prediction import Predictor  # imports JAX
+
+        description = migrations.with_prior_distributions(self.model)
+        return Predictor.of(description, self.schema, self.diagnostics.get(PRIOR_WEIGHTS), self.moments)
+
+    def prior_draws(self, count: int = 4_000) -> dict[str, Floats]:
+        """Draws from the prior, under the parameters' names. They are the same at each call."""
+        count = whole("count", count)
+        rng = np.random.default_rng(0)
+        if "prior parameters" in self.model:
+            return conjugate.prior_draws(self.model["prior parameters"], list(self.draws), count, rng)
+        return self.predictor.prior_draws(count, rng)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StudyData(PublishedData):
+    """The contents of a study: its parts by title, and the receipt of the one budget that paid for them."""
+
+    parts: Mapping[str, ReleaseData]
+    receipt: Receipt
+    warnings: tuple[str, ...] = ()
+    title: str = ""
+
+    def to_dict(self, prob: float = 0.9, exponentiate: bool = False) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "title": self.title,
+            "parts": {title: part.to_dict(prob, exponentiate) for title, part in self.parts.items()},
+            "prob": prob,
+            "receipt": self.receipt.to_dict(),
+            "warnings": list(self.warnings),
+        }

@@ -6,25 +6,15 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
 from hushbayes.base.files import check_format, read_text, reading
 from hushbayes.privacy.receipt import FORMAT_VERSION as RECEIPT_FORMAT_VERSION
-from hushbayes.privacy.receipt import Receipt
 from hushbayes.schema.schema import Schema
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
 
 FORMAT_VERSION = 1
 STUDY_FORMAT_VERSION = 1
@@ -156,63 +146,8 @@ def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
             shutil.rmtree(stage, ignore_errors=True)
 
 
-def dataset(draws: Mapping[str, Floats]) -> "xr.Dataset":
-    import xarray as xr
-
-    found = xr.Dataset(
-        {
-            name: (("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values)
-            for name, values in draws.items()
-        }
-    )
-    return found.assign_coords({axis: np.arange(size) for axis, size in found.sizes.items()})
-
-
-def _stored_name(name: str) -> str:
-    """netCDF reads a slash as a group. Escaping the percent sign too keeps names distinct."""
-    return re.sub(r"[/%\x00-\x1f]|^\.$", lambda found: f"%{ord(found[0]):02X}", name)
-
-
-def _stored(draws: Mapping[str, Floats]) -> "xr.Dataset":
-    return dataset({_stored_name(name): values for name, values in draws.items()})
-
-
 def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def write_posterior(folder: Path, release: "Release") -> None:
-    """All that `read` needs."""
-    import xarray as xr
-
-    about = {"format_version": FORMAT_VERSION, "names": list(release.draws)}
-    about |= {name: getattr(release, name) for name in ("warnings", "diagnostics", "table1")}
-    if release.result:
-        (folder / "result.json").write_text(json.dumps(release.result, allow_nan=False) + "\n", encoding="utf-8")
-    posterior = _stored(release.draws)
-    posterior.attrs = {"inference_library": "hushbayes", "private": json.dumps(release.receipt.private)}
-    posterior.attrs["hushbayes"] = json.dumps(about)
-    sizes = np.array([len(answer) for answer in release.transcript], np.int64)
-    answers = xr.Dataset(
-        {"answers": ("entry", np.concatenate([np.empty(0), *release.transcript])), "sizes": ("mechanism", sizes)}
-    )
-    chains = {"chains": _stored(release.chains)} if release.chains else {}
-    # Built in memory, so that a full disk is an ordinary OSError and not a failure inside HDF5.
-    tree = xr.DataTree.from_dict({"posterior": posterior, "transcript": answers, **chains})
-    (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf"))
-    write_json(folder / "receipt.json", release.receipt.to_dict())
-
-
-def write_for_readers(folder: Path, shown: "Published", prob: float, exponentiate: bool) -> None:
-    """The files that people open, which `read` does not need."""
-    from hushbayes.results.report import render
-
-    (folder / "report.html").write_text(render(shown, prob, exponentiate), encoding="utf-8")
-    # Excel reads a file without a byte-order mark in the system's own encoding.
-    if (summary := shown.to_csv(prob, exponentiate)).count("\n") > 1:
-        (folder / "summary.csv").write_text(summary, encoding="utf-8" if summary.isascii() else "utf-8-sig")
-    if shown.schema.found:
-        write_schema(folder, shown.schema)
 
 
 def write_schema(folder: Path, schema: Schema) -> None:
@@ -231,38 +166,3 @@ def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
 
 def read_json(folder: str | os.PathLike[str], name: str) -> Any:
     return json.loads(read_text(Path(folder, name), "release's"))
-
-
-def _restored(group: Any, names: list[str]) -> dict[str, Floats]:
-    return {name: group.dataset[_stored_name(name)].values for name in names}
-
-
-def read(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """A release's fields."""
-    with opening(folder):
-        receipt = Receipt.from_dict(read_json(folder, "receipt.json"))
-        import xarray as xr
-
-        with (
-            reading(Path(folder, "posterior.nc"), "release's") as path,
-            xr.open_datatree(path, engine="h5netcdf") as tree,
-        ):
-            about = json.loads(tree["posterior"].attrs["hushbayes"])
-            check_format(about, "release", FORMAT_VERSION)
-            draws = _restored(tree["posterior"], about["names"])
-            chains = _restored(tree["chains"], about["names"]) if "chains" in tree.children else {}
-            transcript = tree["transcript"].dataset
-            answers = transcript["answers"].values
-            ends = transcript["sizes"].values.cumsum()
-        with reading(Path(folder, "result.json"), "release's") as path:
-            result = json.loads(path.read_bytes()) if path.exists() else None
-        return {
-            "draws": draws,
-            "receipt": receipt,
-            "transcript": tuple(np.split(answers, ends)[:-1]),
-            "warnings": tuple(about["warnings"]),
-            "diagnostics": about["diagnostics"],
-            "result": result,
-            "table1": about.get("table1"),
-            "chains": chains,
-        }

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Summary = dict[str, dict[str, Any]]
 
@@ -17,6 +20,18 @@ def scalars(draws: Mapping[str, Floats]) -> Iterator[tuple[str, Floats]]:
     for name, values in draws.items():
         for index in np.ndindex(values.shape[2:]):
             yield f"{name}[{','.join(map(str, index))}]" if index else name, values[(..., *index)]
+
+
+def dataset(draws: Mapping[str, Floats]) -> "xr.Dataset":
+    """Label the draws with the dimensions that ArviZ expects."""
+    import xarray as xr
+
+    variables = {}
+    for name, values in draws.items():
+        event_dimensions = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
+        variables[name] = (("chain", "draw", *event_dimensions), values)
+    posterior = xr.Dataset(variables)
+    return posterior.assign_coords({axis: np.arange(size) for axis, size in posterior.sizes.items()})
 
 
 def valid_prob(prob: object) -> float:

@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from hushbayes.base.errors import HushbayesError
 from hushbayes.base.files import check_format, read_text, reading
 from hushbayes.privacy.receipt import Receipt
 from hushbayes.results import storage
-from hushbayes.results.wording import headline
 
 FORMAT_VERSION = storage.TRAINED_FORMAT_VERSION
 _SEQUENCES = {"list": list, "tuple": tuple}
@@ -49,71 +48,64 @@ def _named_shapes(tree: Any) -> list[list[Any]]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trained:
-    """It holds released values only, so anything computed from it is as private as it is."""
+class TrainedData:
+    """The outcome of private training. It holds released values only."""
 
     params: Any
     receipt: Receipt
     history: Mapping[str, Floats]  # step, loss, loss_sd, clip and clipped, by stretch of the run; noised and charged
     warnings: tuple[str, ...] = ()
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write params.npz, training.json, receipt.json and SHA256SUMS to a new or empty folder: all, or none."""
-        with storage.staged(folder) as stage:
-            self._write(stage)
-
-    def _write(self, folder: Path) -> None:
-        about = {
-            "format_version": FORMAT_VERSION,
-            "private": self.receipt.private,
-            "outline": _outline(self.params),
-            "arrays": _named_shapes(self.params),
-            "history": {name: values.tolist() for name, values in self.history.items()},
-            "warnings": self.warnings,
-        }
-        np.savez(folder / "params.npz", *map(np.asarray, jax.tree.leaves(self.params)))
-        for name, content in (("training.json", about), ("receipt.json", self.receipt.to_dict())):
-            (folder / name).write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: str | os.PathLike[str], like: Any = None) -> "Trained":
-        """Open saved parameters, as NumPy arrays. `like` is needed if they were not in dicts, lists and tuples."""
-        storage.verify(folder)
-        try:
-            about = json.loads(read_text(Path(folder, "training.json"), "trained model's"))
-            check_format(about, "trained model", FORMAT_VERSION)
-            receipt = Receipt.from_dict(json.loads(read_text(Path(folder, "receipt.json"), "trained model's")))
-            with (
-                reading(Path(folder, "params.npz"), "trained model's") as path,
-                path.open("rb") as file,
-                np.load(file, allow_pickle=False) as stored,
-            ):
-                leaves = [stored[f"arr_{i}"].reshape(shape) for i, (_, shape) in enumerate(about["arrays"])]
-            if like is None:
-                params = _rebuilt(about["outline"], iter(leaves))
-            elif _named_shapes(like) == about["arrays"]:
-                params = jax.tree.unflatten(jax.tree.structure(like), leaves)
-            else:
-                raise HushbayesError("like does not have the names and shapes of the saved parameters.")
-            history = {name: np.array(values) for name, values in about["history"].items()}
-            return cls(params, receipt, history, tuple(about["warnings"]))
-        except (KeyError, TypeError, ValueError, AttributeError, EOFError, StopIteration, zipfile.BadZipFile):
-            raise HushbayesError(f"{os.fspath(folder)!r} is not a trained model, or its files are damaged.") from None
-
-    def __repr__(self) -> str:
-        size = sum(np.size(leaf) for leaf in jax.tree.leaves(self.params))
-        return _in_words(size, self.receipt, self.warnings)
+    @property
+    def _parameter_count(self) -> int:
+        return sum(np.size(leaf) for leaf in jax.tree.leaves(self.params))
 
 
-def _in_words(size: int, receipt: Receipt, warnings: Iterable[str]) -> str:
-    return "\n".join([f"Trained: {size:,} parameters; {headline(receipt)}", *(f"Warning: {text}" for text in warnings)])
+def write_trained(folder: Path, trained: TrainedData) -> None:
+    """Write the files that `read_trained` needs."""
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "private": trained.receipt.private,
+        "outline": _outline(trained.params),
+        "arrays": _named_shapes(trained.params),
+        "history": {name: values.tolist() for name, values in trained.history.items()},
+        "warnings": trained.warnings,
+    }
+    np.savez(folder / "params.npz", *map(np.asarray, jax.tree.leaves(trained.params)))
+    for name, content in (("training.json", metadata), ("receipt.json", trained.receipt.to_dict())):
+        (folder / name).write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def about_saved(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], str]:
-    """What a folder of trained parameters holds, as data and in words. The parameters themselves are not read."""
+def read_trained(folder: str | os.PathLike[str], like: Any) -> dict[str, Any]:
+    """Read the fields of a `TrainedData`. The parameters take the pytree structure of `like`, if it is given."""
+    storage.verify(folder)
+    try:
+        metadata = json.loads(read_text(Path(folder, "training.json"), "trained model's"))
+        check_format(metadata, "trained model", FORMAT_VERSION)
+        receipt = Receipt.from_dict(json.loads(read_text(Path(folder, "receipt.json"), "trained model's")))
+        with (
+            reading(Path(folder, "params.npz"), "trained model's") as path,
+            path.open("rb") as file,
+            np.load(file, allow_pickle=False) as stored,
+        ):
+            leaves = [stored[f"arr_{i}"].reshape(shape) for i, (_, shape) in enumerate(metadata["arrays"])]
+        if like is None:
+            params = _rebuilt(metadata["outline"], iter(leaves))
+        elif _named_shapes(like) == metadata["arrays"]:
+            params = jax.tree.unflatten(jax.tree.structure(like), leaves)
+        else:
+            raise HushbayesError("like does not have the names and shapes of the saved parameters.")
+        history = {name: np.array(values) for name, values in metadata["history"].items()}
+        return {"params": params, "receipt": receipt, "history": history, "warnings": tuple(metadata["warnings"])}
+    except (KeyError, TypeError, ValueError, AttributeError, EOFError, StopIteration, zipfile.BadZipFile):
+        raise HushbayesError(f"{os.fspath(folder)!r} is not a trained model, or its files are damaged.") from None
+
+
+def read_training_summary(folder: str | os.PathLike[str]) -> tuple[int, Receipt, list[str]]:
+    """Read the number of parameters, the receipt and the warnings, but not the parameters themselves."""
     with storage.opening(folder):
-        check_format(about := storage.read_json(folder, "training.json"), "trained model", FORMAT_VERSION)
+        metadata = storage.read_json(folder, "training.json")
+        check_format(metadata, "trained model", FORMAT_VERSION)
         receipt = Receipt.from_dict(storage.read_json(folder, "receipt.json"))
-        size = sum(int(np.prod(shape)) for _, shape in about["arrays"])
-        plain = {"parameters": size, "receipt": receipt.to_dict(), "warnings": about["warnings"]}
-        return plain, _in_words(size, receipt, about["warnings"])
+        size = sum(int(np.prod(shape)) for _, shape in metadata["arrays"])
+        return size, receipt, list(metadata["warnings"])

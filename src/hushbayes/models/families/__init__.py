@@ -4,7 +4,6 @@ The command's help and a stored release's report read this package, so importing
 """
 
 import re
-from typing import TYPE_CHECKING
 
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.models.families.base import Family
@@ -16,9 +15,6 @@ from hushbayes.models.families.negative_binomial import NegativeBinomial
 from hushbayes.models.families.poisson import Poisson
 from hushbayes.models.families.survival import WHY_NOT_COX, Survival
 from hushbayes.models.formula.left_side import LeftSide
-
-if TYPE_CHECKING:
-    from hushbayes.models.formula.design import Design
 
 __all__ = ["FAMILIES", "Family", "Link", "family_choices", "family_named", "family_of", "usual_name"]
 
@@ -76,9 +72,8 @@ def family_named(name: str | None) -> Family:
     return FAMILIES[key]
 
 
-def family_of(name: str | None, design: "Design") -> Family:
-    """Find the family of that name, if it suits the formula. Trials, or a time to an event, need no name."""
-    left_side = design.left_side
+def family_of(name: str | None, left_side: LeftSide) -> Family:
+    """Find the family of that name, if it suits the left side. Trials, or a time to an event, need no name."""
     suitable = [family.name for family in FAMILIES.values() if family.left_side is left_side]
     if name is None and left_side is not LeftSide.VALUE:
         name = suitable[0]

@@ -3,15 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hushbayes.privacy.receipt import Receipt
+from hushbayes.report.wording import coding, extent, held, percent
+from hushbayes.results.published import PublishedData, ReleaseData
 from hushbayes.results.summary import figures, ratio_figures
-from hushbayes.results.wording import coding, extent, held, percent
-
-if TYPE_CHECKING:
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Table:
     wordy: bool = False  # whether the cells hold words, and not numbers
 
 
-def labels(release: "Release") -> dict[str, str]:
+def labels(release: ReleaseData) -> dict[str, str]:
     """From a column's name to its label, where the schema gives one."""
     return {name: column.label for name, column in release.schema.columns.items() if column.label}
 
@@ -57,7 +54,7 @@ def _with_interval(centre: str, lower: str, upper: str) -> str:
     return f"{centre} ({lower} to {upper})"
 
 
-def _estimates(release: "Release", prob: float, exponentiate: bool, labels: Mapping[str, str]) -> list[Table]:
+def _estimates(release: ReleaseData, prob: float, exponentiate: bool, labels: Mapping[str, str]) -> list[Table]:
     """Ratios get a table of their own, so that nothing else can be taken for one."""
     shares = release.width_due_to_privacy
     by_scale: dict[str, list[Line]] = {}
@@ -94,7 +91,7 @@ def _cell(kind: str, row: Mapping[str, Any]) -> str:
     return _with_interval(*figures(values, row["upper"] - row["lower"]))
 
 
-def _description(release: "Release", table1: Mapping[str, Any], prob: float, labels: Mapping[str, str]) -> Table:
+def _description(release: ReleaseData, table1: Mapping[str, Any], prob: float, labels: Mapping[str, str]) -> Table:
     summary = release.estimates(prob)
     lines = []
     last = ""
@@ -117,15 +114,15 @@ def _description(release: "Release", table1: Mapping[str, Any], prob: float, lab
     return Table((f"by {labels.get(by, by)}" if by else "", *map(str, table1["groups"])), tuple(lines), note)
 
 
-def results(release: "Release", prob: float, exponentiate: bool) -> list[Table]:
+def results(release: ReleaseData, prob: float, exponentiate: bool) -> list[Table]:
     if release.table1:
         return [_description(release, release.table1, prob, labels(release))]
     return _estimates(release, prob, exponentiate, labels(release)) if release.draws else []
 
 
-def side_by_side(parts: Mapping[str, "Release"], prob: float, exponentiate: bool) -> list[Table]:
+def side_by_side(parts: Mapping[str, ReleaseData], prob: float, exponentiate: bool) -> list[Table]:
     """Regressions of one outcome in one table, as crude and adjusted estimates are printed."""
-    alike: dict[tuple[str, str], dict[str, Release]] = {}
+    alike: dict[tuple[str, str], dict[str, ReleaseData]] = {}
     for title, part in parts.items():
         if "formula" in part.model:
             outcome = part.model["formula"].partition("~")[0].strip()
@@ -133,7 +130,7 @@ def side_by_side(parts: Mapping[str, "Release"], prob: float, exponentiate: bool
     return [_compared(key[0], models, prob, exponentiate) for key, models in alike.items() if len(models) > 1]
 
 
-def _compared(outcome: str, models: Mapping[str, "Release"], prob: float, exponentiate: bool) -> Table:
+def _compared(outcome: str, models: Mapping[str, ReleaseData], prob: float, exponentiate: bool) -> Table:
     columns = []
     words = dict[str, str]()
     scale = next((ratio for part in models.values() for ratio in part.ratios.values() if exponentiate), "")
@@ -181,7 +178,7 @@ def _spent(name: str, cells: tuple[str, ...], share: float) -> Line:
     return Line(name, (*cells, "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"), share=min(share, 1))
 
 
-def spending_by_part(shown: "Published") -> Table:
+def spending_by_part(shown: PublishedData) -> Table:
     shares = {title: sum(used.share for used in part.receipt.mechanisms) for title, part in shown.parts.items()}
     if (rest := sum(used.share for used in shown.receipt.mechanisms) - sum(shares.values())) > 1e-9:
         shares["(not in any part)"] = rest

@@ -10,7 +10,7 @@ import pytest
 
 import hushbayes as hb
 from hushbayes.models.formula.expressions import condition
-from hushbayes.models.formula.reach import check_reach
+from hushbayes.models.formula.satisfiability import check_reach
 
 DATES = {"bounds": [date(2020, 1, 1), date(2020, 12, 31)]}
 SCHEMA = {

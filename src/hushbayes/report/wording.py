@@ -2,22 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hushbayes.privacy.charge import rounded
 from hushbayes.privacy.receipt import SMALLER_DELTA, Receipt
-
-if TYPE_CHECKING:
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
+from hushbayes.results.published import PublishedData, ReleaseData
 
 _CHANGE = {"replace": "had held entirely different values", "add-remove": "had been added or left out"}
 # Among the assumptions of a study, and of each of its parts. Saved receipts hold this text.
 ONE_BUDGET = "The epsilon and delta are those of the whole study. Its parts share them, and do not add up."
-
-# Keys in a release's diagnostics.
-PRIOR_WEIGHTS = "weights in the default priors"
-MOMENTS = "noisy moments"
 
 _LARGE_EPSILON = 10
 _LARGE_DELTA = 1e-4
@@ -55,17 +48,24 @@ def headline(receipt: Receipt) -> str:
     return f"differentially private at {budget}" if receipt.private else f"NOT PRIVATE, made with a seed ({budget})"
 
 
-def is_part(shown: "Published") -> bool:
+def training(parameter_count: int, receipt: Receipt, warnings: Sequence[str]) -> str:
+    """Describe trained parameters in one line, followed by a line for each warning."""
+    lines = [f"Trained: {parameter_count:,} parameters; {headline(receipt)}"]
+    lines += [f"Warning: {text}" for text in warnings]
+    return "\n".join(lines)
+
+
+def is_part(shown: PublishedData) -> bool:
     """Whether it is one part of a study, shown without the others."""
     return "" in shown.parts and ONE_BUDGET in shown.receipt.assumptions
 
 
-def verdict(shown: "Published") -> str:
+def verdict(shown: PublishedData) -> str:
     what = "release is part of a study that, as a whole," if is_part(shown) else "release"
     return f"This {what if '' in shown.parts else 'study, as a whole,'} is {headline(shown.receipt)}."
 
 
-def title(shown: "Published") -> str:
+def title(shown: PublishedData) -> str:
     if "" not in shown.parts:
         return getattr(shown, "title", "") or "A study"
     release = shown.parts[""]
@@ -76,7 +76,7 @@ def title(shown: "Published") -> str:
     return f"A model of {label or outcome}" if outcome else "A posterior"
 
 
-def privacy_span(shown: "Published") -> str:
+def privacy_span(shown: PublishedData) -> str:
     """The least and the most of an interval's width that is due to privacy, or nothing if no method can tell."""
     shares = [share for part in shown.parts.values() for share in part.width_due_to_privacy.values()]
     if not shares or max(shares) < 0.01:
@@ -84,7 +84,7 @@ def privacy_span(shown: "Published") -> str:
     return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
 
 
-def widths(shown: "Published") -> str:
+def widths(shown: PublishedData) -> str:
     """The intervals that `privacy_span` speaks of."""
     titles = [title for title, part in shown.parts.items() if part.width_due_to_privacy]
     which = listed([f'"{title}"' for title in titles]) if len(titles) <= 3 else f"{len(titles)} of the parts"
@@ -146,7 +146,7 @@ def budget_warnings(receipt: Receipt) -> list[str]:
     return weak_promises(receipt.epsilon, receipt.delta, gaussian=SMALLER_DELTA in receipt.accountant)
 
 
-def subject(release: "Release") -> str:
+def subject(release: ReleaseData) -> str:
     """One line on what was fitted, and to which rows."""
     model = release.model
     public = release.receipt.public
@@ -173,7 +173,7 @@ def coding(*models: Mapping[str, Any]) -> list[str]:
     return [*(f"The event is {event}." for event in events), *[levels] * bool(references)]
 
 
-def held(release: "Release") -> str:
+def held(release: ReleaseData) -> str:
     """What a description's intervals hold."""
     if release.receipt.public.get("method", {}).get("settings", {}).get("sampling", True):
         return "intervals include the noise, and for shares and means the sampling error too."
@@ -189,7 +189,7 @@ def priors(model: Mapping[str, Any]) -> list[str]:
     return [model["prior"]] if "prior" in model else lines
 
 
-def rows_used(release: "Release") -> str:
+def rows_used(release: ReleaseData) -> str:
     """The number of rows that a model rests on, from the noisy counts that its method released; or nothing."""
     counts = [used for used in release.receipt.mechanisms if used.purpose.endswith("count of usable rows")]
     weight = sum(used.count * used.parameters.get("noise_sd", math.inf) ** -2 for used in counts)
@@ -209,7 +209,7 @@ def earlier_costs(receipt: Receipt, symbols: bool = False) -> str:
     return "; ".join(form.format(spell(one["epsilon"]), spell(one["delta"])) for one in paid)
 
 
-def chains(release: "Release") -> str:
+def chains(release: ReleaseData) -> str:
     """How well the chains mixed; or nothing, if the method has none."""
     diagnostics = release.diagnostics
     if not (r_hats := diagnostics.get("R-hat")):
@@ -220,13 +220,13 @@ def chains(release: "Release") -> str:
     return f"R-hat up to {max(r_hats.values()):.2f}, at least {draws:.0f} effective draws{rate}"
 
 
-def centring(release: "Release") -> str:
+def centring(release: ReleaseData) -> str:
     """The constants behind center() and scale(); or nothing."""
     each = [f"{name} has mean {mean:.12g} and sd {sd:.12g}" for name, (mean, sd) in release.moments.items()]
     return f"Centring and scaling used noisy moments: {'; '.join(each)}." if each else ""
 
 
-def notes(release: "Release") -> list[str]:
+def notes(release: ReleaseData) -> list[str]:
     """Sentences on the method, and on how far to trust it."""
     found = []
     diagnostics = release.diagnostics

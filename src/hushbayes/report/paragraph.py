@@ -2,20 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hushbayes.base.text import printable
 from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.privacy.charge import rounded
 from hushbayes.privacy.receipt import SMALLER_DELTA
-from hushbayes.results import wording
-from hushbayes.results.wording import listed, percent
+from hushbayes.report import wording
+from hushbayes.report.wording import listed, percent
+from hushbayes.results.published import PublishedData, ReleaseData
 from hushbayes.schema.schema import MISSING
-
-if TYPE_CHECKING:
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
 
 _METHODS = {
     "score": "was approximated from clipped sums of the model's score with added Gaussian noise, and allows for that "
@@ -35,7 +32,7 @@ _CLIPPING = ("score", "penalty", "hmc", "barker", "vi", "sgld")
 _MOST_PRIORS = 6
 
 
-def _analysis(title: str, part: "Release") -> str:
+def _analysis(title: str, part: ReleaseData) -> str:
     model = part.model
     named = f' ("{title}")' if title else ""
     cohort = f", among rows where {where}" if (where := part.receipt.public.get("where")) else ""
@@ -64,7 +61,7 @@ def _how(method: Mapping[str, Any]) -> str:
     return how + aware[method.get("settings", {}).get("noise_aware")]
 
 
-def _inference(parts: list["Release"]) -> list[str]:
+def _inference(parts: list[ReleaseData]) -> list[str]:
     fitted = [part for part in parts if part.model and not part.table1]
     priors = [wording.priors(part.model) for part in fitted if "numpyro" not in part.model]
     sentences = []
@@ -85,12 +82,12 @@ def _inference(parts: list["Release"]) -> list[str]:
     return sentences
 
 
-def _chains(shown: "Published") -> list[str]:
+def _chains(shown: PublishedData) -> list[str]:
     mixing = {f' of "{title}"' if title else "": wording.chains(part) for title, part in shown.parts.items()}
     return [f"The chains{which} had {text}." for which, text in mixing.items() if text]
 
 
-def _people(shown: "Published") -> list[str]:
+def _people(shown: PublishedData) -> list[str]:
     """How several rows of one person were counted, which a reader cannot tell from the formula."""
     parts = shown.parts.values()
     sentences = []
@@ -101,7 +98,7 @@ def _people(shown: "Published") -> list[str]:
     return sentences
 
 
-def _privacy(shown: "Published") -> list[str]:
+def _privacy(shown: PublishedData) -> list[str]:
     receipt = shown.receipt
     if not receipt.private:
         return ["THIS RUN IS NOT PRIVATE: its noise came from a fixed seed, so it carries no guarantee."]
@@ -132,7 +129,7 @@ def _privacy(shown: "Published") -> list[str]:
     return sentences
 
 
-def _cells(shown: "Published") -> list[str]:
+def _cells(shown: PublishedData) -> list[str]:
     columns = shown.schema.to_dict()["columns"]
     sentences = ["Values outside their bounds were clamped."] * any("bounds" in column for column in columns.values())
     families = (FAMILIES.get(part.model.get("family", "")) for part in shown.parts.values())
@@ -146,7 +143,7 @@ def _cells(shown: "Published") -> list[str]:
     return sentences
 
 
-def _reporting(shown: "Published", prob: float, exponentiate: bool) -> list[str]:
+def _reporting(shown: PublishedData, prob: float, exponentiate: bool) -> list[str]:
     parts = shown.parts.values()
     if not any(part.draws for part in parts):
         return []
@@ -160,7 +157,7 @@ def _reporting(shown: "Published", prob: float, exponentiate: bool) -> list[str]
     return sentences
 
 
-def methods(shown: "Published", prob: float, exponentiate: bool) -> str:
+def methods(shown: PublishedData, prob: float, exponentiate: bool) -> str:
     sentences = [
         *(_analysis(title, part) for title, part in shown.parts.items()),
         *_inference(list(shown.parts.values())),

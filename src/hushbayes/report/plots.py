@@ -5,7 +5,6 @@ import re
 import textwrap
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import rc_context
@@ -16,11 +15,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.text import printable
-from hushbayes.results import layout
+from hushbayes.report import layout
+from hushbayes.results.published import ReleaseData
 from hushbayes.results.summary import exponentiated, scalars, valid_prob
-
-if TYPE_CHECKING:
-    from hushbayes.results.release import Release
 
 MOST_ROWS = 40
 MOST_PANELS = 12
@@ -60,7 +57,7 @@ def svg(figure: Figure) -> str:
     return re.sub(r'<g id="[^"]*"', "<g", out.getvalue()[out.getvalue().index("<svg") :])
 
 
-def plotted(release: "Release") -> dict[str, Floats]:
+def plotted(release: ReleaseData) -> dict[str, Floats]:
     """The numbers worth a plot. A baseline is left out, since its scale would flatten the other coefficients."""
     draws = {name: values.astype(float) for name, values in scalars(release.draws)}
     return {name: draws[name] for name in release.ratios or draws if name != "Intercept"} or draws
@@ -77,7 +74,7 @@ def _ratio_ticks(lowest: float, highest: float) -> list[float]:
 
 
 @styled
-def forest(release: "Release", prob: float, exponentiate: bool) -> Figure:
+def forest(release: ReleaseData, prob: float, exponentiate: bool) -> Figure:
     """Each parameter's median, with its central `prob` interval and, thicker, its 50% interval."""
     draws = dict(list(plotted(release).items())[:MOST_ROWS])
     labels = layout.labels(release)
@@ -134,7 +131,7 @@ def _against_prior(axes: Axes, name: str, posterior: Floats, prior: Floats) -> N
     axes.ticklabel_format(axis="x", useOffset=False)
 
 
-def _pairs(release: "Release") -> list[tuple[str, Floats, Floats]]:
+def _pairs(release: ReleaseData) -> list[tuple[str, Floats, Floats]]:
     prior = release.prior_draws()
     return [
         (name, values, np.nan_to_num(prior[name]).clip(-1e150, 1e150))
@@ -144,7 +141,7 @@ def _pairs(release: "Release") -> list[tuple[str, Floats, Floats]]:
 
 
 @styled
-def prior_panels(release: "Release") -> list[Figure]:
+def prior_panels(release: ReleaseData) -> list[Figure]:
     """A small figure for each of the first parameters, so that a page can wrap them to its width."""
     figures = []
     for pair in _pairs(release)[:MOST_PANELS]:
@@ -154,7 +151,7 @@ def prior_panels(release: "Release") -> list[Figure]:
 
 
 @styled
-def priors(release: "Release") -> Figure:
+def priors(release: ReleaseData) -> Figure:
     pairs = _pairs(release)[: 4 * MOST_PANELS]
     across = min(3, len(pairs))
     down = -(-len(pairs) // 3)
@@ -166,7 +163,7 @@ def priors(release: "Release") -> Figure:
 
 
 @styled
-def traces(release: "Release") -> Figure:
+def traces(release: ReleaseData) -> Figure:
     """Each parameter's chains against their steps, thinned so that the page stays small."""
     draws: Mapping[str, Floats] = dict(list(scalars(release.chains or release.draws))[:MOST_PANELS])
     figure = Figure(figsize=(4.1, 0.4 + 0.7 * len(draws)), layout="constrained")
@@ -179,7 +176,7 @@ def traces(release: "Release") -> Figure:
     return figure
 
 
-def plot(release: "Release", kind: str, prob: float, exponentiate: bool) -> Figure:
+def plot(release: ReleaseData, kind: str, prob: float, exponentiate: bool) -> Figure:
     if kind not in (kinds := ("forest", "priors", "traces")):
         raise HushbayesError(f"{kind!r} is not a kind of plot.{suggest(str(kind), kinds)}")
     if not release.draws:

@@ -3,7 +3,6 @@
 import io
 import sys
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 import rich.table
 from rich import box
@@ -12,11 +11,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from hushbayes.base.text import printable
-from hushbayes.results import layout, wording
-
-if TYPE_CHECKING:
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
+from hushbayes.report import layout, wording
+from hushbayes.results.published import PublishedData, ReleaseData
 
 _UNLIMITED = 10_000  # a width for pipes and files, at which no cell is folded
 _LEAST_NAME = 10
@@ -52,7 +48,7 @@ def print_table(console: Console, table: layout.Table) -> None:
         _say(console, table.note, "dim")
 
 
-def _print_part(console: Console, part: "Release", prob: float, exponentiate: bool) -> None:
+def _print_part(console: Console, part: ReleaseData, prob: float, exponentiate: bool) -> None:
     if part.result:
         _say(console, f"Result: {part.result['text']}")
     for table in layout.results(part, prob, exponentiate):
@@ -63,7 +59,7 @@ def _print_part(console: Console, part: "Release", prob: float, exponentiate: bo
         _say(console, note)
 
 
-def show(console: Console, shown: "Published", prob: float, exponentiate: bool) -> None:
+def show(console: Console, shown: PublishedData, prob: float, exponentiate: bool) -> None:
     for title, part in shown.parts.items():
         if title:
             _say(console, title, "bold underline")
@@ -85,7 +81,7 @@ def show(console: Console, shown: "Published", prob: float, exponentiate: bool) 
     _say(console, wording.verdict(shown), "bold" if shown.receipt.private else "bold red")
 
 
-def as_text(shown: "Published") -> str:
+def as_text(shown: PublishedData) -> str:
     out = io.StringIO()
     show(
         Console(file=out, highlight=False, width=_UNLIMITED, color_system=None, force_jupyter=False), shown, 0.9, False

@@ -3,21 +3,19 @@
 import json
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.base.text import printable
-from hushbayes.results import layout, wording
-
-if TYPE_CHECKING:
-    from hushbayes.results.published import Published
-    from hushbayes.results.release import Release
+from hushbayes.report import layout, wording
+from hushbayes.results.published import PRIOR_WEIGHTS, PublishedData, ReleaseData
 
 # Diagnostics that the page shows in its own way.
-_SHOWN_ELSEWHERE = ("sd without privacy", wording.PRIOR_WEIGHTS)
+_SHOWN_ELSEWHERE = ("sd without privacy", PRIOR_WEIGHTS)
+_MODEL_SHOWN_ELSEWHERE = ("ratio", "ratios", "references", "prior parameters", "prior distributions")
 
 
 def _plain(value: Any) -> str:
@@ -29,7 +27,7 @@ def _plain(value: Any) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("hushbayes.results"),
+        loader=PackageLoader("hushbayes.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -42,8 +40,8 @@ def _environment() -> Environment:
     return environment
 
 
-def _figures(part: "Release", prob: float, exponentiate: bool) -> dict[str, Any]:
-    from hushbayes.results import plots
+def _figures(part: ReleaseData, prob: float, exponentiate: bool) -> dict[str, Any]:
+    from hushbayes.report import plots
 
     if not part.draws or part.table1:
         return {}
@@ -67,11 +65,11 @@ def _settings(public: Mapping[str, Any]) -> dict[str, Any]:
     """All that a receipt calls public, less what has a place of its own on the page."""
     settings = _without(public, ("facts", "schema"))
     if "model" in settings:
-        settings["model"] = _without(public["model"], ("ratio", "ratios", "references", "prior parameters"))
+        settings["model"] = _without(public["model"], _MODEL_SHOWN_ELSEWHERE)
     return settings
 
 
-def render(shown: "Published", prob: float, exponentiate: bool) -> str:
+def render(shown: PublishedData, prob: float, exponentiate: bool) -> str:
     parts = [
         {
             "title": title,
@@ -87,5 +85,5 @@ def render(shown: "Published", prob: float, exponentiate: bool) -> str:
     return page.render(shown=shown, parts=parts, settings=settings, prob=prob, exponentiate=exponentiate)
 
 
-def notebook(shown: "Published") -> str:
+def notebook(shown: PublishedData) -> str:
     return _environment().get_template("notebook.html").render(shown=shown)

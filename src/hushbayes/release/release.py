@@ -1,0 +1,86 @@
+"""A release: a posterior that is safe to publish, with its receipt."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hushbayes.release.published import Published
+from hushbayes.results import saving
+from hushbayes.results.published import ReleaseData
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Release(Published, ReleaseData):
+    """A posterior and its receipt. It holds released values only, so whatever is computed from it is as private."""
+
+    def predict(
+        self,
+        new_rows: Any,
+        *,
+        scale: str = "response",
+        time: float | None = None,
+        prob: float = 0.9,
+        average: bool = False,
+    ) -> "pd.DataFrame":
+        """The expected outcome for each new row: its mean, sd, interval and median. It costs no budget.
+
+        The new rows are not protected. Use invented or public ones, and never rows of the sensitive table.
+
+        Args:
+            new_rows: A frame, a CSV file, or a dict such as {"age": [60, 80], "sex": "F"}.
+            scale: "response" for the expected outcome, which the result's `attrs["quantity"]` names, or "link" for the
+                linear predictor.
+            time: For a survival model, the time by which the event's probability is given. By default, the last cut.
+            prob: The probability that each interval holds.
+            average: Whether to give one row, for the average over the new rows.
+        """
+        from hushbayes.results import prediction
+
+        return prediction.predict(self, new_rows, scale, time, prob, average)
+
+    def contrast(
+        self,
+        first: Any,
+        second: Any,
+        *,
+        at: Any = None,
+        kind: str = "difference",
+        time: float | None = None,
+        prob: float = 0.9,
+        average: bool = False,
+    ) -> "pd.DataFrame":
+        """Compare the predictions for two sets of new rows, draw by draw. It costs no budget.
+
+        Args:
+            first: Rows as for `predict`, such as {"sex": "M"}.
+            second: The rows to compare them with, such as {"sex": "F"}.
+            at: The columns that both share, such as {"age": [60, 80]}.
+            kind: The "difference" or the "ratio" of the expected outcomes, or the model's own "odds ratio", "rate
+                ratio" or "hazard ratio".
+            time: As for `predict`.
+            prob: The probability that each interval holds.
+            average: Whether to average each side over its rows first, which standardises to those rows.
+        """
+        from hushbayes.results import prediction
+
+        return prediction.contrast(self, first, second, at, kind, time, prob, average)
+
+    def combine(self, weights: Mapping[str, float], *, prob: float = 0.9, exponentiate: bool = False) -> "pd.DataFrame":
+        """A weighted sum of parameters: {"age": 10} is the effect of ten years. It costs no budget."""
+        from hushbayes.results import prediction
+
+        return prediction.combine(self, weights, prob, exponentiate)
+
+    def plot(self, kind: str = "forest", *, prob: float = 0.9, exponentiate: bool = False) -> "Figure":
+        """A Matplotlib figure of the intervals ("forest"), prior against posterior ("priors") or chains ("traces")."""
+        from hushbayes.report import plots
+
+        return plots.plot(self, kind, prob, exponentiate)
+
+    def _write(self, folder: Path) -> None:
+        saving.write_release(folder, self)

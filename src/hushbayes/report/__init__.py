@@ -1,0 +1,1 @@
+"""Results shown to people: text, tables, HTML and plots."""

@@ -1,0 +1,129 @@
+"""The formats in which a release and a study are stored: posterior.nc, receipt.json, result.json and study.json."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hushbayes.base.arrays import Floats
+from hushbayes.base.files import check_format, reading
+from hushbayes.privacy.receipt import Receipt
+from hushbayes.results import storage
+from hushbayes.results.published import ReleaseData, StudyData
+from hushbayes.results.summary import dataset
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+STUDY_INDEX = "study.json"
+_TITLE_CHARACTERS = 40  # how much of a part's title goes into its folder's name
+
+
+def _stored_name(name: str) -> str:
+    """Escape a name, since netCDF reads a slash as a group. Escaping the percent sign too keeps names distinct."""
+    return re.sub(r"[/%\x00-\x1f]|^\.$", lambda match: f"%{ord(match[0]):02X}", name)
+
+
+def _stored(draws: Mapping[str, Floats]) -> "xr.Dataset":
+    return dataset({_stored_name(name): values for name, values in draws.items()})
+
+
+def write_release(folder: Path, release: ReleaseData) -> None:
+    """Write the files that `read_release` needs."""
+    import xarray as xr
+
+    metadata = {"format_version": storage.FORMAT_VERSION, "names": list(release.draws)}
+    metadata |= {name: getattr(release, name) for name in ("warnings", "diagnostics", "table1")}
+    if release.result:
+        (folder / "result.json").write_text(json.dumps(release.result, allow_nan=False) + "\n", encoding="utf-8")
+    posterior = _stored(release.draws)
+    posterior.attrs = {"inference_library": "hushbayes", "private": json.dumps(release.receipt.private)}
+    posterior.attrs["hushbayes"] = json.dumps(metadata)
+    sizes = np.array([len(answer) for answer in release.transcript], np.int64)
+    answers = xr.Dataset(
+        {"answers": ("entry", np.concatenate([np.empty(0), *release.transcript])), "sizes": ("mechanism", sizes)}
+    )
+    chains = {"chains": _stored(release.chains)} if release.chains else {}
+    # Built in memory, so that a full disk is an ordinary OSError and not a failure inside HDF5.
+    tree = xr.DataTree.from_dict({"posterior": posterior, "transcript": answers, **chains})
+    (folder / "posterior.nc").write_bytes(tree.to_netcdf(engine="h5netcdf"))
+    storage.write_json(folder / "receipt.json", release.receipt.to_dict())
+
+
+def _restored(group: Any, names: list[str]) -> dict[str, Floats]:
+    return {name: group.dataset[_stored_name(name)].values for name in names}
+
+
+def read_release(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read the fields of a `ReleaseData`."""
+    with storage.opening(folder):
+        receipt = Receipt.from_dict(storage.read_json(folder, "receipt.json"))
+        import xarray as xr
+
+        with (
+            reading(Path(folder, "posterior.nc"), "release's") as path,
+            xr.open_datatree(path, engine="h5netcdf") as tree,
+        ):
+            metadata = json.loads(tree["posterior"].attrs["hushbayes"])
+            check_format(metadata, "release", storage.FORMAT_VERSION)
+            draws = _restored(tree["posterior"], metadata["names"])
+            chains = _restored(tree["chains"], metadata["names"]) if "chains" in tree.children else {}
+            transcript = tree["transcript"].dataset
+            answers = transcript["answers"].values
+            ends = transcript["sizes"].values.cumsum()
+        with reading(Path(folder, "result.json"), "release's") as path:
+            result = json.loads(path.read_bytes()) if path.exists() else None
+        return {
+            "draws": draws,
+            "receipt": receipt,
+            "transcript": tuple(np.split(answers, ends)[:-1]),
+            "warnings": tuple(metadata["warnings"]),
+            "diagnostics": metadata["diagnostics"],
+            "result": result,
+            "table1": metadata.get("table1"),
+            "chains": chains,
+        }
+
+
+def _part_folder(index: int, title: str) -> str:
+    """Name a part's folder in a way that any file system takes, whatever the title is."""
+    words = re.findall("[a-z0-9]+", title.lower()[:_TITLE_CHARACTERS])
+    return "-".join([str(index + 1), *words])
+
+
+def write_study(folder: Path, study: StudyData) -> None:
+    """Write the files that `read_study` needs, with a folder for each part."""
+    metadata = {
+        "format_version": storage.STUDY_FORMAT_VERSION,
+        "parts": list(study.parts),
+        "title": study.title,
+        "warnings": study.warnings,
+    }
+    storage.write_json(folder / STUDY_INDEX, metadata)
+    storage.write_json(folder / "receipt.json", study.receipt.to_dict())
+    for index, (title, part) in enumerate(study.parts.items()):
+        part_folder = folder / _part_folder(index, title)
+        part_folder.mkdir()
+        write_release(part_folder, part)
+
+
+def read_study(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read the fields of a `StudyData`, with each part as `read_release` gives it."""
+    with storage.opening(folder):
+        metadata = storage.read_json(folder, STUDY_INDEX)
+        check_format(metadata, "study", storage.STUDY_FORMAT_VERSION)
+        receipt = Receipt.from_dict(storage.read_json(folder, "receipt.json"))
+        parts = {
+            title: read_release(Path(folder, _part_folder(index, title)))
+            for index, title in enumerate(metadata["parts"])
+        }
+        return {
+            "parts": parts,
+            "receipt": receipt,
+            "warnings": tuple(metadata["warnings"]),
+            "title": metadata["title"],
+        }
