@@ -36,7 +36,7 @@ def test_predictions_are_summaries_of_each_draws_prediction(release):
     assert release.predict(ROWS).attrs["quantity"] == "probability"
 
 
-def test_every_form_of_rows_and_any_block_size_give_the_same(release, tmp_path, monkeypatch):
+def test_predictions_do_not_depend_on_the_form_of_rows_or_the_block_size(release, tmp_path, monkeypatch):
     (tmp_path / "new.csv").write_text("\ufeffAge;sex;note\r\n60; m ;x\r\n\r\n80.0;F;y\r\n")
     expected, average = release.predict(ROWS).to_numpy(), release.predict(ROWS, average=True).to_numpy()
     monkeypatch.setattr(prediction, "_BLOCK", 1)
@@ -124,7 +124,7 @@ def test_bad_new_rows_are_named(release, rows, message):
         (lambda r: description().predict(ROWS), "fitted from a formula"),
     ],
 )
-def test_a_question_that_has_no_answer_is_refused(release, call, message):
+def test_an_undefined_prediction_or_contrast_is_refused(release, call, message):
     with pytest.raises(hb.HushbayesError, match=message):
         call(release)
 

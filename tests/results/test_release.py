@@ -36,7 +36,7 @@ def test_the_summary_has_central_intervals(release):
         release.summary(90)
 
 
-def test_a_saved_release_loads_whole(release, folder):
+def test_saving_and_loading_keep_every_field_of_a_release(release, folder):
     loaded = hb.load(folder)
     assert sorted(path.name for path in folder.iterdir()) == [
         "SHA256SUMS",
@@ -64,7 +64,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(folder):
     assert not re.search(r'(src|href)="(?!#|data:)', page)
 
 
-def test_the_guarantee_in_words_rounds_against_itself(release):
+def test_the_guarantee_in_words_never_rounds_to_a_stronger_promise(release):
     words = " ".join(wording.guarantee(dataclasses.replace(release.receipt, private=True)))
     assert "2.72 times" in words
     assert "73.2%" in words

@@ -51,7 +51,7 @@ def opened(browser, file, width=1200, media="screen"):
     return page, events
 
 
-def test_it_logs_nothing_asks_for_nothing_and_keeps_names_as_text(browser, report):
+def test_the_report_logs_nothing_requests_nothing_and_keeps_names_as_text(browser, report):
     page, events = opened(browser, report)
     assert events == []
     assert page.locator("script, img, b").count() == 0
@@ -63,17 +63,17 @@ def test_it_logs_nothing_asks_for_nothing_and_keeps_names_as_text(browser, repor
 
 
 @pytest.mark.parametrize(("width", "media"), [(PHONE, "screen"), (PAPER, "print")])
-def test_it_is_readable_on_a_phone_and_on_paper(browser, report, width, media):
+def test_the_report_is_readable_on_a_phone_and_on_paper(browser, report, width, media):
     found = opened(browser, report, width, media)[0].evaluate(MEASURE)
     assert found["overflowing"] == []
     assert found["smallest"] >= 9
 
 
-def test_it_prints_on_a_few_pages(browser, report):
+def test_the_report_prints_on_a_few_pages(browser, report):
     assert 3 <= opened(browser, report)[0].pdf(format="A4").count(b"/Type /Page\n") <= 14
 
 
-def test_these_checks_catch_a_bad_page(browser, tmp_path):
+def test_the_browser_checks_catch_a_bad_page(browser, tmp_path):
     bad = '<img src="absent.png"><script>oops</script><p style="width: 900px; font-size: 7px">wide and small</p>'
     (tmp_path / "bad.html").write_text(f"<!doctype html>{bad}")
     page, events = opened(browser, tmp_path / "bad.html", PHONE)

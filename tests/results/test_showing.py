@@ -48,7 +48,7 @@ def test_only_ratios_are_exponentiated_and_from_their_draws(formula, family, rat
         assert found.loc[name].tolist()[:5] == pytest.approx(expected)
 
 
-def test_a_release_saved_before_ratios_were_listed_has_them_too():
+def test_a_receipt_without_ratios_gets_them_from_its_formula():
     release = regression()
     model = {key: release.model[key] for key in ("formula", "family", "link", "priors")}
     receipt = dataclasses.replace(release.receipt, public={**release.receipt.public, "model": model})
@@ -142,13 +142,13 @@ def test_show_gives_json_predictions_and_a_new_copy(show, folder, tmp_path):
         (["{}", "--out", "{}"], "never overwritten"),
     ],
 )
-def test_a_mistake_gives_one_message(show, folder, arguments, message):
+def test_a_mistaken_show_command_gives_one_message(show, folder, arguments, message):
     code, output, error = show(*(argument.format(folder) for argument in arguments))
     assert (code, output, error.count("error:")) == (2, "", 1)
     assert message in error
 
 
-def test_trained_parameters_are_shown_too(show, tmp_path):
+def test_show_prints_a_folder_of_trained_parameters(show, tmp_path):
     hb.Trained({"w": np.zeros((3, 2))}, regression().receipt, {}).save(tmp_path / "trained")
     assert show(tmp_path / "trained")[1].startswith("Trained: 6 parameters; differentially private")
 

@@ -16,7 +16,7 @@ class Published(PublishedData):
         raise NotImplementedError
 
     def methods(self, prob: float = 0.9, exponentiate: bool = False) -> str:
-        """A methods paragraph for a paper."""
+        """Write a methods paragraph for a paper."""
         from hushbayes.report.paragraph import methods
 
         return methods(self, valid_prob(prob), exponentiate)

@@ -27,7 +27,7 @@ class Release(Published, ReleaseData):
         prob: float = 0.9,
         average: bool = False,
     ) -> "pd.DataFrame":
-        """The expected outcome for each new row: its mean, sd, interval and median. It costs no budget.
+        """Predict each new row's expected outcome: its mean, sd, interval and median. It costs no budget.
 
         The new rows are not protected. Use invented or public ones, and never rows of the sensitive table.
 
@@ -71,13 +71,13 @@ class Release(Published, ReleaseData):
         return prediction.contrast(self, first, second, at, kind, time, prob, average)
 
     def combine(self, weights: Mapping[str, float], *, prob: float = 0.9, exponentiate: bool = False) -> "pd.DataFrame":
-        """A weighted sum of parameters: {"age": 10} is the effect of ten years. It costs no budget."""
+        """Summarise a weighted sum of parameters: {"age": 10} is the effect of ten years. It costs no budget."""
         from hushbayes.results import prediction
 
         return prediction.combine(self, weights, prob, exponentiate)
 
     def plot(self, kind: str = "forest", *, prob: float = 0.9, exponentiate: bool = False) -> "Figure":
-        """A Matplotlib figure of the intervals ("forest"), prior against posterior ("priors") or chains ("traces")."""
+        """Plot the intervals ("forest"), prior against posterior ("priors") or chains ("traces"), with Matplotlib."""
         from hushbayes.report import plots
 
         return plots.plot(self, kind, prob, exponentiate)

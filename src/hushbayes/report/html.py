@@ -41,6 +41,7 @@ def _environment() -> Environment:
 
 
 def _figures(part: ReleaseData, prob: float, exponentiate: bool) -> dict[str, Any]:
+    """Draw one part's plots as inline SVG."""
     from hushbayes.report import plots
 
     if not part.draws or part.table1:
@@ -62,7 +63,7 @@ def _without(entries: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, An
 
 
 def _settings(public: Mapping[str, Any]) -> dict[str, Any]:
-    """All that a receipt calls public, less what has a place of its own on the page."""
+    """Select all that a receipt calls public, less what has a place of its own on the page."""
     settings = _without(public, ("facts", "schema"))
     if "model" in settings:
         settings["model"] = _without(public["model"], _MODEL_SHOWN_ELSEWHERE)
@@ -70,6 +71,7 @@ def _settings(public: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def render(shown: PublishedData, prob: float, exponentiate: bool) -> str:
+    """Render report.html."""
     parts = [
         {
             "title": title,
@@ -86,4 +88,5 @@ def render(shown: PublishedData, prob: float, exponentiate: bool) -> str:
 
 
 def notebook(shown: PublishedData) -> str:
+    """Render the fragment that a notebook displays."""
     return _environment().get_template("notebook.html").render(shown=shown)

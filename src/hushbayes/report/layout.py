@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from hushbayes.privacy.receipt import Receipt
-from hushbayes.report.wording import coding, extent, held, percent
+from hushbayes.report.wording import coding, extent, interval_scope, percent
 from hushbayes.results.published import PublishedData, ReleaseData
 from hushbayes.results.summary import figures, ratio_figures
+
+_ROUNDING_ERROR = 1e-9  # in a sum of shares of the budget
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Table:
 
 
 def labels(release: ReleaseData) -> dict[str, str]:
-    """From a column's name to its label, where the schema gives one."""
+    """Map each column's name to its label, where the schema gives one."""
     return {name: column.label for name, column in release.schema.columns.items() if column.label}
 
 
 def labelled(name: str, labels: Mapping[str, str]) -> str:
-    """A coefficient such as `age` or `sex[M]` in the schema's words, or else nothing."""
+    """Put a coefficient such as `age` or `sex[M]` in the schema's words, if it has any."""
     if (level := re.fullmatch(r"([^\[]+)\[([^\]]*)\]", name)) and level[1] in labels:
         return f"{labels[level[1]]}: {level[2]}"
     return labels.get(name, "")
@@ -46,7 +48,7 @@ def _numbers(row: Mapping[str, Any]) -> list[str]:
     return figures((row[key] for key in ("mean", "sd", "lower", "upper")), row["sd"])
 
 
-def _ends(prob: float) -> tuple[str, str]:
+def _quantile_headings(prob: float) -> tuple[str, str]:
     return percent((1 - prob) / 2), percent((1 + prob) / 2)
 
 
@@ -55,30 +57,36 @@ def _with_interval(centre: str, lower: str, upper: str) -> str:
 
 
 def _estimates(release: ReleaseData, prob: float, exponentiate: bool, labels: Mapping[str, str]) -> list[Table]:
-    """Ratios get a table of their own, so that nothing else can be taken for one."""
+    """Tabulate the estimates. Ratios get a table of their own, so that nothing else can be taken for one."""
     shares = release.width_due_to_privacy
     by_scale: dict[str, list[Line]] = {}
     for name, row in release.estimates(prob, exponentiate).items():
-        share = [f"{shares[name]:.0%}" if name in shares else ""] * bool(shares)
-        by_scale.setdefault(row.get("scale", ""), []).append(
-            Line(name, (*_numbers(row), *share), labelled(name, labels), share=shares.get(name))
-        )
-    last = ["privacy"] * bool(shares)
-    notes = coding(release.model)
-    notes += ["The column privacy is the share of each interval's width that is due to the noise."] * bool(shares)
+        cells = _numbers(row)
+        if shares:
+            cells.append(f"{shares[name]:.0%}" if name in shares else "")
+        line = Line(name, tuple(cells), labelled(name, labels), share=shares.get(name))
+        by_scale.setdefault(row.get("scale", ""), []).append(line)
+
+    notes = []
     if exponentiate:
-        ratios = f"Each {ratio} is a posterior median." if (ratio := max(by_scale)) else "This model has no ratios."
-        others = " The other parameters are not exponentiated." * (len(by_scale) > 1)
-        notes.insert(0, ratios + others)
-    tables = sorted(by_scale.items(), reverse=True)
-    return [
-        Table(
-            ("", *([scale] if scale else ["mean", "sd"]), *_ends(prob), *last),
-            tuple(lines),
-            " ".join(notes) if scale == tables[-1][0] else "",
-        )
-        for scale, lines in tables
-    ]
+        ratio = max(by_scale)
+        notes.append(f"Each {ratio} is a posterior median." if ratio else "This model has no ratios.")
+        if len(by_scale) > 1:
+            notes.append("The other parameters are not exponentiated.")
+    notes += coding(release.model)
+    if shares:
+        notes.append("The column privacy is the share of each interval's width that is due to the noise.")
+
+    tables = []
+    scales = sorted(by_scale, reverse=True)
+    for scale in scales:
+        headings = ["", scale] if scale else ["", "mean", "sd"]
+        headings += _quantile_headings(prob)
+        if shares:
+            headings.append("privacy")
+        note = " ".join(notes) if scale == scales[-1] else ""
+        tables.append(Table(tuple(headings), tuple(by_scale[scale]), note))
+    return tables
 
 
 def _cell(kind: str, row: Mapping[str, Any]) -> str:
@@ -92,58 +100,67 @@ def _cell(kind: str, row: Mapping[str, Any]) -> str:
 
 
 def _description(release: ReleaseData, table1: Mapping[str, Any], prob: float, labels: Mapping[str, str]) -> Table:
+    """Lay out a description as the "Table 1" of a paper."""
     summary = release.estimates(prob)
     lines = []
-    last = ""
+    previous_column = ""
     for row in table1["rows"]:
         column = row["column"]
         kind = row["kind"]
         level = row.get("level")
         cells = tuple("" if name is None else _cell(kind, summary[name]) for name in row["cells"])
-        if column and column != last:
+        if column and column != previous_column:
             lines.append(Line(labels.get(column, column)))
-        last = column
-        name = (kind if column else {"count": "n"}.get(kind, kind)) if level is None else str(level)
-        lines.append(
-            Line(f"{name}, n" if kind == "count" and level is not None else name, cells, indented=bool(column))
-        )
+        previous_column = column
+        if level is not None:
+            name = f"{level}, n" if kind == "count" else str(level)
+        elif kind == "count" and not column:
+            name = "n"
+        else:
+            name = kind
+        lines.append(Line(name, cells, indented=bool(column)))
     by = table1.get("by")
-    note = f"Posterior means. The {percent(prob)} {held(release)}"
+    note = f"Posterior means. The {percent(prob)} {interval_scope(release)}"
     if unit := release.receipt.unit_column:
         note += f" Counts are not of rows: each {unit} counts once, spread evenly over its rows."
     return Table((f"by {labels.get(by, by)}" if by else "", *map(str, table1["groups"])), tuple(lines), note)
 
 
 def results(release: ReleaseData, prob: float, exponentiate: bool) -> list[Table]:
+    """Lay out a release's estimates or its description."""
     if release.table1:
         return [_description(release, release.table1, prob, labels(release))]
     return _estimates(release, prob, exponentiate, labels(release)) if release.draws else []
 
 
 def side_by_side(parts: Mapping[str, ReleaseData], prob: float, exponentiate: bool) -> list[Table]:
-    """Regressions of one outcome in one table, as crude and adjusted estimates are printed."""
-    alike: dict[tuple[str, str], dict[str, ReleaseData]] = {}
+    """Put regressions of one outcome in one table, as crude and adjusted estimates are printed."""
+    by_outcome: dict[tuple[str, str], dict[str, ReleaseData]] = {}
     for title, part in parts.items():
         if "formula" in part.model:
             outcome = part.model["formula"].partition("~")[0].strip()
-            alike.setdefault((outcome, part.model["family"]), {})[title] = part
-    return [_compared(key[0], models, prob, exponentiate) for key, models in alike.items() if len(models) > 1]
+            by_outcome.setdefault((outcome, part.model["family"]), {})[title] = part
+    return [_compared(key[0], models, prob, exponentiate) for key, models in by_outcome.items() if len(models) > 1]
 
 
 def _compared(outcome: str, models: Mapping[str, ReleaseData], prob: float, exponentiate: bool) -> Table:
     columns = []
-    words = dict[str, str]()
+    column_labels = dict[str, str]()
     scale = next((ratio for part in models.values() for ratio in part.ratios.values() if exponentiate), "")
     for part in models.values():
-        words |= labels(part)
-        rows = {name: row for name, row in part.estimates(prob, exponentiate).items() if row.get("scale", "") == scale}
-        columns.append({name: _with_interval((text := _numbers(row))[0], *text[-2:]) for name, row in rows.items()})
+        column_labels |= labels(part)
+        cells = {}
+        for name, row in part.estimates(prob, exponentiate).items():
+            if row.get("scale", "") == scale:
+                centre, *_, lower, upper = _numbers(row)
+                cells[name] = _with_interval(centre, lower, upper)
+        columns.append(cells)
     lines = tuple(
-        Line(name, tuple(column.get(name, "") for column in columns), labelled(name, words))
+        Line(name, tuple(column.get(name, "") for column in columns), labelled(name, column_labels))
         for name in dict.fromkeys(name for column in columns for name in column)
     )
     what = f"Posterior median {scale}s" if scale else "Posterior means"
-    notes = [f"{what} for {words.get(outcome, outcome)}, with {percent(prob)} intervals."]
+    notes = [f"{what} for {column_labels.get(outcome, outcome)}, with {percent(prob)} intervals."]
     notes += coding(*(part.model for part in models.values()))
     cohorts = {title: part.receipt.public.get("where") for title, part in models.items()}
     if len(set(cohorts.values())) > 1:
@@ -152,13 +169,13 @@ def _compared(outcome: str, models: Mapping[str, ReleaseData], prob: float, expo
 
 
 def predictions(rows: list[dict[str, float]], quantity: str, event: str | None, prob: float) -> Table:
-    lines = tuple(Line(str(place + 1), tuple(_numbers(row))) for place, row in enumerate(rows))
+    lines = tuple(Line(str(index + 1), tuple(_numbers(row))) for index, row in enumerate(rows))
     note = f"Each row's {quantity}." + (f" The event is {event}." if event else "")
-    return Table(("row", "mean", "sd", *_ends(prob)), lines, note)
+    return Table(("row", "mean", "sd", *_quantile_headings(prob)), lines, note)
 
 
 def columns(entries: Mapping[str, Any]) -> Table:
-    """Schema entries in full: whatever they hold is published."""
+    """Tabulate schema entries in full: whatever they hold is published."""
     lines = []
     for name, column in entries.items():
         facts = [extent(column, most=None)]
@@ -174,23 +191,28 @@ def _joined(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
-def _spent(name: str, cells: tuple[str, ...], share: float) -> Line:
+def _spending_line(name: str, cells: tuple[str, ...], share: float) -> Line:
     return Line(name, (*cells, "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"), share=min(share, 1))
 
 
 def spending_by_part(shown: PublishedData) -> Table:
+    """Tabulate each part's share of a study's budget."""
     shares = {title: sum(used.share for used in part.receipt.mechanisms) for title, part in shown.parts.items()}
-    if (rest := sum(used.share for used in shown.receipt.mechanisms) - sum(shares.values())) > 1e-9:
+    rest = sum(used.share for used in shown.receipt.mechanisms) - sum(shares.values())
+    if rest > _ROUNDING_ERROR:
         shares["(not in any part)"] = rest
-    return Table(("Part", "Share"), tuple(_spent(title, (), share) for title, share in shares.items()))
+    return Table(("Part", "Share"), tuple(_spending_line(title, (), share) for title, share in shares.items()))
 
 
 def spending(receipt: Receipt) -> Table:
-    """The mechanisms, with those of one purpose and kind added up."""
+    """Tabulate the mechanisms, with those of one purpose and kind added up."""
     totals: dict[tuple[str, str], tuple[int, float]] = {}
     for mechanism in receipt.mechanisms:
-        count, share = totals.get(key := (mechanism.purpose, mechanism.kind), (0, 0.0))
+        key = mechanism.purpose, mechanism.kind
+        count, share = totals.get(key, (0, 0.0))
         totals[key] = count + mechanism.count, share + mechanism.share
-    lines = tuple(_spent(purpose, (kind, f"{count:,}"), share) for (purpose, kind), (count, share) in totals.items())
+    lines = tuple(
+        _spending_line(purpose, (kind, f"{count:,}"), share) for (purpose, kind), (count, share) in totals.items()
+    )
     note = f"Accountant: {receipt.accountant.get('name')}. receipt.json has each mechanism's noise and sensitivity."
     return Table(("Purpose", "Mechanism", "Uses", "Share"), lines, note)

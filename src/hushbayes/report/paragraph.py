@@ -33,6 +33,7 @@ _MOST_PRIORS = 6
 
 
 def _analysis(title: str, part: ReleaseData) -> str:
+    """Say what one part fitted or computed."""
     model = part.model
     named = f' ("{title}")' if title else ""
     cohort = f", among rows where {where}" if (where := part.receipt.public.get("where")) else ""
@@ -55,13 +56,14 @@ def _analysis(title: str, part: ReleaseData) -> str:
     return "We ran a program in the language Hush, whose privacy cost had been proved by a checker."
 
 
-def _how(method: Mapping[str, Any]) -> str:
+def _algorithm(method: Mapping[str, Any]) -> str:
     aware = {True: ", and allows for that randomness", False: ", and does not allow for that randomness", None: ""}
     how = _METHODS.get(method["name"], f"was released by the method {method['name']}")
     return how + aware[method.get("settings", {}).get("noise_aware")]
 
 
 def _inference(parts: list[ReleaseData]) -> list[str]:
+    """State the priors, and how the posteriors were computed."""
     fitted = [part for part in parts if part.model and not part.table1]
     priors = [wording.priors(part.model) for part in fitted if "numpyro" not in part.model]
     sentences = []
@@ -69,7 +71,7 @@ def _inference(parts: list[ReleaseData]) -> list[str]:
         sentences.append(f"The {'priors were:' if len(priors[0]) > 1 else 'prior was'} {'; '.join(priors[0])}.")
     elif priors:
         sentences.append("The priors are listed in the privacy receipt.")
-    for how, count in Counter(_how(part.receipt.public["method"]) for part in fitted).items():
+    for how, count in Counter(_algorithm(part.receipt.public["method"]) for part in fitted).items():
         if count == len(fitted):
             sentences.append(f"{'The' if count == 1 else 'Each'} posterior {how}.")
         else:
@@ -83,12 +85,12 @@ def _inference(parts: list[ReleaseData]) -> list[str]:
 
 
 def _chains(shown: PublishedData) -> list[str]:
-    mixing = {f' of "{title}"' if title else "": wording.chains(part) for title, part in shown.parts.items()}
+    mixing = {f' of "{title}"' if title else "": wording.mixing_summary(part) for title, part in shown.parts.items()}
     return [f"The chains{which} had {text}." for which, text in mixing.items() if text]
 
 
-def _people(shown: PublishedData) -> list[str]:
-    """How several rows of one person were counted, which a reader cannot tell from the formula."""
+def _user_level(shown: PublishedData) -> list[str]:
+    """Say how several rows of one person were counted, which a reader cannot tell from the formula."""
     parts = shown.parts.values()
     sentences = []
     if shown.receipt.unit_column and any(part.model and not part.table1 for part in parts):
@@ -99,28 +101,31 @@ def _people(shown: PublishedData) -> list[str]:
 
 
 def _privacy(shown: PublishedData) -> list[str]:
+    """State the guarantee, and what it treats as public."""
     receipt = shown.receipt
     if not receipt.private:
         return ["THIS RUN IS NOT PRIVATE: its noise came from a fixed seed, so it carries no guarantee."]
     what = "The analysis" if "" in shown.parts else "The study as a whole"
     if wording.is_part(shown):
         what = "The analysis is one part of a study, which as a whole"
-    budget = f"ε = {wording.power(receipt.epsilon)}" + (
-        f" and δ = {wording.power(receipt.delta)}" if receipt.delta else " (δ = 0)"
-    )
+    budget = f"ε = {wording.typeset_amount(receipt.epsilon)}"
+    budget += f" and δ = {wording.typeset_amount(receipt.delta)}" if receipt.delta else " (δ = 0)"
     change = "replacing" if receipt.neighbours == "replace" else "adding or removing"
     unit = receipt.unit_column
     whom = f"all the rows of any one person, as identified by the column {unit}" if unit else "any one person's row"
     sentences = [f"{what} satisfies differential privacy with {budget}, with respect to {change} {whom}."]
     if (mu := receipt.accountant.get("mu")) and SMALLER_DELTA in receipt.accountant:  # a threshold is not Gaussian
         sentences.append(f"Its Gaussian noise has μ = {rounded(mu, up=True, digits=3):g}.")
-    declared = shown.columns("declared")
-    found = list(shown.columns("found"))
-    public = [*receipt.public.get("facts", ()), *["the declared bounds and levels of the variables"] * bool(declared)]
+    found_columns = list(shown.columns("found"))
+    public = list(receipt.public.get("facts", ()))
+    if shown.columns("declared"):
+        public.append("the declared bounds and levels of the variables")
     if public:
         sentences.append(f"We treated as public {listed(public)}.")
-    if found:
-        sentences.append(f"The bounds or levels of {listed(found)} were estimated privately, within the same budget.")
+    if found_columns:
+        sentences.append(
+            f"The bounds or levels of {listed(found_columns)} were estimated privately, within the same budget."
+        )
     if earlier := list(shown.columns("found earlier")):
         sentences.append(
             f"The bounds or levels of {listed(earlier)} came from an earlier private release, at a further cost of "
@@ -129,9 +134,12 @@ def _privacy(shown: PublishedData) -> list[str]:
     return sentences
 
 
-def _cells(shown: PublishedData) -> list[str]:
+def _preprocessing(shown: PublishedData) -> list[str]:
+    """Say what became of values that were out of bounds or missing."""
     columns = shown.schema.to_dict()["columns"]
-    sentences = ["Values outside their bounds were clamped."] * any("bounds" in column for column in columns.values())
+    sentences = []
+    if any("bounds" in column for column in columns.values()):
+        sentences.append("Values outside their bounds were clamped.")
     families = (FAMILIES.get(part.model.get("family", "")) for part in shown.parts.values())
     if any(family and family.left_side is LeftSide.FOLLOW_UP for family in families):
         sentences.append("Follow-up was censored at the upper bound of its time.")
@@ -144,27 +152,32 @@ def _cells(shown: PublishedData) -> list[str]:
 
 
 def _reporting(shown: PublishedData, prob: float, exponentiate: bool) -> list[str]:
+    """Say which summaries are reported."""
     parts = shown.parts.values()
     if not any(part.draws for part in parts):
         return []
     ratios = sorted({f"{ratio}s" for part in parts for ratio in part.ratios.values() if exponentiate})
-    centres = f"{listed(ratios)} as posterior medians and other quantities as" if ratios else ""
-    sentence = f"We report {centres} posterior means, with central {percent(prob)} credible intervals."
-    sentences = [" ".join(sentence.split())]
-    sentences += dict.fromkeys(f"In the description, {wording.held(part)}" for part in parts if part.table1)
+    centres = "posterior means"
+    if ratios:
+        centres = f"{listed(ratios)} as posterior medians and other quantities as {centres}"
+    sentences = [f"We report {centres}, with central {percent(prob)} credible intervals."]
+    sentences += dict.fromkeys(f"In the description, {wording.interval_scope(part)}" for part in parts if part.table1)
     if span := wording.privacy_span(shown):
-        sentences.append(f"We estimate that the privacy noise accounts for {span} of {wording.widths(shown)}.")
+        sentences.append(
+            f"We estimate that the privacy noise accounts for {span} of {wording.privacy_span_scope(shown)}."
+        )
     return sentences
 
 
 def methods(shown: PublishedData, prob: float, exponentiate: bool) -> str:
+    """Write the paragraph."""
     sentences = [
         *(_analysis(title, part) for title, part in shown.parts.items()),
         *_inference(list(shown.parts.values())),
         *_chains(shown),
-        *_people(shown),
+        *_user_level(shown),
         *_privacy(shown),
-        *_cells(shown),
+        *_preprocessing(shown),
         *_reporting(shown, prob, exponentiate),
         f"The analysis used hushbayes {shown.receipt.versions['hushbayes']}.",
     ]

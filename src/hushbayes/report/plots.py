@@ -1,6 +1,7 @@
 """Plots, as Matplotlib figures and as SVG that a page can hold inline."""
 
 import io
+import math
 import re
 import textwrap
 import warnings
@@ -21,6 +22,11 @@ from hushbayes.results.summary import exponentiated, scalars, valid_prob
 
 MOST_ROWS = 40
 MOST_PANELS = 12
+_PANELS_ACROSS = 3
+_MOST_TICKS = 5
+_MOST_DENSITY_DRAWS = 4_000
+_MOST_TRACE_STEPS = 300
+_MOST_TRACE_CHAINS = 8
 INK = "#1d4e89"
 GREY = "#8a939e"
 SAND = "#b7791f"
@@ -42,12 +48,14 @@ styled = rc_context(STYLE)  # type: ignore[arg-type]
 
 
 def label(name: str, most: int = 30) -> str:
+    """Shorten a name to `most` printable characters."""
     text = printable(name).replace("\n", " ")
     return text if len(text) <= most else f"{text[: most - 12]}…{text[-11:]}"
 
 
 @styled
 def svg(figure: Figure) -> str:
+    """Render a figure as SVG that a page can hold inline."""
     out = io.StringIO()
     metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"])
     with warnings.catch_warnings():
@@ -58,50 +66,51 @@ def svg(figure: Figure) -> str:
 
 
 def plotted(release: ReleaseData) -> dict[str, Floats]:
-    """The numbers worth a plot. A baseline is left out, since its scale would flatten the other coefficients."""
+    """Choose the draws to plot. A baseline is left out, since its scale would flatten the other coefficients."""
     draws = {name: values.astype(float) for name, values in scalars(release.draws)}
     return {name: draws[name] for name in release.ratios or draws if name != "Intercept"} or draws
 
 
 def _ratio_ticks(lowest: float, highest: float) -> list[float]:
-    """Round ratios, spread evenly along a logarithmic axis."""
+    """Choose round ratios, spread evenly along a logarithmic axis."""
     if highest / lowest < 3:
-        return [tick for tick in MaxNLocator(5).tick_values(lowest, highest) if lowest <= tick <= highest]
+        return [tick for tick in MaxNLocator(_MOST_TICKS).tick_values(lowest, highest) if lowest <= tick <= highest]
     decades = np.arange(np.floor(np.log10(lowest)), np.ceil(np.log10(highest)) + 1)
     if highest / lowest < 100:
         return [tick for tick in np.outer(10**decades, [1, 2, 5]).ravel() if lowest <= tick <= highest]
-    return [10**decade for decade in decades[decades % -(-len(decades) // 5) == 0] if lowest <= 10**decade <= highest]
+    stride = math.ceil(len(decades) / _MOST_TICKS)
+    return [10**decade for decade in decades[decades % stride == 0] if lowest <= 10**decade <= highest]
 
 
 @styled
 def forest(release: ReleaseData, prob: float, exponentiate: bool) -> Figure:
-    """Each parameter's median, with its central `prob` interval and, thicker, its 50% interval."""
+    """Plot each parameter's median, with its central `prob` interval and, thicker, its 50% interval."""
     draws = dict(list(plotted(release).items())[:MOST_ROWS])
     labels = layout.labels(release)
     ratio = next(iter(release.ratios.values()), "")
     tail = (1 - valid_prob(prob)) / 2
-    places = -np.arange(len(draws))
-    ends = np.array([np.quantile(values, [tail, 0.25, 0.5, 0.75, 1 - tail]) for values in draws.values()]).T
+    heights = -np.arange(len(draws))
+    quantiles = np.array([np.quantile(values, [tail, 0.25, 0.5, 0.75, 1 - tail]) for values in draws.values()]).T
     names = [textwrap.fill(label(layout.labelled(name, labels) or name, 40), 24) for name in draws]
     spacing = 0.36 if any("\n" in name for name in names) else 0.26
     figure = Figure(figsize=(4.1, 0.7 + spacing * len(draws)), layout="constrained")
     axes = figure.subplots()
     if as_ratios := bool(exponentiate and ratio):
-        ends = exponentiated(ends)
+        quantiles = exponentiated(quantiles)
         axes.set_xscale("log")
     if "formula" in release.model:  # where 0 means no effect
         axes.axvline(float(as_ratios), color=GREY, linewidth=0.8)
-    axes.hlines(places, ends[0], ends[4], color=INK, linewidth=1.2)
-    axes.hlines(places, ends[1], ends[3], color=INK, linewidth=3.5)
-    axes.plot(ends[2], places, "o", color=INK, markerfacecolor="white", markersize=4)
-    axes.set_yticks(places, names)
-    axes.set_ylim(places[-1] - 0.7, 0.7)
+    axes.hlines(heights, quantiles[0], quantiles[4], color=INK, linewidth=1.2)
+    axes.hlines(heights, quantiles[1], quantiles[3], color=INK, linewidth=3.5)
+    axes.plot(quantiles[2], heights, "o", color=INK, markerfacecolor="white", markersize=4)
+    axes.set_yticks(heights, names)
+    axes.set_ylim(heights[-1] - 0.7, 0.7)
     if as_ratios:
         ticks = _ratio_ticks(*axes.get_xlim())
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS))
     axes.set_xlabel(ratio if as_ratios else ratio and f"log {ratio}")
     axes.tick_params(left=False)
     axes.grid(axis="y", color="#eceff2")
@@ -109,18 +118,21 @@ def forest(release: ReleaseData, prob: float, exponentiate: bool) -> Figure:
 
 
 def _density(draws: Floats, grid: Floats) -> Floats:
-    """A kernel estimate. Its width follows the quartiles, which a prior's heavy tails do not move."""
-    draws = draws.ravel()[:: -(-draws.size // 4_000)]
-    width = max(np.ptp(np.quantile(draws, [0.25, 0.75])) * draws.size**-0.2, (grid[1] - grid[0]) / 2)
-    return np.asarray(np.exp(-(np.clip((grid[:, None] - draws) / width, -30, 30) ** 2) / 2).mean(axis=1) / width)
+    """Estimate a density with a kernel whose bandwidth follows the quartiles, which heavy tails do not move."""
+    stride = math.ceil(draws.size / _MOST_DENSITY_DRAWS)
+    draws = draws.ravel()[::stride]
+    interquartile_range = np.ptp(np.quantile(draws, [0.25, 0.75]))
+    bandwidth = max(interquartile_range * draws.size**-0.2, (grid[1] - grid[0]) / 2)
+    distances = np.clip((grid[:, None] - draws) / bandwidth, -30, 30)
+    return np.asarray(np.exp(-(distances**2) / 2).mean(axis=1) / bandwidth)
 
 
 def _against_prior(axes: Axes, name: str, posterior: Floats, prior: Floats) -> None:
-    """The view holds the posterior, and as much of the prior as leaves the posterior's shape visible."""
+    """Plot the posterior, and as much of the prior as leaves the posterior's shape visible."""
     low, high = np.quantile(posterior, [0.001, 0.999])
-    reach = (high - low) / 2 or 1.0
+    margin = (high - low) / 2 or 1.0
     prior_low, prior_high = np.quantile(prior, [0.005, 0.995])
-    grid = np.linspace(np.clip(prior_low, low - reach, low), np.clip(prior_high, high, high + reach), 80)
+    grid = np.linspace(np.clip(prior_low, low - margin, low), np.clip(prior_high, high, high + margin), 80)
     if grid[0] < grid[-1]:
         axes.fill_between(grid, _density(posterior, grid), color=INK, alpha=0.75, linewidth=0, label="posterior")
         axes.plot(grid, _density(prior, grid), color=SAND, linewidth=1.6, linestyle="--", label="prior", clip_on=False)
@@ -131,7 +143,7 @@ def _against_prior(axes: Axes, name: str, posterior: Floats, prior: Floats) -> N
     axes.ticklabel_format(axis="x", useOffset=False)
 
 
-def _pairs(release: ReleaseData) -> list[tuple[str, Floats, Floats]]:
+def _posteriors_and_priors(release: ReleaseData) -> list[tuple[str, Floats, Floats]]:
     prior = release.prior_draws()
     return [
         (name, values, np.nan_to_num(prior[name]).clip(-1e150, 1e150))
@@ -142,9 +154,9 @@ def _pairs(release: ReleaseData) -> list[tuple[str, Floats, Floats]]:
 
 @styled
 def prior_panels(release: ReleaseData) -> list[Figure]:
-    """A small figure for each of the first parameters, so that a page can wrap them to its width."""
+    """Make a small figure for each of the first parameters, so that a page can wrap them to its width."""
     figures = []
-    for pair in _pairs(release)[:MOST_PANELS]:
+    for pair in _posteriors_and_priors(release)[:MOST_PANELS]:
         figures.append(Figure(figsize=(2.0, 1.15)))
         _against_prior(figures[-1].add_axes((0.05, 0.22, 0.88, 0.6)), *pair)
     return figures
@@ -152,24 +164,26 @@ def prior_panels(release: ReleaseData) -> list[Figure]:
 
 @styled
 def priors(release: ReleaseData) -> Figure:
-    pairs = _pairs(release)[: 4 * MOST_PANELS]
-    across = min(3, len(pairs))
-    down = -(-len(pairs) // 3)
-    figure = Figure(figsize=(2.2 * across, 0.3 + 1.2 * down), layout="constrained")
-    for place, pair in enumerate(pairs):
-        _against_prior(figure.add_subplot(down, across, place + 1), *pair)
+    """Plot prior against posterior, with a panel for each of the first parameters."""
+    pairs = _posteriors_and_priors(release)[: 4 * MOST_PANELS]
+    n_columns = min(_PANELS_ACROSS, len(pairs))
+    n_rows = math.ceil(len(pairs) / _PANELS_ACROSS)
+    figure = Figure(figsize=(2.2 * n_columns, 0.3 + 1.2 * n_rows), layout="constrained")
+    for index, pair in enumerate(pairs):
+        _against_prior(figure.add_subplot(n_rows, n_columns, index + 1), *pair)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
 @styled
 def traces(release: ReleaseData) -> Figure:
-    """Each parameter's chains against their steps, thinned so that the page stays small."""
+    """Plot each parameter's chains against their steps, thinned so that the page stays small."""
     draws: Mapping[str, Floats] = dict(list(scalars(release.chains or release.draws))[:MOST_PANELS])
     figure = Figure(figsize=(4.1, 0.4 + 0.7 * len(draws)), layout="constrained")
     for axes, name in zip(figure.subplots(len(draws), sharex=True, squeeze=False)[:, 0], draws, strict=True):
-        steps = np.arange(0, draws[name].shape[1], -(-draws[name].shape[1] // 300))
-        axes.plot(steps, draws[name][:8, steps].T, linewidth=0.7)
+        length = draws[name].shape[1]
+        steps = np.arange(0, length, math.ceil(length / _MOST_TRACE_STEPS))
+        axes.plot(steps, draws[name][:_MOST_TRACE_CHAINS, steps].T, linewidth=0.7)
         axes.set_title(label(name), loc="left", fontsize=9, pad=2)
         axes.yaxis.set_major_locator(MaxNLocator(2))
         axes.ticklabel_format(axis="y", useOffset=False)
@@ -177,7 +191,9 @@ def traces(release: ReleaseData) -> Figure:
 
 
 def plot(release: ReleaseData, kind: str, prob: float, exponentiate: bool) -> Figure:
-    if kind not in (kinds := ("forest", "priors", "traces")):
+    """Make the figure of that kind; see `Release.plot`."""
+    kinds = ("forest", "priors", "traces")
+    if kind not in kinds:
         raise HushbayesError(f"{kind!r} is not a kind of plot.{suggest(str(kind), kinds)}")
     if not release.draws:
         raise HushbayesError("This release has no draws to plot.")

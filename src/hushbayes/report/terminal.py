@@ -15,7 +15,8 @@ from hushbayes.report import layout, wording
 from hushbayes.results.published import PublishedData, ReleaseData
 
 _UNLIMITED = 10_000  # a width for pipes and files, at which no cell is folded
-_LEAST_NAME = 10
+_LEAST_NAME_WIDTH = 10
+_COLUMN_PADDING = 3
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -33,11 +34,13 @@ def console_out() -> Console:
 def print_table(console: Console, table: layout.Table) -> None:
     # In a narrow terminal names fold and intervals wrap, but a number is never split or cut off.
     columns = zip(table.headings[1:], *(line.cells for line in table.lines if line.cells), strict=False)
-    least = [max(map(len, " ".join(column).split()), default=1) for column in columns]
-    needed = _LEAST_NAME + sum(least) + 3 * len(table.headings)
-    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, width=needed if needed > console.width else None)
+    least_widths = [max(map(len, " ".join(column).split()), default=1) for column in columns]
+    least_total = _LEAST_NAME_WIDTH + sum(least_widths) + _COLUMN_PADDING * len(table.headings)
+    grid = rich.table.Table(
+        box=box.SIMPLE_HEAD, show_edge=False, width=least_total if least_total > console.width else None
+    )
     grid.add_column(_text(table.headings[0]), overflow="fold")
-    for heading, width in zip_longest(table.headings[1:], least):
+    for heading, width in zip_longest(table.headings[1:], least_widths):
         grid.add_column(_text(heading), justify="right", overflow="fold", min_width=width)
     for line in table.lines:
         # A line break in a name would let it pass for a line of the output.
@@ -60,6 +63,7 @@ def _print_part(console: Console, part: ReleaseData, prob: float, exponentiate: 
 
 
 def show(console: Console, shown: PublishedData, prob: float, exponentiate: bool) -> None:
+    """Print each part's results, then the warnings and the guarantee."""
     for title, part in shown.parts.items():
         if title:
             _say(console, title, "bold underline")
@@ -70,8 +74,8 @@ def show(console: Console, shown: PublishedData, prob: float, exponentiate: bool
             for warning in part.warnings:
                 _say(console, f"Warning: {warning}", "yellow")
             console.line()
-    if found := shown.columns("found"):
-        _say(console, f"Found privately, and not public beforehand: {wording.columns(found)}.")
+    if found_columns := shown.columns("found"):
+        _say(console, f"Found privately, and not public beforehand: {wording.columns(found_columns)}.")
     if earlier := wording.earlier_costs(shown.receipt):
         _say(console, f"The schema was found by an earlier release, whose cost is not counted below: {earlier}.")
     if strength := wording.noise_strength(shown.receipt):
@@ -82,8 +86,8 @@ def show(console: Console, shown: PublishedData, prob: float, exponentiate: bool
 
 
 def as_text(shown: PublishedData) -> str:
+    """Give what `show` prints, without colour or wrapping."""
     out = io.StringIO()
-    show(
-        Console(file=out, highlight=False, width=_UNLIMITED, color_system=None, force_jupyter=False), shown, 0.9, False
-    )
+    console = Console(file=out, highlight=False, width=_UNLIMITED, color_system=None, force_jupyter=False)
+    show(console, shown, prob=0.9, exponentiate=False)
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())

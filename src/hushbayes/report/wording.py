@@ -6,7 +6,7 @@ from typing import Any
 
 from hushbayes.privacy.charge import rounded
 from hushbayes.privacy.receipt import SMALLER_DELTA, Receipt
-from hushbayes.results.published import PublishedData, ReleaseData
+from hushbayes.results.published import PublishedData, ReleaseData, StudyData
 
 _CHANGE = {"replace": "had held entirely different values", "add-remove": "had been added or left out"}
 # Among the assumptions of a study, and of each of its parts. Saved receipts hold this text.
@@ -15,6 +15,10 @@ ONE_BUDGET = "The epsilon and delta are those of the whole study. Its parts shar
 _LARGE_EPSILON = 10
 _LARGE_DELTA = 1e-4
 _LARGE_GAUSSIAN_DELTA = 1e-2
+_EPSILON_SHOWN_AS_POWER = 9  # from here, the factor e^ε is too long to write out
+_LARGEST_EXPONENT = 700  # past this, math.exp overflows
+_NEGLIGIBLE_SHARE = 0.01
+_MOST_TITLES = 3
 
 
 def percent(share: float) -> str:
@@ -22,12 +26,12 @@ def percent(share: float) -> str:
 
 
 def amount(cost: float) -> str:
-    """An ε or a δ, rounded up so that the text never promises more than the receipt."""
+    """Format an ε or a δ, rounded up so that the text never promises more than the receipt."""
     return f"{rounded(cost, up=True, digits=6):g}"
 
 
-def power(cost: float) -> str:
-    """An `amount` as print has it: 10⁻⁶ for 1e-06."""
+def typeset_amount(cost: float) -> str:
+    """Format an `amount` for print: 10⁻⁶ for 1e-06."""
     digits, _, exponent = amount(cost).partition("e")
     if not exponent:
         return digits
@@ -36,12 +40,12 @@ def power(cost: float) -> str:
 
 
 def listed(items: Sequence[str]) -> str:
-    """As in "a, b and c"."""
+    """Join items as in "a, b and c"."""
     return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)
 
 
 def headline(receipt: Receipt) -> str:
-    """One line, which never calls a seeded run private."""
+    """State the guarantee in one line, which never calls a seeded run private."""
     budget = f"epsilon = {amount(receipt.epsilon)}, delta = {amount(receipt.delta)}, {receipt.neighbours} neighbours"
     if unit := receipt.unit_column:
         budget += f", for each {unit} with all its rows"
@@ -61,13 +65,20 @@ def is_part(shown: PublishedData) -> bool:
 
 
 def verdict(shown: PublishedData) -> str:
-    what = "release is part of a study that, as a whole," if is_part(shown) else "release"
-    return f"This {what if '' in shown.parts else 'study, as a whole,'} is {headline(shown.receipt)}."
+    """State the guarantee as a sentence that says what it covers."""
+    if is_part(shown):
+        what = "release is part of a study that, as a whole,"
+    elif "" in shown.parts:
+        what = "release"
+    else:
+        what = "study, as a whole,"
+    return f"This {what} is {headline(shown.receipt)}."
 
 
 def title(shown: PublishedData) -> str:
-    if "" not in shown.parts:
-        return getattr(shown, "title", "") or "A study"
+    """Choose the report's title."""
+    if isinstance(shown, StudyData):
+        return shown.title or "A study"
     release = shown.parts[""]
     if release.table1 or release.result:
         return "A description of the table" if release.table1 else "The result of a program"
@@ -77,52 +88,57 @@ def title(shown: PublishedData) -> str:
 
 
 def privacy_span(shown: PublishedData) -> str:
-    """The least and the most of an interval's width that is due to privacy, or nothing if no method can tell."""
+    """State the least and the most of an interval's width that is due to privacy, if any method can tell."""
     shares = [share for part in shown.parts.values() for share in part.width_due_to_privacy.values()]
-    if not shares or max(shares) < 0.01:
+    if not shares or max(shares) < _NEGLIGIBLE_SHARE:
         return "under 1%" if shares else ""
     return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
 
 
-def widths(shown: PublishedData) -> str:
-    """The intervals that `privacy_span` speaks of."""
+def privacy_span_scope(shown: PublishedData) -> str:
+    """Name the intervals that `privacy_span` speaks of."""
     titles = [title for title, part in shown.parts.items() if part.width_due_to_privacy]
-    which = listed([f'"{title}"' for title in titles]) if len(titles) <= 3 else f"{len(titles)} of the parts"
+    which = listed([f'"{title}"' for title in titles]) if len(titles) <= _MOST_TITLES else f"{len(titles)} of the parts"
     return "the intervals' widths" + (f" in {which}" if len(titles) < len(shown.parts) else "")
 
 
 def guarantee(receipt: Receipt) -> list[str]:
-    """Paragraphs for a reader who has not met differential privacy."""
+    """Explain the guarantee, in paragraphs, to a reader who has not met differential privacy."""
     if not receipt.private:
         return [
             "This run used a fixed seed so that it can be repeated. Anyone who guesses the seed can remove the noise, "
             "so it protects nobody. Do not publish it if the table is sensitive."
         ]
     # Rounded up, so that the words never promise more than the numbers.
-    factor = (
-        f"{math.ceil(100 * math.exp(receipt.epsilon)) / 100:,g}"
-        if receipt.epsilon < 9
-        else f"e^{amount(receipt.epsilon)}"
-    )
-    slack = f", plus {power(receipt.delta)}" if receipt.delta else ""
+    if receipt.epsilon < _EPSILON_SHOWN_AS_POWER:
+        factor = f"{math.ceil(100 * math.exp(receipt.epsilon)) / 100:,g}"
+    else:
+        factor = f"e^{amount(receipt.epsilon)}"
+    delta_term = f", plus {typeset_amount(receipt.delta)}" if receipt.delta else ""
     # The best test between two equally likely tables is right this often (Kairouz, Oh and Viswanath 2015).
-    right = math.ceil(1000 * (1 - (1 - receipt.delta) / (1 + math.exp(min(receipt.epsilon, 700))))) / 10
-    size = "was declared, to two digits" if "declared rows" in receipt.public else "is protected too"
-    size = "is treated as public" if receipt.size_is_public else size
-    whose, counted = ("all of one person's rows", "people") if receipt.unit_column else ("one person's row", "rows")
+    least_error = (1 - receipt.delta) / (1 + math.exp(min(receipt.epsilon, _LARGEST_EXPONENT)))
+    best_accuracy = math.ceil(1000 * (1 - least_error)) / 10
+    if receipt.size_is_public:
+        size = "is treated as public"
+    elif "declared rows" in receipt.public:
+        size = "was declared, to two digits"
+    else:
+        size = "is protected too"
+    whose = "all of one person's rows" if receipt.unit_column else "one person's row"
+    counted = "people" if receipt.unit_column else "rows"
     return [
         f"Suppose that {whose} {_CHANGE[receipt.neighbours]}. Whatever anyone concludes from this release, the "
-        f"chance of that conclusion is at most {factor} times what it would then have been{slack}. This holds even "
-        "for a reader who knows every other row.",
+        f"chance of that conclusion is at most {factor} times what it would then have been{delta_term}. This holds "
+        "even for a reader who knows every other row.",
         f"Put another way: asked which of those two tables was used, with both equally likely, nobody can be right "
-        f"more than {right:g}% of the time. Guessing is right 50% of the time.",
+        f"more than {best_accuracy:g}% of the time. Guessing is right 50% of the time.",
         f"The number of {counted} {size}. What holds for people in general is not hidden: showing it is the purpose.",
         *filter(None, [noise_strength(receipt)]),
     ]
 
 
 def noise_strength(receipt: Receipt) -> str:
-    """What the noise promises beyond the headline's one ε and δ; or nothing."""
+    """State what the noise promises beyond the headline's one ε and δ, if anything."""
     mu = receipt.accountant.get("mu")
     smaller = receipt.accountant.get(SMALLER_DELTA)
     noise = f"The noise is Gaussian, with mu = {rounded(mu, up=True, digits=3):g}." if mu else ""
@@ -133,7 +149,7 @@ def noise_strength(receipt: Receipt) -> str:
 
 
 def weak_promises(epsilon: float, delta: float, *, gaussian: bool) -> list[str]:
-    """Gaussian noise never publishes a row outright, as the δ of another mechanism might allow."""
+    """Warn of a large ε or δ. Gaussian noise may have a larger δ, since it never publishes a row outright."""
     warnings = []
     if delta > (_LARGE_GAUSSIAN_DELTA if gaussian else _LARGE_DELTA):
         warnings.append(f"delta = {delta:g} promises very little. Values near 1e-06 are usual, and cost little more.")
@@ -147,7 +163,7 @@ def budget_warnings(receipt: Receipt) -> list[str]:
 
 
 def subject(release: ReleaseData) -> str:
-    """One line on what was fitted, and to which rows."""
+    """Say in one line what was fitted, and to which rows."""
     model = release.model
     public = release.receipt.public
     if release.table1:
@@ -165,23 +181,25 @@ def subject(release: ReleaseData) -> str:
 
 
 def coding(*models: Mapping[str, Any]) -> list[str]:
-    """Sentences without which a coefficient's sign cannot be read: what counts as the event, and against what."""
+    """State the event and the reference levels, without which a coefficient's sign cannot be read."""
     formulas = [model for model in models if "formula" in model]
     events = dict.fromkeys(model["event"] for model in formulas if "event" in model)
     references = list(dict.fromkeys(name for model in formulas for name in model.get("references", ())))
-    levels = f"The reference{'s are' if len(references) > 1 else ' is'} {listed(references)}."
-    return [*(f"The event is {event}." for event in events), *[levels] * bool(references)]
+    sentences = [f"The event is {event}." for event in events]
+    if references:
+        sentences.append(f"The reference{'s are' if len(references) > 1 else ' is'} {listed(references)}.")
+    return sentences
 
 
-def held(release: ReleaseData) -> str:
-    """What a description's intervals hold."""
+def interval_scope(release: ReleaseData) -> str:
+    """Say which sources of error a description's intervals include."""
     if release.receipt.public.get("method", {}).get("settings", {}).get("sampling", True):
         return "intervals include the noise, and for shares and means the sampling error too."
     return "intervals are for this table's own values, and include the noise alone."
 
 
 def priors(model: Mapping[str, Any]) -> list[str]:
-    """A line for each distinct prior, with the parameters that have it."""
+    """Write a line for each distinct prior, with the parameters that have it."""
     by_prior: dict[str, list[str]] = {}
     for name, prior in model.get("priors", {}).items():
         by_prior.setdefault(prior, []).append(name)
@@ -203,14 +221,17 @@ def rows_used(release: ReleaseData) -> str:
 
 
 def earlier_costs(receipt: Receipt, symbols: bool = False) -> str:
-    """What the searches cost whose findings this release used for free; or nothing."""
-    paid = [one["receipt"] for one in (receipt.found_schema or {}).get("found", ()) if not one.get("here")]
-    form, spell = ("ε = {}, δ = {}", power) if symbols else ("epsilon = {}, delta = {}", amount)
-    return "; ".join(form.format(spell(one["epsilon"]), spell(one["delta"])) for one in paid)
+    """State the costs of the earlier schema searches that this release used for free, if any."""
+    receipts = [entry["receipt"] for entry in (receipt.found_schema or {}).get("found", ()) if not entry.get("here")]
+    if symbols:
+        costs = [f"ε = {typeset_amount(entry['epsilon'])}, δ = {typeset_amount(entry['delta'])}" for entry in receipts]
+    else:
+        costs = [f"epsilon = {amount(entry['epsilon'])}, delta = {amount(entry['delta'])}" for entry in receipts]
+    return "; ".join(costs)
 
 
-def chains(release: ReleaseData) -> str:
-    """How well the chains mixed; or nothing, if the method has none."""
+def mixing_summary(release: ReleaseData) -> str:
+    """Say how well the chains mixed, if the method has any."""
     diagnostics = release.diagnostics
     if not (r_hats := diagnostics.get("R-hat")):
         return ""
@@ -221,30 +242,30 @@ def chains(release: ReleaseData) -> str:
 
 
 def centring(release: ReleaseData) -> str:
-    """The constants behind center() and scale(); or nothing."""
+    """State the constants behind center() and scale(), if any."""
     each = [f"{name} has mean {mean:.12g} and sd {sd:.12g}" for name, (mean, sd) in release.moments.items()]
     return f"Centring and scaling used noisy moments: {'; '.join(each)}." if each else ""
 
 
 def notes(release: ReleaseData) -> list[str]:
-    """Sentences on the method, and on how far to trust it."""
-    found = []
+    """Write sentences on the method, and on how far to trust it."""
+    sentences = []
     diagnostics = release.diagnostics
     if rows := rows_used(release):
-        found.append(f"Rows used: {rows}, by a noisy count.")
+        sentences.append(f"Rows used: {rows}, by a noisy count.")
     if release.moments:
-        found.append(centring(release))
+        sentences.append(centring(release))
     if method := release.receipt.public.get("method"):
-        found.append(f"Method: {method['name']}" + (f", since {method['reason']}." if "reason" in method else "."))
-    if mixing := chains(release):
-        found.append(f"Chains: {mixing}.")
+        sentences.append(f"Method: {method['name']}" + (f", since {method['reason']}." if "reason" in method else "."))
+    if mixing := mixing_summary(release):
+        sentences.append(f"Chains: {mixing}.")
     if bound := diagnostics.get("accuracy bound"):
-        found.append(f"Accuracy: {bound['statement']}")
-    return found
+        sentences.append(f"Accuracy: {bound['statement']}")
+    return sentences
 
 
 def extent(column: Mapping[str, Any], most: int | None = 8) -> str:
-    """A column's bounds or levels, from a schema's plain form."""
+    """Format a column's bounds or levels, from a schema's plain form."""
     if "bounds" in column:
         return " to ".join(f"{end:.12g}" if isinstance(end, float) else str(end) for end in column["bounds"])
     levels = [str(level) for level in column.get("levels", ())]
@@ -253,4 +274,5 @@ def extent(column: Mapping[str, Any], most: int | None = 8) -> str:
 
 
 def columns(entries: Mapping[str, Any]) -> str:
+    """List columns with their bounds or levels."""
     return listed([f"{name} ({extent(column)})" for name, column in entries.items()])

@@ -10,8 +10,9 @@ from hushbayes.base.arrays import Floats
 def prior_draws(
     prior: Mapping[str, Sequence[float]], names: Sequence[str], count: int, rng: np.random.Generator
 ) -> dict[str, Floats]:
-    """`prior` is as in {"beta": [1, 1]}, and `names` are the release's parameters."""
-    ((kind, numbers),) = prior.items()
+    """Draw from a prior such as {"beta": [1, 1]}, under the `names` of the release's parameters."""
+    ((kind, hyperparameters),) = prior.items()
     if kind == "dirichlet":
-        return dict(zip(names, rng.dirichlet(numbers, count).T, strict=True))
-    return {names[0]: (rng.beta if kind == "beta" else rng.normal)(numbers[0], numbers[1], count)}
+        return dict(zip(names, rng.dirichlet(hyperparameters, count).T, strict=True))
+    sample = rng.beta if kind == "beta" else rng.normal
+    return {names[0]: sample(hyperparameters[0], hyperparameters[1], count)}

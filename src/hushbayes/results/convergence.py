@@ -1,4 +1,8 @@
-"""Whether Markov chains can be trusted, from the released chains alone."""
+"""Convergence diagnostics for Markov chains, from the released chains alone.
+
+The statistics are NumPyro's, on chains that are split and rank-normalised here, which NumPyro does not offer. Releases
+store them, and arviz-stats would change the effective sample size by up to 7%.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,45 +15,49 @@ from hushbayes.results.summary import scalars
 ENOUGH_DRAWS = 100
 HIGHEST_R_HAT = 1.05
 _MOST_NAMED = 5
+_WORST_R_HAT = 99.0  # stands for an infinite or undefined R-hat, which JSON cannot hold
+_BLOM_OFFSET = 3 / 8
 
 
-def _split_ranks(chains: Floats) -> Floats:
-    """Each chain's two halves, with values replaced by the normal scores of their ranks (Vehtari et al. 2021)."""
+def _rank_normalised_halves(chains: Floats) -> Floats:
+    """Split each chain in two, and replace its values by the normal scores of their ranks (Vehtari et al. 2021)."""
     from scipy.special import ndtri
 
     half = chains.shape[1] // 2
     halves = np.concatenate([chains[:, :half], chains[:, -half:]])
     ordered = np.sort(halves, axis=None)
     ranks = (np.searchsorted(ordered, halves, "left") + np.searchsorted(ordered, halves, "right") + 1) / 2
-    return np.asarray(ndtri((ranks - 3 / 8) / (halves.size + 1 / 4)))
+    quantiles = (ranks - _BLOM_OFFSET) / (halves.size + 1 - 2 * _BLOM_OFFSET)
+    return np.asarray(ndtri(quantiles))
 
 
 def _listed(names: list[str]) -> str:
     more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    named = ", ".join(names[:_MOST_NAMED])
+    return f"{named} and {more} more" if more > 0 else named
 
 
 def diagnose(draws: Mapping[str, Floats], *, widened: bool = False) -> tuple[dict[str, Any], list[str]]:
-    """Each parameter's split R-hat and bulk effective sample size, and a warning if they are poor.
+    """Compute each parameter's split R-hat and bulk effective sample size, and warn if they are poor.
 
     `widened` says that the released draws allow for the chains' Monte Carlo error.
     """
     from numpyro.diagnostics import effective_sample_size, gelman_rubin
 
     r_hats = {}
-    sizes = {}
+    effective_sizes = {}
     for name, chains in scalars(draws):
         if np.ptp(chains.astype(float)) > 0:  # a constant, such as a correlation matrix's diagonal, has neither
-            ranks = _split_ranks(chains)
+            ranks = _rank_normalised_halves(chains)
             with np.errstate(all="ignore"):
-                r_hats[name] = float(np.nan_to_num(gelman_rubin(ranks), nan=99.0).clip(max=99))
-                sizes[name] = float(np.nan_to_num(effective_sample_size(ranks), nan=1.0).clip(1, ranks.size))
-    diagnostics = {"R-hat": r_hats, "effective draws": sizes}
-    poor = [name for name in sizes if sizes[name] < ENOUGH_DRAWS or r_hats[name] > HIGHEST_R_HAT]
-    if sizes and not poor:
+                r_hats[name] = float(np.nan_to_num(gelman_rubin(ranks), nan=_WORST_R_HAT).clip(max=_WORST_R_HAT))
+                effective_sizes[name] = float(np.nan_to_num(effective_sample_size(ranks), nan=1.0).clip(1, ranks.size))
+    diagnostics = {"R-hat": r_hats, "effective draws": effective_sizes}
+    poor = [name for name in effective_sizes if effective_sizes[name] < ENOUGH_DRAWS or r_hats[name] > HIGHEST_R_HAT]
+    if effective_sizes and not poor:
         return diagnostics, []
-    r_hat = max(r_hats.values(), default=99.0)
-    size = min(sizes.values(), default=1.0)
+    r_hat = max(r_hats.values(), default=_WORST_R_HAT)
+    size = min(effective_sizes.values(), default=1.0)
     mixing = f"as few as {size:.0f} effective draws, and R-hat up to {r_hat:.2f}, for {_listed(poor or list(draws))}"
     if widened:
         return diagnostics, [

@@ -28,20 +28,20 @@ def _from_file(path: str | os.PathLike[str]) -> Cells:
         raise HushbayesError(f"{os.fspath(path)!r} is not a CSV file: {error}.") from None
     if len(set(header)) < len(header):
         raise HushbayesError(f"Two columns of {os.fspath(path)!r} have one name. Rename or drop one.")
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         if len(row) != len(header):
-            raise HushbayesError(f"New row {place + 1} has {len(row)} cells, but the header has {len(header)}.")
-    return {name: [row[place] for row in rows] for place, name in enumerate(header)}
+            raise HushbayesError(f"New row {index + 1} has {len(row)} cells, but the header has {len(header)}.")
+    return {name: [row[index] for row in rows] for index, name in enumerate(header)}
 
 
-def _listed(cells: Any) -> list[Any]:
+def _as_list(cells: Any) -> list[Any]:
     if isinstance(cells, np.ndarray):
         return list(cells.ravel())
     return list(cells) if hasattr(cells, "__iter__") and not isinstance(cells, str) else [cells]
 
 
 def cells_of(rows: Any) -> Cells:
-    """Each column's cells, from a CSV file, a frame, a dict of lists or single values, or a list of dicts."""
+    """Read each column's cells from a CSV file, a frame, a dict of lists or single values, or a list of dicts."""
     if isinstance(rows, str | os.PathLike):
         return _from_file(rows)
     if isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows):
@@ -52,11 +52,11 @@ def cells_of(rows: Any) -> Cells:
             f"but these are a {type(rows).__name__}."
         )
     pairs = rows.items() if hasattr(rows, "items") else ((name, rows[name]) for name in rows.columns)
-    return {str(name): _listed(cells) for name, cells in pairs}
+    return {str(name): _as_list(cells) for name, cells in pairs}
 
 
 def count_of(*tables: Cells) -> int:
-    """The number of rows. A column of one cell stands for that value in every row."""
+    """Count the rows. A column of one cell stands for that value in every row."""
     lengths = {len(cells) for table in tables for cells in table.values()}
     if not lengths or 0 in lengths:
         raise HushbayesError("There are no new rows. Give at least one, as in {'age': [60, 80], 'sex': 'F'}.")
@@ -71,8 +71,8 @@ def _is_blank(cell: Any) -> bool:
     return str(cell).strip() in ("", "None", "nan", "NaT", "<NA>")
 
 
-def _key(cell: Any) -> Any:
-    """The form in which a cell meets a level: 1, 1.0, "1" and True are all the same."""
+def _comparable(cell: Any) -> Any:
+    """Normalise a cell to compare it with a level: 1, 1.0, "1" and True are all the same."""
     with suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(number := float(cell)):
             return number
@@ -80,11 +80,11 @@ def _key(cell: Any) -> Any:
 
 
 def _level_reader(column: Categorical) -> Callable[[Any], int]:
-    exact = {label: place for place, label in enumerate(column.labels)}
-    loose = {_key(cell): place for place, cells in enumerate(column.cells) for cell in cells}
-    loose |= {_key(level): place for place, level in enumerate(column.levels)}
+    exact = {label: index for index, label in enumerate(column.labels)}
+    loose = {_comparable(cell): index for index, cells in enumerate(column.cells) for cell in cells}
+    loose |= {_comparable(level): index for index, level in enumerate(column.levels)}
     if MISSING in exact:
-        loose |= dict.fromkeys(map(_key, column.missing), exact[MISSING])
+        loose |= dict.fromkeys(map(_comparable, column.missing), exact[MISSING])
 
     def position(cell: Any) -> int:
         if isinstance(cell, str) and cell in exact:
@@ -93,9 +93,9 @@ def _level_reader(column: Categorical) -> Callable[[Any], int]:
             if MISSING not in exact:
                 raise HushbayesError("the cell is empty.")
             return exact[MISSING]
-        if _key(cell) not in loose:
+        if _comparable(cell) not in loose:
             raise HushbayesError(f"{str(cell)!r} is not one of its levels.{suggest(str(cell), column.labels)}")
-        return loose[_key(cell)]
+        return loose[_comparable(cell)]
 
     return position
 
@@ -131,16 +131,16 @@ def _number_reader(column: Numeric) -> Callable[[Any], float]:
 def _encoded(name: str, cells: list[Any], column: Column) -> Any:
     read = _level_reader(column) if isinstance(column, Categorical) else _number_reader(column)
     values = np.empty(len(cells), np.int32 if isinstance(column, Categorical) else np.float64)
-    for place, cell in enumerate(cells):
+    for index, cell in enumerate(cells):
         try:
-            values[place] = read(cell)
+            values[index] = read(cell)
         except HushbayesError as error:
-            raise HushbayesError(f"In new row {place + 1}, column {name!r}: {error}") from None
+            raise HushbayesError(f"In new row {index + 1}, column {name!r}: {error}") from None
     return values
 
 
 def encode(cells: Cells, schema: Schema, count: int) -> dict[str, Any]:
-    """The schema's columns as a model reads them: numbers, and each level's position."""
+    """Encode the schema's columns as a model reads them: numbers, and each level's position."""
     by_folded = {folded(name): name for name in cells}
     rows = {}
     for name, column in schema.columns.items():

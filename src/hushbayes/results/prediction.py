@@ -17,10 +17,11 @@ from hushbayes.results.summary import describe_columns, exponentiated, scalars, 
 from hushbayes.schema.schema import folded
 
 _BLOCK = 2**22  # draws times rows, held at one time
+_TINY = 1e-300  # keeps a logarithm finite
 
 
 def _frame(blocks: Iterator[Floats], prob: float, quantity: str, index: Any = None) -> pd.DataFrame:
-    """A row for each column of each block of draws."""
+    """Summarise blocks of draws, with a row for each of their columns."""
     frames = [pd.DataFrame({**describe_columns(block, prob), "median": np.median(block, axis=0)}) for block in blocks]
     frame = pd.concat(frames, ignore_index=True)
     if index is not None and len(index) == len(frame):
@@ -30,12 +31,12 @@ def _frame(blocks: Iterator[Floats], prob: float, quantity: str, index: Any = No
 
 
 def _index_of(*given: Any) -> Any:
-    """A pandas frame's row labels carry over to the result."""
+    """Take the row labels of the longest pandas frame, which carry over to the result."""
     return max((rows.index for rows in given if isinstance(rows, pd.DataFrame)), key=len, default=None)
 
 
 @dataclass(frozen=True)
-class _Target:
+class _Estimand:
     """A quantity that the model gives for any row."""
 
     release: ReleaseData
@@ -43,18 +44,19 @@ class _Target:
     compute: Callable[[Any, Any], Floats]  # from draws and rows, to values by draw and row
 
     @classmethod
-    def of(cls, release: ReleaseData, linear: bool, time: float | None) -> "_Target":
+    def of(cls, release: ReleaseData, linear: bool, time: float | None) -> "_Estimand":
         predictor = release.predictor
         if time is None:
-            name, compute = ("linear predictor", predictor.linear) if linear else (predictor.quantity, predictor.mean)
-            return cls(release, name, compute)
+            if linear:
+                return cls(release, "linear predictor", predictor.linear)
+            return cls(release, predictor.quantity, predictor.mean)
         if linear or not isinstance(time, Real):
             raise HushbayesError("time is one number, by which a survival model gives the probability of the event.")
         name = f"probability of the event by time {float(time):g}"
         return cls(release, name, lambda draws, rows: 1 - predictor.survival(draws, rows, [time])[..., 0])
 
     def blocks(self, cells: Cells, count: int, average: bool) -> Iterator[Floats]:
-        """Draws by row, for a block of rows at a time; or, with `average`, one block of one column."""
+        """Yield values by draw and row, a block of rows at a time; or, with `average`, one block of one column."""
         release = self.release
         given = set(map(folded, cells))
         columns = release.predictor.columns
@@ -72,23 +74,27 @@ class _Target:
             )
             for start in range(0, count, step)
         )
-        return iter([np.sum([block.sum(axis=1) for block in blocks], axis=0)[:, None] / count]) if average else blocks
+        if not average:
+            return blocks
+        total = np.sum([block.sum(axis=1) for block in blocks], axis=0)
+        return iter([total[:, None] / count])
 
 
 def predict(
     release: ReleaseData, new_rows: Any, scale: str, time: float | None, prob: float, average: bool
 ) -> pd.DataFrame:
+    """Summarise the prediction for each new row; see `Release.predict`."""
     valid_prob(prob)
     if scale not in ("response", "link"):
         raise HushbayesError(f'scale is "response" or "link", but it is {quoted(scale)}.')
-    target = _Target.of(release, scale == "link", time)
+    target = _Estimand.of(release, scale == "link", time)
     cells = cells_of(new_rows)
     index = ["average"] if average else _index_of(new_rows)
     return _frame(target.blocks(cells, count_of(cells), average), prob, target.name, index)
 
 
 def _sides(release: ReleaseData, first: Any, second: Any, at: Any) -> list[Cells]:
-    """Each side's cells over those that both share."""
+    """Complete each side's cells with those that both share."""
     shared = {} if at is None else cells_of(at)
     sides = [cells_of(first), cells_of(second)]
     known = {folded(name): name for name in release.predictor.columns}
@@ -96,32 +102,35 @@ def _sides(release: ReleaseData, first: Any, second: Any, at: Any) -> list[Cells
     if shared and (unknown := [name for side in sides for name in side if folded(name) not in known]):
         raise HushbayesError(f"The model does not use a column {unknown[0]!r}.{suggest(unknown[0], known.values())}")
     given = {folded(name) for name in (*shared, *sides[0], *sides[1])} | set(map(folded, release.predictor.optional))
-    if lacking := [repr(name) for key, name in known.items() if key not in given]:
+    if missing := [repr(name) for key, name in known.items() if key not in given]:
         raise HushbayesError(
-            f"The model also needs {', '.join(lacking)}. Give the values that both sides share in at=."
+            f"The model also needs {', '.join(missing)}. Give the values that both sides share in at=."
         )
     return [{known.get(folded(n), n): cells for n, cells in [*shared.items(), *side.items()]} for side in sides]
 
 
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return exponentiated(np.log(np.maximum(above, 1e-300)) - np.log(np.maximum(below, 1e-300)))
+def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+    return exponentiated(np.log(np.maximum(numerator, _TINY)) - np.log(np.maximum(denominator, _TINY)))
 
 
 def contrast(
     release: ReleaseData, first: Any, second: Any, at: Any, kind: str, time: float | None, prob: float, average: bool
 ) -> pd.DataFrame:
+    """Compare two sets of predictions, draw by draw; see `Release.contrast`."""
     valid_prob(prob)
-    own = set(release.ratios.values())
-    target = _Target.of(release, kind in own, time)
-    ways: dict[str, tuple[str, Callable[..., Floats]]] = {"difference": (f"difference in {target.name}", np.subtract)}
+    model_ratios = set(release.ratios.values())
+    target = _Estimand.of(release, kind in model_ratios, time)
+    contrasts: dict[str, tuple[str, Callable[..., Floats]]] = {
+        "difference": (f"difference in {target.name}", np.subtract)
+    }
     if release.predictor.is_positive:
-        ways["ratio"] = f"ratio of {target.name}", _ratio
-    ways |= {ratio: (ratio, lambda a, b: exponentiated(a - b)) for ratio in own}
-    if kind not in ways:
-        raise HushbayesError(f"This model's contrasts are {', '.join(map(repr, ways))}, but kind is {kind!r}.")
-    if average and kind in own:
+        contrasts["ratio"] = f"ratio of {target.name}", _ratio
+    contrasts |= {ratio: (ratio, lambda a, b: exponentiated(a - b)) for ratio in model_ratios}
+    if kind not in contrasts:
+        raise HushbayesError(f"This model's contrasts are {', '.join(map(repr, contrasts))}, but kind is {kind!r}.")
+    if average and kind in model_ratios:
         raise HushbayesError(f'{kind.capitalize()}s do not average over rows. Use kind="difference" or "ratio".')
-    name, compare = ways[kind]
+    name, compare = contrasts[kind]
     sides = _sides(release, first, second, at)
     pairs = zip(*(target.blocks(side, count_of(*sides), average) for side in sides), strict=True)
     index = ["average"] if average else _index_of(first, second, at)
@@ -129,6 +138,7 @@ def contrast(
 
 
 def combine(release: ReleaseData, weights: Mapping[str, float], prob: float, exponentiate: bool) -> pd.DataFrame:
+    """Summarise a weighted sum of parameters; see `Release.combine`."""
     draws = dict(scalars(release.draws))
     if not isinstance(weights, Mapping) or not weights:
         raise HushbayesError("weights maps parameters to numbers, as in {'age': 10} or {'g[b]': 1, 'g[c]': -1}.")

@@ -27,8 +27,9 @@ PRIOR_WEIGHTS = "weights in the default priors"
 MOMENTS = "noisy moments"
 
 
-def _columns(exponentiate: bool) -> list[str]:
-    return ["mean", "sd", "lower", "upper", *["median", "scale"] * exponentiate]
+def _summary_columns(exponentiate: bool) -> list[str]:
+    columns = ["mean", "sd", "lower", "upper"]
+    return [*columns, "median", "scale"] if exponentiate else columns
 
 
 class PublishedData:
@@ -48,23 +49,23 @@ class PublishedData:
     @cached_property
     def schema(self) -> Schema:
         """The columns in use, both declared and found privately. Later fits can use it for free."""
-        given = (
-            schema for receipt in self._receipts() for schema in (receipt.found_schema, receipt.public.get("schema"))
-        )
-        return reduce(Schema.merged, map(Schema.of, filter(None, given)), Schema({}))
+        schemas = []
+        for receipt in self._receipts():
+            schemas += [receipt.found_schema, receipt.public.get("schema")]
+        return reduce(Schema.merged, map(Schema.of, filter(None, schemas)), Schema({}))
 
     def columns(self, origin: str) -> dict[str, Any]:
-        """The schema's entries that were "declared", "found" in this release, or "found earlier" in another."""
+        """Select the schema's entries that were "declared", "found" in this release, or "found earlier" in another."""
         entries = [entry for receipt in self._receipts() for entry in (receipt.found_schema or {}).get("found", ())]
         # Where a study and a part both have an entry, the study's comes last, and so decides.
-        origins = {
-            name: "found" if one.get("here") else "found earlier" for one in entries[::-1] for name in one["columns"]
-        }
+        origins: dict[str, str] = {}
+        for entry in reversed(entries):
+            origins |= dict.fromkeys(entry["columns"], "found" if entry.get("here") else "found earlier")
         plain = self.schema.to_dict()["columns"]
         return {name: column for name, column in plain.items() if origins.get(name, "declared") == origin}
 
     def summary(self, prob: float = 0.9, exponentiate: bool = False) -> "pd.DataFrame":
-        """Each parameter's mean, sd, and the lower and upper ends of its central interval.
+        """Tabulate each parameter's posterior mean, sd, and the lower and upper ends of its central interval.
 
         With `exponentiate`, a coefficient that is the logarithm of an odds, rate or hazard ratio is summarised as that
         ratio. Two more columns then give each row's `median`, which is the figure to report, and its `scale`.
@@ -73,20 +74,23 @@ class PublishedData:
         import pandas as pd
 
         frames = {
-            title: pd.DataFrame.from_dict(part.estimates(prob, exponentiate), "index", columns=_columns(exponentiate))
+            title: pd.DataFrame.from_dict(
+                part.estimates(prob, exponentiate), "index", columns=_summary_columns(exponentiate)
+            )
             for title, part in self.parts.items()
         }
         return frames[""] if "" in frames else pd.concat(frames, names=["part", "parameter"])
 
     def to_csv(self, prob: float = 0.9, exponentiate: bool = False) -> str:
-        """The text of summary.csv."""
-        titled = "" not in self.parts
-        header = [*["part"] * titled, "parameter", *_columns(exponentiate), "prob", "width_due_to_privacy", "private"]
+        """Write the summary as the text of summary.csv."""
+        header = ["part", "parameter", *_summary_columns(exponentiate), "prob", "width_due_to_privacy", "private"]
         rows = [
-            [*[title] * titled, name, *row.values(), prob, part.width_due_to_privacy.get(name), self.receipt.private]
+            [title, name, *row.values(), prob, part.width_due_to_privacy.get(name), self.receipt.private]
             for title, part in self.parts.items()
             for name, row in part.estimates(prob, exponentiate).items()
         ]
+        if "" in self.parts:  # a plain release has no column of titles
+            return csv_text([header[1:], *(row[1:] for row in rows)])
         return csv_text([header, *rows])
 
 
@@ -128,7 +132,7 @@ class ReleaseData(PublishedData):
     @property
     def moments(self) -> dict[str, tuple[float, float]]:
         """The noisy mean and standard deviation of each number that `center` or `scale` took."""
-        return {name: (one["mean"], one["sd"]) for name, one in self.diagnostics.get(MOMENTS, {}).items()}
+        return {name: (moment["mean"], moment["sd"]) for name, moment in self.diagnostics.get(MOMENTS, {}).items()}
 
     @cached_property
     def ratios(self) -> dict[str, str]:
@@ -143,7 +147,7 @@ class ReleaseData(PublishedData):
         return privacy_shares(self.draws, self.diagnostics.get("sd without privacy", {}))
 
     def estimates(self, prob: float = 0.9, exponentiate: bool = False) -> Summary:
-        """`summary` as plain data."""
+        """Give `summary` as plain data."""
         ratios = self.ratios if exponentiate else None
         rows = summarise(self.draws, prob, ratios)
         if ratios is None:
@@ -151,7 +155,7 @@ class ReleaseData(PublishedData):
         return {name: {**row, "scale": ratios.get(name, "")} for name, row in rows.items()}
 
     def to_dict(self, prob: float = 0.9, exponentiate: bool = False) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Give the plain data that `--json` prints."""
         optional = {
             "width_due_to_privacy": self.width_due_to_privacy,
             "result": self.result,
@@ -170,7 +174,9 @@ class ReleaseData(PublishedData):
     def predictor(self) -> "Predictor":
         """The formula, compiled again from the receipt."""
         if "formula" not in self.model:
-            remedy = " Give release.draws to numpyro.infer.Predictive, with batch_ndims=2." * ("numpyro" in self.model)
+            remedy = ""
+            if "numpyro" in self.model:
+                remedy = " Give release.draws to numpyro.infer.Predictive, with batch_ndims=2."
             raise HushbayesError(f"This needs a release that was fitted from a formula, and this one was not.{remedy}")
         from hushbayes.models.prediction import Predictor  # imports JAX
 
@@ -178,7 +184,7 @@ class ReleaseData(PublishedData):
         return Predictor.of(description, self.schema, self.diagnostics.get(PRIOR_WEIGHTS), self.moments)
 
     def prior_draws(self, count: int = 4_000) -> dict[str, Floats]:
-        """Draws from the prior, under the parameters' names. They are the same at each call."""
+        """Draw from the prior, under the parameters' names. The draws are the same at each call."""
         count = whole("count", count)
         rng = np.random.default_rng(0)
         if "prior parameters" in self.model:
@@ -196,7 +202,7 @@ class StudyData(PublishedData):
     title: str = ""
 
     def to_dict(self, prob: float = 0.9, exponentiate: bool = False) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Give the plain data that `--json` prints."""
         return {
             "title": self.title,
             "parts": {title: part.to_dict(prob, exponentiate) for title, part in self.parts.items()},

@@ -1,4 +1,4 @@
-"""The files of a release folder, written whole or not at all, and checked when they are read."""
+"""Folders of results, which are written whole or not at all, and checked when they are read."""
 
 import hashlib
 import json
@@ -41,7 +41,7 @@ def _unwritable(folder: Path, error: OSError) -> HushbayesError:
 
 
 def _new_stage(folder: Path) -> Path:
-    """An empty folder beside `folder`, so that one rename can put it in place."""
+    """Make an empty folder beside `folder`, so that one rename can put it in place."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise HushbayesError(f"{str(folder)!r} already exists, and is never overwritten. Choose a new folder.")
     if folder.exists() and (folder.samefile(".") or os.path.ismount(folder)):
@@ -74,7 +74,7 @@ def _write_checksums(folder: Path) -> None:
 
 
 def _matches(path: Path, digest: str) -> bool:
-    """Git and Windows change the line endings of text, which changes no value."""
+    """Compare a file with its digest. JSON may have either line ending, since Git and Windows change those."""
     if path.suffix != ".json":
         return _digest(path) == digest
     unix = path.read_bytes().replace(b"\r\n", b"\n")
@@ -83,7 +83,7 @@ def _matches(path: Path, digest: str) -> bool:
 
 
 def _fault(folder: Path) -> str | None:
-    """What is wrong with the first file that is not as it was saved."""
+    """Say what is wrong with the first file that is not as it was saved, if any."""
     listing = folder / CHECKSUMS
     lines = listing.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     entries = [_CHECKSUM_LINE.fullmatch(line) for line in lines if line]
@@ -125,11 +125,12 @@ def verify(folder: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def staged(folder: str | os.PathLike[str]) -> Iterator[Path]:
-    """A folder to fill, which becomes `folder` only if the block ends well. It gains the checksums."""
+    """Yield a folder to fill, which gains the checksums and becomes `folder` only if the block ends well."""
     target = Path(folder).resolve()
     stage = None
     try:
-        yield (stage := _new_stage(target))
+        stage = _new_stage(target)
+        yield stage
         for inner in [stage, *filter(Path.is_dir, stage.iterdir())]:  # a study's part can be opened by itself
             _write_checksums(inner)
         for path in filter(Path.is_file, stage.rglob("*")):

@@ -14,9 +14,15 @@ if TYPE_CHECKING:
 
 Summary = dict[str, dict[str, Any]]
 
+_LARGEST_LOG = 300  # keeps the squares finite; only an estimate that the table has not informed can reach it
+# Outside these limits, a fixed number of decimals would be too long to read.
+_LEAST_UNCERTAINTY = 1e-7
+_GREATEST_UNCERTAINTY = 1e9
+_GREATEST_FIXED_POINT = 1e15
+
 
 def scalars(draws: Mapping[str, Floats]) -> Iterator[tuple[str, Floats]]:
-    """Each single number's name, and its draws by chain. An array's entries are named as in `w[0]`."""
+    """Yield each scalar parameter's name, and its draws by chain. An array's entries are named as in `w[0]`."""
     for name, values in draws.items():
         for index in np.ndindex(values.shape[2:]):
             yield f"{name}[{','.join(map(str, index))}]" if index else name, values[(..., *index)]
@@ -35,53 +41,54 @@ def dataset(draws: Mapping[str, Floats]) -> "xr.Dataset":
 
 
 def valid_prob(prob: object) -> float:
+    """Check a credible interval's probability."""
     if not isinstance(prob, Real) or not 0 < float(prob) < 1:
         raise HushbayesError(f"prob must lie strictly between 0 and 1, such as 0.9, but it is {quoted(prob)}.")
     return float(prob)
 
 
 def describe_columns(draws: Floats, prob: float) -> dict[str, Floats]:
-    """For each column of draws: its mean, deviation, and the ends of the central interval that holds `prob`."""
+    """Compute each column's mean, standard deviation and central credible interval."""
     tail = (1 - valid_prob(prob)) / 2
     lower, upper = np.quantile(draws, [tail, 1 - tail], axis=0)
     return {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), "lower": lower, "upper": upper}
 
 
 def exponentiated(draws: Floats) -> Floats:
-    # The limit keeps the squares finite. Only an estimate that the table has not informed can reach it.
-    return np.exp(np.clip(draws, -300, 300))
+    """Exponentiate draws, without overflow."""
+    return np.exp(np.clip(draws, -_LARGEST_LOG, _LARGEST_LOG))
 
 
 def summarise(draws: Mapping[str, Floats], prob: float, ratios: Collection[str] | None = None) -> Summary:
-    """Each number's summary. With `ratios`, those draws are exponentiated first, and every row gains its median."""
+    """Summarise each scalar. With `ratios`, those draws are exponentiated first, and every row gains its median."""
     valid_prob(prob)
     summary = {}
     for name, by_chain in scalars(draws):
         values = by_chain.astype(float).ravel()
         if ratios and name in ratios:
             values = exponentiated(values)
-        summary[name] = {key: float(found) for key, found in describe_columns(values, prob).items()}
+        summary[name] = {key: float(statistic) for key, statistic in describe_columns(values, prob).items()}
         if ratios is not None:
             summary[name]["median"] = float(np.median(values))
     return summary
 
 
 def privacy_shares(draws: Mapping[str, Floats], without_privacy: Mapping[str, float]) -> dict[str, float]:
-    """The share of each interval's width that would go if there were no noise, on the scale of the draws."""
+    """Estimate the share of each interval's width that is due to the noise, on the scale of the draws."""
     deviations = ((name, float(values.std())) for name, values in scalars(draws) if name in without_privacy)
     return {name: max(0.0, 1 - without_privacy[name] / sd) for name, sd in deviations if sd > 0}
 
 
-def figures(values: Iterable[float], spread: float) -> list[str]:
-    """Numbers as text, each to the second digit of `spread`."""
-    if not 1e-7 < spread < 1e9:
+def figures(values: Iterable[float], uncertainty: float) -> list[str]:
+    """Format numbers to the second significant digit of their `uncertainty`."""
+    if not _LEAST_UNCERTAINTY < uncertainty < _GREATEST_UNCERTAINTY:
         return [f"{value:.6g}" for value in values]
-    places = max(0, 1 - int(np.floor(np.log10(spread))))
-    return [f"{value:z.{places}f}" if abs(value) < 1e15 else f"{value:.3g}" for value in values]
+    places = max(0, 1 - int(np.floor(np.log10(uncertainty))))
+    return [f"{value:z.{places}f}" if abs(value) < _GREATEST_FIXED_POINT else f"{value:.3g}" for value in values]
 
 
 def ratio_figures(median: float, lower: float, upper: float) -> list[str]:
-    """Two decimals, as journals print ratios, or as many as tell the ends apart."""
+    """Format a ratio and its interval to two decimals, as journals do, or to as many as tell the ends apart."""
     if lower < 0.1 or upper > 100:
         return [f"{value:.3g}" for value in (median, lower, upper)]
     return figures((median, lower, upper), min(3 * (upper - lower), 0.5))

@@ -1,4 +1,4 @@
-"""Trained parameters that are safe to publish, with their receipt."""
+"""Trained parameters, and the format in which they are stored: params.npz, training.json and receipt.json."""
 
 import json
 import os
@@ -21,26 +21,27 @@ FORMAT_VERSION = storage.TRAINED_FORMAT_VERSION
 _SEQUENCES = {"list": list, "tuple": tuple}
 
 
-def _outline(tree: Any) -> Any:
-    """The pytree's containers as JSON. One that is not built in can be rebuilt only from a template."""
+def _tree_structure(tree: Any) -> Any:
+    """Describe a pytree's containers as JSON. One that is not built in can be rebuilt only from a template."""
     if type(tree) is dict and all(type(key) in (str, int) for key in tree):
-        return {"dict": [[key, _outline(tree[key])] for key in sorted(tree)]}
+        return {"dict": [[key, _tree_structure(tree[key])] for key in sorted(tree)]}
     if type(tree) in _SEQUENCES.values():
-        return {type(tree).__name__: list(map(_outline, tree))}
+        return {type(tree).__name__: list(map(_tree_structure, tree))}
     if tree is None:
         return None
     return "array" if isinstance(tree, np.ndarray | jax.Array) else "other"
 
 
-def _rebuilt(outline: Any, leaves: Iterator[Any]) -> Any:
+def _unflatten(outline: Any, leaves: Iterator[Any]) -> Any:
+    """Rebuild a pytree from its `_tree_structure` and its leaves."""
     if outline == "other":
         raise HushbayesError("These parameters are in a class of their own. Pass like=, with parameters of that shape.")
     if outline in ("array", None):
         return next(leaves) if outline else None
     ((kind, items),) = outline.items()
     if kind == "dict":
-        return {key: _rebuilt(item, leaves) for key, item in items}
-    return _SEQUENCES[kind]([_rebuilt(item, leaves) for item in items])
+        return {key: _unflatten(item, leaves) for key, item in items}
+    return _SEQUENCES[kind]([_unflatten(item, leaves) for item in items])
 
 
 def _named_shapes(tree: Any) -> list[list[Any]]:
@@ -66,7 +67,7 @@ def write_trained(folder: Path, trained: TrainedData) -> None:
     metadata = {
         "format_version": FORMAT_VERSION,
         "private": trained.receipt.private,
-        "outline": _outline(trained.params),
+        "outline": _tree_structure(trained.params),
         "arrays": _named_shapes(trained.params),
         "history": {name: values.tolist() for name, values in trained.history.items()},
         "warnings": trained.warnings,
@@ -90,7 +91,7 @@ def read_trained(folder: str | os.PathLike[str], like: Any) -> dict[str, Any]:
         ):
             leaves = [stored[f"arr_{i}"].reshape(shape) for i, (_, shape) in enumerate(metadata["arrays"])]
         if like is None:
-            params = _rebuilt(metadata["outline"], iter(leaves))
+            params = _unflatten(metadata["outline"], iter(leaves))
         elif _named_shapes(like) == metadata["arrays"]:
             params = jax.tree.unflatten(jax.tree.structure(like), leaves)
         else:
