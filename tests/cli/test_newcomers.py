@@ -48,7 +48,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("births.csv", "`Smoker?` ~ mothr", "bernoulli", "Did you mean 'mother'?"),
     ],
 )
-def test_a_slip_is_named_for_what_it_is(run, data, model, family, message):
+def test_a_mistaken_argument_gets_a_message_that_names_the_mistake(run, data, model, family, message):
     code, _, errors = run("fit", data, model, "--family", family, *GIVEN)
     assert code == 2
     assert message in errors
@@ -174,7 +174,7 @@ def test_found_bounds_of_a_time_reach_past_its_cuts():
 @pytest.mark.parametrize(
     ("formula", "message"), [("y ~ as.factor(g)", r"is written C\(x\)"), ("y ~ blood pressure", "single quotes")]
 )
-def test_habits_from_r_get_their_remedy(formula, message):
+def test_r_syntax_gets_a_message_with_its_equivalent(formula, message):
     with pytest.raises(hb.HushbayesError, match=message):
         hb.fit(formula, None, family="gaussian", epsilon=1, dry_run=True)
 
@@ -257,7 +257,7 @@ def test_a_prior_takes_its_arguments_by_name(run):
     assert "student_t(3, 0, 4)" in output
 
 
-def test_a_description_is_rehearsed_too(run, tmp_path):
+def test_describe_has_a_dry_run(run, tmp_path):
     ledger = hb.Ledger.create("ledger.db", epsilon=3)
     (tmp_path / "header.csv").write_text('"Weight, g",Smoker?\n')
     code, output, _ = run("describe", "header.csv", *GIVEN, "--by", "Smoker?", "--ledger", "ledger.db", "--dry-run")

@@ -124,7 +124,7 @@ def test_conditions_match_pandas(text, expected):
         ("y ~ __import__('os')", "not a function", "__import__('os')"),
     ],
 )
-def test_a_fault_gets_its_reason_and_a_caret(formula, message, under):
+def test_a_bad_formula_gets_its_reason_and_a_caret(formula, message, under):
     with pytest.raises(HushbayesError, match=message) as caught:
         Design.compile(formula, SCHEMA)
     *_, line, carets = str(caught.value).splitlines()

@@ -88,7 +88,7 @@ def test_splines_match_formulaic(boundary, low, high):
 
 
 @pytest.mark.parametrize(("knot", "same"), [(50, True), (55, False)])
-def test_a_splines_interaction_spans_formulaics(knot, same):
+def test_a_spline_interaction_spans_the_same_space_as_in_formulaic(knot, same):
     found = columns("y ~ ns(age, [35, 50]) * g")
     peer = formulaic.model_matrix(f"0 + cr(age, knots=[35, {knot}], lower_bound=18, upper_bound=90):g", FRAME)
     assert np.linalg.matrix_rank(found) == found.shape[1] == peer.shape[1]
@@ -166,7 +166,7 @@ def test_groups_keep_every_level_and_may_be_nested():
         ("Surv(n, y) ~ strata(g)", "not supported", "strata(g)"),
     ],
 )
-def test_a_fault_gets_its_reason_and_a_caret(formula, message, under):
+def test_a_bad_band_spline_group_or_outcome_gets_its_reason_and_a_caret(formula, message, under):
     with pytest.raises(HushbayesError, match=message) as caught:
         Design.compile(formula, SCHEMA)
     *_, line, carets = str(caught.value).splitlines()

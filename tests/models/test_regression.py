@@ -56,7 +56,7 @@ def test_priors_match_numpyro(text, peer):
     np.testing.assert_allclose(np.log((prior.constrain(np, free + 1e-7)[0] - values) / 1e-7), log_slopes, atol=1e-5)
 
 
-def test_the_normal_form_of_the_prior_is_the_prior():
+def test_coefficient_prior_agrees_with_log_prior():
     model, thetas = compiled("poisson"), np.random.default_rng(0).normal(size=(3, 4))
     normal = model.coefficient_prior()
     with jax.enable_x64(True):
@@ -64,7 +64,7 @@ def test_the_normal_form_of_the_prior_is_the_prior():
     np.testing.assert_allclose(found, -(((thetas - normal.mean) @ normal.root.T) ** 2).sum(axis=1) / 2)
 
 
-def test_a_coefficients_prior_overrides_its_terms():
+def test_a_prior_on_a_coefficient_overrides_the_prior_on_its_term():
     priors = compiled(**{"g[c]": "Normal(1, 2)", "g": "laplace(0, 1)", "Intercept": "normal(0, 1)"}).describe()[
         "priors"
     ]

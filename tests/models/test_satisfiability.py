@@ -51,7 +51,7 @@ def rehearse(formula, where=None, family="bernoulli", **options):
         ("y ~ cut(x, [1, 2], right=False)", "x >= 1", "no row can be at"),
     ],
 )
-def test_what_no_row_can_satisfy_is_refused(formula, where, message):
+def test_an_unsatisfiable_cohort_or_term_is_refused(formula, where, message):
     with pytest.raises(hb.HushbayesError, match=message):
         rehearse(formula, where)
 
@@ -74,7 +74,7 @@ def test_what_no_row_can_satisfy_is_refused(formula, where, message):
         ("y", "other < 0", "beta-bernoulli"),
     ],
 )
-def test_what_some_row_can_satisfy_is_taken(formula, where, family):
+def test_a_satisfiable_cohort_or_term_is_accepted(formula, where, family):
     rehearse(formula, where, family)
 
 

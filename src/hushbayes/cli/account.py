@@ -12,15 +12,17 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work out a 
 Epsilon = Annotated[float | None, typer.Option(help="A budget, to work backward from.")]
 
 
-def _print(found: dict[str, Any], as_json: bool) -> None:
+def _print(accounting: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        options.print_json(found)
+        options.print_json(accounting)
         return
     # Rounded up: a smaller epsilon or noise would overstate the privacy.
-    up: dict[str, Any] = {
-        key: Context(6, ROUND_CEILING).create_decimal(repr(found[key])) for key in ("epsilon", "noise") if key in found
+    rounded_up: dict[str, Any] = {
+        key: Context(6, ROUND_CEILING).create_decimal(repr(accounting[key]))
+        for key in ("epsilon", "noise")
+        if key in accounting
     }
-    print("\n".join(f"{key:<11}{value}" for key, value in {**found, **up}.items()))
+    print("\n".join(f"{key:<11}{value}" for key, value in {**accounting, **rounded_up}.items()))
 
 
 @app.command()
@@ -36,8 +38,10 @@ def gaussian(
     """Clipped sums with Gaussian noise: from --noise to epsilon, or from --epsilon to the noise."""
     from hushbayes.api.account import account_gaussian
 
-    found = account_gaussian(noise=noise, epsilon=epsilon, rate=rate, steps=steps, delta=delta, neighbours=neighbours)
-    _print(found, as_json)
+    accounting = account_gaussian(
+        noise=noise, epsilon=epsilon, rate=rate, steps=steps, delta=delta, neighbours=neighbours
+    )
+    _print(accounting, as_json)
 
 
 @app.command()
@@ -53,5 +57,7 @@ def barker(
     """Subsampled Barker tests: from --steps to epsilon, or from --epsilon to the steps."""
     from hushbayes.api.account import account_barker
 
-    found = account_barker(rows=rows, batch=batch, steps=steps, epsilon=epsilon, delta=delta, neighbours=neighbours)
-    _print(found, as_json)
+    accounting = account_barker(
+        rows=rows, batch=batch, steps=steps, epsilon=epsilon, delta=delta, neighbours=neighbours
+    )
+    _print(accounting, as_json)

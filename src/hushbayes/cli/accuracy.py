@@ -25,7 +25,7 @@ def command(
     """Bound a mechanism's error, or find the epsilon that a wanted bound needs. It reads no data."""
     from hushbayes.api.accuracy import accuracy
 
-    found = accuracy(
+    bound = accuracy(
         mechanism,
         epsilon=epsilon,
         alpha=alpha,
@@ -38,6 +38,6 @@ def command(
         candidates=candidates,
     ).to_dict()
     if as_json:
-        options.print_json(found)
+        options.print_json(bound)
     else:
-        print(f"epsilon = {found['epsilon']:.6g}, delta = {found['delta']:g}\n{found['statement']}")
+        print(f"epsilon = {bound['epsilon']:.6g}, delta = {bound['delta']:g}\n{bound['statement']}")

@@ -33,7 +33,7 @@ _JOINED = {"--where": "Join the conditions with `and`.", "--columns": "Join the 
 
 
 class _Command(TyperCommand):
-    """Left to itself, the parser keeps the last of two --where, and the budget would go on the wrong cohort."""
+    """A command that refuses a repeated option. Keeping the last --where would spend on the wrong cohort."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, extra, given = self.make_parser(ctx).parse_args(args=list(args))

@@ -57,8 +57,11 @@ def _lines(standing: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _print(found: dict[str, Any], lines: list[str], as_json: bool) -> None:
-    options.print_json(found) if as_json else print(printable("\n".join(lines)))
+def _print(content: dict[str, Any], lines: list[str], as_json: bool) -> None:
+    if as_json:
+        options.print_json(content)
+    else:
+        print(printable("\n".join(lines)))
 
 
 @app.command()

@@ -27,8 +27,8 @@ Out = Annotated[str | None, typer.Option(metavar="FOLDER", help="Save the table,
 
 
 def numbers(option: str, given: list[str] | None) -> dict[str, list[Any]]:
-    """The keyword argument for a repeatable option whose values may also be joined by commas, if it was given."""
-    found = []
+    """Parse a repeatable option, whose values may also be joined by commas, to a keyword argument if it was given."""
+    values = []
     for text in ",".join(given or []).split(",") if given else []:
         try:
             value = float(text)
@@ -36,19 +36,22 @@ def numbers(option: str, given: list[str] | None) -> dict[str, list[Any]]:
             raise HushbayesError(f"--{option} takes numbers, joined by commas, but it got {text!r}.") from None
         if option == "rows" and text.strip().startswith("0") and len(text.strip()) == 3:
             raise HushbayesError("In --rows a comma separates table sizes. Write each in full: 1000,40000.")
-        found.append(int(value) if value.is_integer() else value)
-    return {option: found} if found else {}
+        values.append(int(value) if value.is_integer() else value)
+    return {option: values} if values else {}
 
 
 def report(find: Callable[[], "Findings"], out: str | None, as_json: bool) -> None:
-    """The folder is checked before the long run, and a failure to save does not lose the findings."""
+    """Run an evaluation, print it and save it. The folder is checked first, and a failed save loses no findings."""
     from hushbayes.report.terminal import console_out
     from hushbayes.results.storage import check_destination
 
     if out is not None:
         check_destination(out)
     findings = find()
-    options.print_json(findings.to_dict()) if as_json else findings.show(console_out())
+    if as_json:
+        options.print_json(findings.to_dict())
+    else:
+        findings.show(console_out())
     if out is not None:
         findings.save(out)
         print(printable(f"Saved the table, CSV and plot in {out}"), file=sys.stderr)

@@ -13,7 +13,10 @@ _METHODS = f"{options.METHODS} For one column: output, input, hellinger or ops."
 
 
 def show_rehearsal(rehearsal: "Rehearsal", as_json: bool) -> None:
-    options.print_json(rehearsal.to_dict()) if as_json else print(rehearsal)
+    if as_json:
+        options.print_json(rehearsal.to_dict())
+    else:
+        print(rehearsal)
 
 
 def command(

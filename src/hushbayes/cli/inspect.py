@@ -14,23 +14,26 @@ if TYPE_CHECKING:
 _COUNTS = ("usable", "missing", "unreadable", "clamped", "far", "pooled")
 
 
-def _print(found: "Inspection") -> None:
+def _print(inspection: "Inspection") -> None:
     from hushbayes.report import layout, terminal
 
     print("For the custodian, NOT FOR PUBLICATION: these counts are exact, and these cells are people's own.")
-    ragged = f", and {found.ragged:,} have no cells, or more or fewer than the header" * bool(found.ragged)
-    print(f"Of {found.rows:,} rows, {found.complete:,} are usable in every column{ragged}.\n")
+    ragged = ""
+    if inspection.ragged:
+        ragged = f", and {inspection.ragged:,} have no cells, or more or fewer than the header"
+    print(f"Of {inspection.rows:,} rows, {inspection.complete:,} are usable in every column{ragged}.\n")
     lines = (
-        layout.Line(name, tuple(f"{getattr(one, key):,}" for key in _COUNTS)) for name, one in found.columns.items()
+        layout.Line(name, tuple(f"{getattr(tally, key):,}" for key in _COUNTS))
+        for name, tally in inspection.columns.items()
     )
     note = "Clamped and pooled cells are usable. The far ones are among the clamped."
     terminal.print_table(terminal.console_out(), layout.Table(("", *_COUNTS), tuple(lines), note))
-    for name, column in found.columns.items():
+    for name, column in inspection.columns.items():
         for kind, counts in column.examples.items():
             examples = ", ".join(f"{cell!r} ({count:,})" for cell, count in counts.items())
             print(printable(f"The commonest {kind} cells of {name!r}: {examples}"))
-    if found.stop:
-        print(printable(f"A release from these columns would stop: {found.stop}"))
+    if inspection.stop:
+        print(printable(f"A release from these columns would stop: {inspection.stop}"))
 
 
 def command(
@@ -52,7 +55,10 @@ def command(
     from hushbayes.schema.schema import Schema
 
     known = Schema.of(schema)
-    found = inspect(
+    inspection = inspect(
         data, known.only(column_list(columns or list(known.columns))), Dialect(separator, decimal, encoding)
     )
-    options.print_json({"private": False, **asdict(found)}) if as_json else _print(found)
+    if as_json:
+        options.print_json({"private": False, **asdict(inspection)})
+    else:
+        _print(inspection)

@@ -29,6 +29,8 @@ def model_of(argument: str) -> Any:
     except Exception as error:
         raise HushbayesError(f"{str(path)!r} fails when it is run: {type(error).__name__}: {error}") from None
     if not callable(function := getattr(module, name, None)):
-        own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
-        raise HushbayesError(f"{str(path)!r} has no function {name!r}.{suggest(name, own)}")
+        defined_here = [
+            key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
+        ]
+        raise HushbayesError(f"{str(path)!r} has no function {name!r}.{suggest(name, defined_here)}")
     return function

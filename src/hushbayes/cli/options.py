@@ -89,21 +89,21 @@ def print_json(result: dict[str, Any]) -> None:
 
 
 def _split(text: str) -> tuple[str, str, str]:
-    """At the last =, unless that is among the value's own arguments, as in age=normal(0, scale=1)."""
+    """Split at the last =, unless that is among the value's own arguments, as in age=normal(0, scale=1)."""
     call = re.fullmatch(r"(.*)=(\s*[\w-]+\s*\(.*\)\s*)", text)
     return (call[1], "=", call[2]) if call else text.rpartition("=")
 
 
 def assignments(option: str, given: list[str] | None) -> dict[str, str]:
-    """The NAME=VALUE pairs of a repeatable option. A name may hold = itself, as in I(x == 1)."""
-    found: dict[str, str] = {}
+    """Parse the NAME=VALUE pairs of a repeatable option. A name may hold = itself, as in I(x == 1)."""
+    pairs: dict[str, str] = {}
     for name, sign, value in map(_split, given or []):
         if not (name.strip() and value.strip()):
             raise HushbayesError(f"{option} takes NAME=VALUE, but it got {name + sign + value!r}.")
-        if name.strip() in found:
+        if name.strip() in pairs:
             raise HushbayesError(f"{option} gives {name.strip()!r} twice. Keep one.")
-        found[name.strip()] = value.strip()
-    return found
+        pairs[name.strip()] = value.strip()
+    return pairs
 
 
 def _setting_value(text: str) -> Any:
@@ -114,5 +114,5 @@ def _setting_value(text: str) -> Any:
 
 
 def method_settings(given: dict[str, str]) -> dict[str, Any]:
-    """Numbers, true and false become values, and the rest stays text."""
+    """Convert numbers, true and false to values, and leave the rest as text."""
     return {name: _setting_value(text) for name, text in given.items()}

@@ -23,7 +23,7 @@ def check(out: str | None, prob: float = 0.9) -> None:
 def publish(
     release: Release | Study, out: str | None, as_json: bool, prob: float = 0.9, exponentiate: bool = False
 ) -> None:
-    """The budget is spent by now, so a failure to save does not stop the printing, nor the other way round."""
+    """Save and print a result. The budget is spent by now, so a failure of either does not stop the other."""
     try:
         if out is not None:
             release.save(out, prob, exponentiate)

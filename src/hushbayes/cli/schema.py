@@ -66,7 +66,7 @@ def command(
     else:
         from hushbayes.api.discovery import find_schema
 
-        found = find_schema(
+        found_schema = find_schema(
             data,
             epsilon=epsilon,
             delta=delta,
@@ -79,11 +79,11 @@ def command(
             dialect=dialect,
             insecure_seed=insecure_seed,
         )
-        text = found.to_toml()
+        text = found_schema.to_toml()
         spent = f"This spent epsilon = {epsilon:g} and delta = {delta:g}. Releases use the schema for free."
         print(spent if insecure_seed is None else "NOT PRIVATE: the noise came from --insecure-seed.", file=sys.stderr)
         if as_json:
-            options.print_json(found.to_dict())
+            options.print_json(found_schema.to_dict())
     if out:
         _save(out, text)
     elif not as_json:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from hushbayes.release.release import Release
 
 
-def _found(folder: str) -> str:
-    """The folder itself if there is one, or else the one that the default ledger keeps under that number."""
+def _resolve_folder(folder: str) -> str:
+    """Take the folder itself if there is one, or else the one that the default ledger keeps under that number."""
     if Path(folder).exists() or not re.fullmatch("[0-9]{1,18}", folder):
         return folder
     from hushbayes.api.spending import kept_release
@@ -29,7 +29,10 @@ def _show_schema(file: Path, as_json: bool) -> None:
     from hushbayes.schema.schema import Schema
 
     schema = Schema.of(file)
-    options.print_json(schema.to_dict()) if as_json else print(schema.to_toml(), end="")
+    if as_json:
+        options.print_json(schema.to_dict())
+    else:
+        print(schema.to_toml(), end="")
 
 
 def _show_trained(folder: str, as_json: bool) -> None:
@@ -64,10 +67,12 @@ def _show_predictions(
 
 
 def _warn(shown: "Published") -> None:
-    """For output that has no room for the warnings itself."""
-    parts = [f"{title}: {text}" for title, part in shown.parts.items() if title for text in part.warnings]
-    seeded = ["This release is NOT PRIVATE: it was made with a seed."] * (not shown.receipt.private)
-    for text in (*parts, *shown.warnings, *seeded):
+    """Print the warnings on standard error, for output that has no room for them itself."""
+    warnings = [f"{title}: {text}" for title, part in shown.parts.items() if title for text in part.warnings]
+    warnings += shown.warnings
+    if not shown.receipt.private:
+        warnings.append("This release is NOT PRIVATE: it was made with a seed.")
+    for text in warnings:
         print(printable(f"Warning: {text}"), file=sys.stderr)
 
 
@@ -96,18 +101,19 @@ def command(
     from hushbayes.results.storage import SCHEMA
 
     given = {"--methods": methods, "--predict": predict, "--csv": as_csv, "--out": out, "--json": as_json}
-    chosen = {flag for flag, value in given.items() if value}
-    if len(chosen - {"--json"}) > 1 + ({"--predict", "--csv"} <= chosen) or {"--csv", "--json"} <= chosen:
-        raise HushbayesError(f"{' and '.join(sorted(chosen))} do not go together. Run show once for each.")
+    flags = {flag for flag, value in given.items() if value}
+    most_together = 2 if {"--predict", "--csv"} <= flags else 1
+    if len(flags - {"--json"}) > most_together or {"--csv", "--json"} <= flags:
+        raise HushbayesError(f"{' and '.join(sorted(flags))} do not go together. Run show once for each.")
     if time is not None and predict is None:
         raise HushbayesError("--time goes with --predict.")
     if exponentiate and predict is not None:
         raise HushbayesError("Predictions are on the outcome's own scale, so leave --exponentiate out.")
     check(out, prob)
-    folder = _found(folder)
+    folder = _resolve_folder(folder)
     if [path.name for path in Path(folder).glob("*")] == [SCHEMA]:
         return _show_schema(Path(folder, SCHEMA), as_json)
-    if Path(folder, "training.json").exists() and chosen <= {"--json"}:
+    if Path(folder, "training.json").exists() and flags <= {"--json"}:
         return _show_trained(folder, as_json)
     shown = load(folder)
     if part is not None:
@@ -116,12 +122,17 @@ def command(
         shown = shown[part]
     if predict is not None:
         if isinstance(shown, Study):
-            models = ", ".join(repr(title) for title, one in shown.parts.items() if "formula" in one.model)
+            models = ", ".join(
+                repr(title) for title, release_part in shown.parts.items() if "formula" in release_part.model
+            )
             raise HushbayesError(f"Name the model to predict from with --part: {models or 'this study has none'}.")
         _show_predictions(shown, predict, time, prob, as_json, as_csv)
     elif methods:
         text = shown.methods(prob, exponentiate)
-        options.print_json({"methods": text}) if as_json else print(text)
+        if as_json:
+            options.print_json({"methods": text})
+        else:
+            print(text)
     elif as_csv:
         print(shown.to_csv(prob, exponentiate), end="")
     else:

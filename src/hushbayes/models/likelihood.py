@@ -14,7 +14,7 @@ from hushbayes.models.formula.expressions import Expression
 
 @dataclass(frozen=True)
 class Likelihood:
-    """All that touches a row. It is apart from the priors so that changing them compiles nothing again."""
+    """One row's log likelihood. It is apart from the priors so that changing them compiles nothing again."""
 
     design: Design
     outcome: Expression
@@ -37,7 +37,7 @@ class Likelihood:
         return self.family.log_likelihood(self.outcome(row), eta, third)
 
     def gradient(self, coefficients: Any, spread: Any, row: Row) -> tuple[Any, Any]:
-        """The chain rule by hand, which is several times faster than differentiating through each term."""
+        """Differentiate by the chain rule, which is several times faster than autodiff through each term."""
         x = self.design.predictors(row)
         if self.design.follow_up:
             expected = self.expected_events(coefficients, row)
@@ -45,6 +45,6 @@ class Likelihood:
             residuals = self.outcome(row) * last - expected
             return jnp.concatenate([residuals, others * residuals.sum()]), 0.0
         eta = self.design.linear_predictor(coefficients, row)
-        slopes = jax.grad(self.family.log_likelihood, (1, 2))
-        residual, by_spread = slopes(self.outcome(row), eta, self.third(spread, row))
-        return x * residual, by_spread
+        derivatives = jax.grad(self.family.log_likelihood, (1, 2))
+        residual, by_dispersion = derivatives(self.outcome(row), eta, self.third(spread, row))
+        return x * residual, by_dispersion

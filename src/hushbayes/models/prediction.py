@@ -35,7 +35,7 @@ class Predictor:
         prior_weights: PriorWeights | None = None,
         moments: Moments | None = None,
     ) -> "Predictor":
-        """From a receipt's description of the model, and how its run scaled the default priors and the terms."""
+        """Compile a predictor from a receipt's description, and from how its run scaled the priors and the terms."""
         return cls(Regression.described(description, schema, prior_weights, moments))
 
     @property
@@ -75,7 +75,7 @@ class Predictor:
         return self.model.likelihood.family.link.mean_range[0] >= 0
 
     def linear(self, draws: Draws, rows: Rows) -> Floats:
-        """The linear predictor. For survival it leaves out the baseline, and so is a log hazard ratio."""
+        """Compute the linear predictor. For survival it leaves out the baseline, and so is a log hazard ratio."""
         blocks = [block for block in self._blocks if not block.varying or rows.keys() >= set(block.columns)]
         count = max(map(len, rows.values()), default=1)
 
@@ -90,6 +90,7 @@ class Predictor:
         return np.asarray(total)
 
     def mean(self, draws: Draws, rows: Rows) -> Floats:
+        """Compute the expected outcome, which `quantity` names."""
         if self.horizon is not None:
             return 1 - self.survival(draws, rows, [self.horizon])[..., 0]
         return np.asarray(self.model.likelihood.family.link.inverse(self.linear(draws, rows)))
@@ -109,13 +110,13 @@ class Predictor:
         return design.follow_up, np.exp(np.column_stack([draws[name] for name in design.blocks[0].names])), times
 
     def hazard(self, draws: Draws, rows: Rows, times: Any) -> Floats:
-        """By draw, row and time."""
+        """Compute the hazard, by draw, row and time."""
         follow_up, baseline, times = self._baseline(draws, times)
         at_times = baseline[:, np.searchsorted(follow_up.edges[1:-1], times)]
         return np.asarray(np.exp(self.linear(draws, rows))[..., None] * at_times[:, None])
 
     def survival(self, draws: Draws, rows: Rows, times: Any) -> Floats:
-        """The probability of no event from the start of follow-up until each time, by draw, row and time."""
+        """Compute the probability of no event from the start of follow-up until each time, by draw, row and time."""
         follow_up, baseline, times = self._baseline(draws, times)
         cumulative = baseline @ follow_up.exposures(follow_up.edges[0], times, np).T
         return np.asarray(np.exp(-np.exp(self.linear(draws, rows))[..., None] * cumulative[:, None]))

@@ -28,7 +28,7 @@ PriorWeights = Mapping[str, Mapping[str, float]]
 _NUMBER_SCALE = 2.5  # for a standard deviation of the term
 _LEVEL_SCALE = 5.0  # for a change of level, and for the baseline
 _UNITS_IN_RANGE = 5
-_SPREAD_LOG_SCALE = 2.5
+_DISPERSION_LOG_SCALE = 2.5
 
 # What a description adds to a default prior, to say what it is on.
 _ON_BASELINE = ", with every term at its mean"
@@ -36,8 +36,8 @@ _ON_LEVEL = ", with any term that it interacts with at its mean"
 _ON_NUMBER = ", for a standard deviation of the centred term"
 
 
-def _short(value: float) -> float:
-    """Three significant digits, so that the printed prior is the prior."""
+def _three_digits(value: float) -> float:
+    """Round to three significant digits, so that the printed prior is the prior."""
     return float(f"{value:.3g}")
 
 
@@ -58,7 +58,7 @@ def _groups(design: Design) -> tuple[Group, ...]:
 
 
 def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
-    """Weakly informative priors. Those of the coefficients are on the standardised terms; see `Regression.scaled`."""
+    """Choose weakly informative priors. Those of coefficients are on standardised terms; see `Regression.scaled`."""
     design = likelihood.design
     outcome = likelihood.outcome
     family = likelihood.family
@@ -70,38 +70,39 @@ def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
     width = math.hypot(_LEVEL_SCALE * unit, highest, design.offset.upper - design.offset.lower)
     if design.follow_up:
         centre -= math.log(design.follow_up.edges[-1] - design.follow_up.edges[0])
-    baseline = Prior("normal", (float(f"{centre:.6g}"), _short(width)))
+    baseline = Prior("normal", (float(f"{centre:.6g}"), _three_digits(width)))
     scales = unit * np.where(design.indicators, _LEVEL_SCALE, _NUMBER_SCALE)
     priors = {
-        name: baseline if is_baseline else Prior("normal", (0.0, _short(scale)))
+        name: baseline if is_baseline else Prior("normal", (0.0, _three_digits(scale)))
         for name, is_baseline, scale in zip(design.names, design.baseline, scales, strict=True)
     }
-    priors |= {group.name: Prior("half_normal", (_short(unit),)) for group in _groups(design)}
+    priors |= {group.name: Prior("half_normal", (_three_digits(unit),)) for group in _groups(design)}
     if family.spread:
-        priors[family.spread] = Prior("log_normal", (_short(math.log(unit / 2)), _SPREAD_LOG_SCALE))
+        priors[family.spread] = Prior("log_normal", (_three_digits(math.log(unit / 2)), _DISPERSION_LOG_SCALE))
     if len(priors) < len(design.names) + len(_groups(design)) + bool(family.spread):
         raise HushbayesError("A column has the name of a group's deviation, such as sd(hospital). Rename it.")
     return priors
 
 
-def _subject(block: Block, design: Design) -> str:
-    """What a term's default prior is on, unless that is its coefficient."""
+def _prior_subject(block: Block, design: Design) -> str:
+    """Say what a term's default prior is on, unless that is its coefficient."""
     others = [other for other in design.blocks if other is not block and not other.varying]
     if design.baseline[design.names.index(block.names[0])]:
         return _ON_BASELINE if others else ""
     if not block.is_indicator:
         return _ON_NUMBER
-    return _ON_LEVEL * any(not other.is_indicator and {*block.columns} <= {*other.columns} for other in others)
+    interacts = any(not other.is_indicator and {*block.columns} <= {*other.columns} for other in others)
+    return _ON_LEVEL if interacts else ""
 
 
-def _own_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> dict[str, Prior]:
-    """The user's priors, by parameter. A prior on one coefficient overrides the prior on its whole term."""
+def _user_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> dict[str, Prior]:
+    """Parse the user's priors, by parameter. A prior on one coefficient overrides the prior on its whole term."""
     targets: dict[str, list[str]] = {}
     for block in design.blocks:
         targets.setdefault(block.term, []).extend(block.names)
     targets |= {name: [name] for name in names}
     spellings = {folded(name): name for name in targets}
-    found = dict[str, Prior]()
+    priors = dict[str, Prior]()
     keys = {key: key if key in targets else spellings.get(folded(str(key)), str(key)) for key in given}
     for written, key in sorted(keys.items(), key=lambda pair: pair[1] in names):
         if key not in targets:
@@ -115,14 +116,14 @@ def _own_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> d
             raise HushbayesError(f"In the prior on {key!r}: {error}") from None
         if key in names[len(design.names) :] and prior.support[0] < 0:
             raise HushbayesError(f"{key} is positive, so its prior must be too, such as half_normal(1).")
-        found |= dict.fromkeys(targets[key], prior)
-    return found
+        priors |= dict.fromkeys(targets[key], prior)
+    return priors
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Regression:
-    """A generalised linear model. Its parameters are the coefficients, each group's deviation, and the spread.
+    """A generalised linear model. Its parameters are the coefficients, each group's sd, and the dispersion.
 
     A `scaled` one cannot be hashed. Pass it to a compiled function as an ordinary argument, which compiles once.
     """
@@ -140,16 +141,20 @@ class Regression:
         if family is not None:
             family_named(family)  # a family that is refused says more than the faults of a formula written for it
         design = Design.compile(formula, schema, moments)
-        chosen = family_of(family, design.left_side)
-        likelihood = Likelihood(design, chosen.outcome(design.outcome), chosen)
-        found = _default_priors(likelihood)
-        own = _own_priors(design, list(found), priors)
-        found |= own
+        outcome_family = family_of(family, design.left_side)
+        likelihood = Likelihood(design, outcome_family.outcome(design.outcome), outcome_family)
+        by_parameter = _default_priors(likelihood)
+        user_priors = _user_priors(design, list(by_parameter), priors)
+        by_parameter |= user_priors
         for group in _groups(design):
-            found |= dict.fromkeys(design.names[group.span], Prior("normal", (0.0, 2 * found[group.name].rough[0])))
+            by_parameter |= dict.fromkeys(
+                design.names[group.span], Prior("normal", (0.0, 2 * by_parameter[group.name].rough[0]))
+            )
         varying = design.each([block.varying for block in design.blocks])
-        defaults = tuple(name not in own and not varies for name, varies in zip(design.names, varying, strict=True))
-        return cls(formula, likelihood, tuple(found.values()), defaults)
+        defaults = tuple(
+            name not in user_priors and not varies for name, varies in zip(design.names, varying, strict=True)
+        )
+        return cls(formula, likelihood, tuple(by_parameter.values()), defaults)
 
     @classmethod
     def described(
@@ -171,7 +176,7 @@ class Regression:
         return replace(model, prior_map=prior_map)
 
     def scaled(self, terms: Standardising) -> "Regression":
-        """The model whose default priors are on these centred and scaled terms.
+        """Put the default priors on these centred and scaled terms.
 
         The baseline's prior is then on the mean linear predictor, so it follows from whatever priors the slopes have.
         """
@@ -197,7 +202,7 @@ class Regression:
 
     @property
     def constants(self) -> tuple[float, ...]:
-        """Its description shows them all."""
+        """No numbers are hidden in the model: its description shows them all."""
         return ()
 
     @property
@@ -220,30 +225,32 @@ class Regression:
         return len(self.likelihood.design.names)
 
     def _prior_map(self) -> Any:
-        """Until the rows have been surveyed, the terms are standardised by their bounds, and the priors widened."""
+        """Give `prior_map`. Until it is set, the terms are standardised by their bounds, and the priors widened."""
         return self.scaled(from_bounds(self.likelihood.design)).prior_map if self.prior_map is None else self.prior_map
 
     def constrain(self, xp: Any, theta: Any) -> tuple[Any, Any]:
-        """The named values of `theta` along its last axis, and the log Jacobian. It may stop before the spread."""
+        """Constrain `theta` along its last axis, and give the log Jacobian. It may stop before the dispersion."""
         values = theta
-        log_slope = 0.0
+        log_jacobian = 0.0
         for i, prior in enumerate(self.priors[: theta.shape[-1]]):
             if math.isfinite(prior.support[0]):
-                value, slope = prior.constrain(xp, theta[..., i])
+                value, log_derivative = prior.constrain(xp, theta[..., i])
                 values = xp.where(np.arange(theta.shape[-1]) == i, value[..., None], values)
-                log_slope = log_slope + slope
-        return values, log_slope
+                log_jacobian = log_jacobian + log_derivative
+        return values, log_jacobian
 
     def log_likelihood(self, theta: Any, row: Row) -> Any:
         values, _ = self.constrain(jnp, theta)
         return self.likelihood(values[: self.slopes], values[-1], row)
 
     def gradient(self, theta: Any, row: Row) -> Any:
-        """Of `log_likelihood`."""
-        values, slopes = jax.jvp(lambda free: self.constrain(jnp, free)[0], (theta,), (jnp.ones_like(theta),))
-        gradient, spread = self.likelihood.gradient(values[: self.slopes], values[-1], row)
-        rest = [0.0] * len(self.groups) + [spread] * bool(self.likelihood.family.spread)
-        return slopes * (jnp.append(gradient, jnp.array(rest)) if rest else gradient)
+        """Differentiate `log_likelihood` with respect to `theta`."""
+        values, derivatives = jax.jvp(lambda free: self.constrain(jnp, free)[0], (theta,), (jnp.ones_like(theta),))
+        gradient, by_dispersion = self.likelihood.gradient(values[: self.slopes], values[-1], row)
+        rest = [0.0] * len(self.groups)
+        if self.likelihood.family.spread:
+            rest.append(by_dispersion)
+        return derivatives * (jnp.append(gradient, jnp.array(rest)) if rest else gradient)
 
     def log_prior(self, theta: Any) -> Any:
         values, total = self.constrain(jnp, theta)
@@ -257,7 +264,7 @@ class Regression:
         return total + sum(prior.log_density(jnp, values[i]) for i, prior in others)
 
     def coefficient_prior(self) -> Normal:
-        """A normal that covers the prior on the coefficients, and equals it where all their priors are normal."""
+        """Give a normal that covers the prior on the coefficients, and equals it where all their priors are normal."""
         centres, scales = np.array([prior.rough for prior in self.priors[: self.slopes]]).T
         prior_map = self._prior_map()
         return Normal(np.linalg.solve(prior_map, centres), prior_map / scales[:, None])
@@ -274,13 +281,13 @@ class Regression:
         return np.array([prior.free(np, centre, 1e-300) for prior, centre in zip(self.priors, centres, strict=True)])
 
     def check_table(self, rows: int) -> None:
-        """A formula can hold no table."""
+        """Do nothing, since a formula cannot hold a table."""
 
     def values(self, thetas: Floats) -> dict[str, Floats]:
         return dict(zip(self.names, self.constrain(np, thetas)[0].T, strict=True))
 
     def prior_weights(self) -> PriorWeights:
-        """For each default prior that is not on its coefficient alone, the sum of coefficients that it is on."""
+        """Give, for each default prior that is not on its coefficient alone, the sum of coefficients that it is on."""
         names = self.likelihood.design.names
         prior_map = self._prior_map()
         changed = np.flatnonzero((prior_map != np.eye(self.slopes)).any(axis=1))
@@ -295,7 +302,7 @@ class Regression:
             name: str(prior) for name, prior in zip(self.names, self.priors, strict=True) if name not in varying
         }
         priors = dict(distributions)
-        subjects = design.each([_subject(block, design) for block in design.blocks])
+        subjects = design.each([_prior_subject(block, design) for block in design.blocks])
         for name, subject in compress(zip(design.names, subjects, strict=True), self.defaults):
             priors[name] += str(subject)
         priors |= {f"(1 | {group.term})": f"normal(0, {group.name})" for group in self.groups}

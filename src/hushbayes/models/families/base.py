@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class SpreadAssumption:
+class DispersionAssumption:
     """The spread that invented tables have by default, and the open interval in which a user may assume another."""
 
     default: float
@@ -72,9 +72,9 @@ class Family(ABC):
         """A starting value for the spread."""
         return 1.0
 
-    def spread_assumption(self, outcome_range: float) -> SpreadAssumption:
+    def spread_assumption(self, outcome_range: float) -> DispersionAssumption:
         """The spread for `simulate` and `plan`, given the distance between the outcome's bounds."""
-        return SpreadAssumption(1.0)
+        return DispersionAssumption(1.0)
 
     def substitute(self, left_side: LeftSide) -> "Family | None":
         """The family that this one's name means beside a left side that is not its own, if any."""

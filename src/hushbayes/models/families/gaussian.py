@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hushbayes.models.families.base import Family, SpreadAssumption
+from hushbayes.models.families.base import DispersionAssumption, Family
 from hushbayes.models.families.links import IDENTITY, Link
 
 if TYPE_CHECKING:
@@ -38,5 +38,5 @@ class Gaussian(Family):
     def first_spread(self, outcome_sd: float) -> float:
         return outcome_sd
 
-    def spread_assumption(self, outcome_range: float) -> SpreadAssumption:
-        return SpreadAssumption(float(f"{outcome_range / _SIGMAS_IN_RANGE:.2g}"))
+    def spread_assumption(self, outcome_range: float) -> DispersionAssumption:
+        return DispersionAssumption(float(f"{outcome_range / _SIGMAS_IN_RANGE:.2g}"))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hushbayes.models.families.base import Family, SpreadAssumption
+from hushbayes.models.families.base import DispersionAssumption, Family
 from hushbayes.models.families.links import LARGEST_LOG_MEAN, LOG, Link
 from hushbayes.schema.hints import Use
 
@@ -45,5 +45,5 @@ class NegativeBinomial(Family):
     def spread_offset(self, eta: float) -> float:
         return math.exp(-eta)
 
-    def spread_assumption(self, outcome_range: float) -> SpreadAssumption:
-        return SpreadAssumption(0.5, above=1e-6, below=1e3)
+    def spread_assumption(self, outcome_range: float) -> DispersionAssumption:
+        return DispersionAssumption(0.5, above=1e-6, below=1e3)

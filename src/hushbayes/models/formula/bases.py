@@ -92,7 +92,7 @@ def _items(compiler: Compiler, node: Any, usage: str) -> list[Any]:
 def public_points(
     compiler: Compiler, node: Tree, usage: str, most: int = MAX_POINTS, dates: bool = False
 ) -> list[float]:
-    """A rising list of constants, written [1, 2] or c(1, 2)."""
+    """Parse a rising list of constants, written [1, 2] or c(1, 2)."""
     items = _items(compiler, node, usage)
     points = list[float]()
     if not 0 < len(items) <= most:
@@ -100,10 +100,10 @@ def public_points(
     for item in items:
         point = _INFINITIES.get(compiler.source.of(item).lower())
         if point is None:
-            found = compiler.date(item) if dates else compiler.number(item)
-            if found.columns:
+            expression = compiler.date(item) if dates else compiler.number(item)
+            if expression.columns:
                 raise compiler.source.error(item, f"a point must be a constant. {usage}")
-            point = found.lower
+            point = expression.lower
         if points and (point <= points[-1] or spelled(point) == spelled(points[-1])):
             raise compiler.source.error(item, "each point must be greater than the one before.")
         points.append(point)
@@ -120,7 +120,7 @@ def _subject(compiler: Compiler, node: Tree) -> tuple[Expression, bool]:
 
 
 def bands(compiler: Compiler, call: Tree) -> tuple[Tree, Bands]:
-    """`cut(x, [...])`: its first argument, and the bands. The outer ones reach the bounds, so no row is lost."""
+    """Compile `cut(x, [...])` to its first argument and the bands. The outer ones reach the bounds."""
     source = compiler.source
     usage = f"{_PUBLIC}, as in cut(age, [50, 65, 80])."
     given = source.arguments(call, ("x", "breaks"), ("right", "labels"), usage)
@@ -138,14 +138,14 @@ def bands(compiler: Compiler, call: Tree) -> tuple[Tree, Bands]:
     if not inner:
         bounds = f"[{spell(number.lower)}, {spell(number.upper)}]"
         raise source.error(given["breaks"], f"no point lies inside {bounds}, so there would be one band.")
-    found = Bands.of(number, inner, right, spell)
+    banded = Bands.of(number, inner, right, spell)
     if "labels" in given:
         labels = tuple(compiler.value(item) for item in _items(compiler, given["labels"], "Write each in quotes."))
         texts = tuple(label for label in labels if isinstance(label, str) and label.strip())
-        if not len(set(texts)) == len(labels) == len(found.labels):
-            raise source.error(given["labels"], f"give a different text for each band: {', '.join(found.labels)}.")
-        found = replace(found, labels=texts)
-    return given["x"], found
+        if not len(set(texts)) == len(labels) == len(banded.labels):
+            raise source.error(given["labels"], f"give a different text for each band: {', '.join(banded.labels)}.")
+        banded = replace(banded, labels=texts)
+    return given["x"], banded
 
 
 def _curves(number: Expression, knots: list[float]) -> list[Expression]:

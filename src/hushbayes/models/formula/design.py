@@ -23,6 +23,8 @@ from hushbayes.models.formula.terms import MAX_COEFFICIENTS, Categories, Coding,
 from hushbayes.schema.schema import Schema
 
 _RESERVED = ("Intercept", "chain", "draw")
+_MOST_UNROLLED_COLUMNS = 8
+_MOST_UNROLLED_BLOCKS = 40  # past this, compiling a term at a time costs more than it saves
 
 
 def _is_reserved(name: str) -> bool:
@@ -58,7 +60,7 @@ class Block:
         return jnp.where(np.arange(len(self.names)) == position, value, 0.0)
 
     def dot(self, coefficients: Any, row: Row) -> Any:
-        if len(self.names) > 8:
+        if len(self.names) > _MOST_UNROLLED_COLUMNS:
             return self(row) @ coefficients
         # Written in scalars, this fuses into one loop over the rows, which is several times faster.
         value, position = self._entry(row)
@@ -106,7 +108,7 @@ def _block(term: str, coding: Coding) -> Block:
 
 
 def _blocks(coding: Coding) -> Iterator[Block]:
-    """A term has a block for each curve of its splines."""
+    """Yield a term's blocks: one, or one for each curve of its splines."""
     choices = [
         [
             (Factor(f"{f.name}[{label}]", curve), False)
@@ -141,8 +143,8 @@ def _reads_outcome(factor: Factor, left: Outcome) -> bool:
     return time <= read or bool(read & (set(left.value.columns) - time - entry))
 
 
-def _chosen(source: Source, right: Any, terms: Terms, follow_up: FollowUp | None) -> tuple[Block, ...]:
-    """The blocks in order: the intercept or the baseline hazard, the other terms, and the varying intercepts."""
+def _ordered_blocks(source: Source, right: Any, terms: Terms, follow_up: FollowUp | None) -> tuple[Block, ...]:
+    """Build the blocks in order: the intercept or the baseline hazard, the other terms, the varying intercepts."""
     fixed = codings([(), *filter(None, terms.terms)] if follow_up else terms.terms)
     varying = [tuple((factor, False) for factor in group) for group in terms.groups]
     blocks = list[Block]()
@@ -150,7 +152,8 @@ def _chosen(source: Source, right: Any, terms: Terms, follow_up: FollowUp | None
     for coding, varies in chain(zip(fixed, repeat(False)), zip(varying, repeat(True))):
         if follow_up and not coding:
             coding = ((Factor("baseline", follow_up.intervals), False),)
-        if (size := size + _width(coding)) > MAX_COEFFICIENTS:
+        size += _width(coding)
+        if size > MAX_COEFFICIENTS:
             raise source.error(
                 right, f"a model takes 1 to {MAX_COEFFICIENTS:,} coefficients, but this has {size:,} or more."
             )
@@ -167,6 +170,8 @@ def _chosen(source: Source, right: Any, terms: Terms, follow_up: FollowUp | None
 
 @dataclass(frozen=True)
 class Design:
+    """The outcome and the columns of the design matrix, as functions of one row."""
+
     outcome: Expression | Levels
     blocks: tuple[Block, ...]
     offset: Expression
@@ -179,15 +184,22 @@ class Design:
     def compile(cls, formula: str, schema: Schema, moments: Moments | None = None) -> "Design":
         source = Source(formula, "formula")
         compiler = Compiler(source, schema, moments)
-        check_places(source, tree := parse(source))
+        tree = parse(source)
+        check_places(source, tree)
         left, right = tree.children
-        found = outcome(compiler, left)
+        response = outcome(compiler, left)
         terms = Terms(compiler, right)
-        if any(_reads_outcome(factor, found) for term in terms.terms + terms.groups for factor in term):
+        if any(_reads_outcome(factor, response) for term in terms.terms + terms.groups for factor in term):
             raise source.error(left, "the outcome also stands among the terms. Remove it there.")
-        blocks = _chosen(source, right, terms, found.follow_up)
+        blocks = _ordered_blocks(source, right, terms, response.follow_up)
         design = cls(
-            found.value, blocks, total(terms.offsets), found.trials, found.follow_up, found.event, compiler.centred
+            response.value,
+            blocks,
+            total(terms.offsets),
+            response.trials,
+            response.follow_up,
+            response.event,
+            compiler.centred,
         )
         if len(set(design.names)) < len(design.names) or not all(low < high or low == 1 for low, high in design.ranges):
             raise HushbayesError("Two of the formula's columns have one name, or one is always 0. Rename or drop it.")
@@ -197,11 +209,11 @@ class Design:
         return jnp.concatenate([block(row) for block in self.blocks])
 
     def linear_predictor(self, coefficients: Any, row: Row) -> Any:
-        if len(self.blocks) > 40:  # past this, compiling a term at a time costs more than it saves
+        if len(self.blocks) > _MOST_UNROLLED_BLOCKS:
             return self.predictors(row) @ coefficients + self.offset(row)
         ends = np.cumsum([len(block.names) for block in self.blocks])
         parts = zip(self.blocks, jnp.split(coefficients, ends[:-1]), strict=True)
-        return sum(block.dot(own, row) for block, own in parts) + self.offset(row)
+        return sum(block.dot(block_coefficients, row) for block, block_coefficients in parts) + self.offset(row)
 
     @property
     def left_side(self) -> LeftSide:
@@ -226,7 +238,7 @@ class Design:
         return list(zip(self.blocks, map(slice, ends, ends[1:]), strict=True))
 
     def each(self, values: list[Any]) -> Any:
-        """A value for each block, repeated for each of its columns."""
+        """Repeat a value for each block over that block's columns."""
         return np.repeat(values, [len(block.names) for block in self.blocks], axis=0)
 
     @property

@@ -142,28 +142,28 @@ class Compiler:
         return BoundsError(str(self.source.error(node, message)), f"{self.source.of(node)!r} {need}", columns)
 
     def value(self, node: Any) -> Value:
-        found: Value = getattr(self, f"_{node.data}")(node, *node.children)
-        if isinstance(found, Expression) and not -LARGEST_BOUND <= found.lower <= found.upper <= LARGEST_BOUND:
+        value: Value = getattr(self, f"_{node.data}")(node, *node.children)
+        if isinstance(value, Expression) and not -LARGEST_BOUND <= value.lower <= value.upper <= LARGEST_BOUND:
             message = f"this can pass {LARGEST_BOUND:g} inside the schema's bounds. Rescale it."
-            raise self.unsuited(node, message, f"must stay below {LARGEST_BOUND:g}", found)
-        return found
+            raise self.unsuited(node, message, f"must stay below {LARGEST_BOUND:g}", value)
+        return value
 
     def number(self, node: Tree) -> Expression:
-        found = self.value(node)
-        if isinstance(found, str):
+        value = self.value(node)
+        if isinstance(value, str):
             raise self.source.error(node, "a number is needed here, not text. Column names go in back quotes.")
-        if isinstance(found, Expression):
-            return found
-        if any(isinstance(level, str) for level in found.levels):
-            example = f"{found.column} == {found.levels[1]!r}"
-            raise self.source.error(node, f"{found.column!r} has levels, not numbers. Compare it, as in {example}.")
-        return found.mapped(found.levels)
+        if isinstance(value, Expression):
+            return value
+        if any(isinstance(level, str) for level in value.levels):
+            example = f"{value.column} == {value.levels[1]!r}"
+            raise self.source.error(node, f"{value.column!r} has levels, not numbers. Compare it, as in {example}.")
+        return value.mapped(value.levels)
 
     def truth(self, node: Tree) -> Expression:
-        found = self.number(node)
-        if not found.binary:
+        expression = self.number(node)
+        if not expression.binary:
             raise self.source.error(node, "this is a number, but a condition is needed, such as age >= 65.")
-        return found
+        return expression
 
     def is_date(self, node: Any) -> bool:
         return node.data == "name" and isinstance(self.schema.columns.get(node.children[0].strip("`")), Date)
@@ -174,9 +174,9 @@ class Compiler:
             name = node.children[0].strip("`")
             column: Any = self.schema[name]
             return Expression("column", (name,), column.lower, column.upper)
-        if isinstance(found := self.value(node), str):
+        if isinstance(value := self.value(node), str):
             with suppress(HushbayesError):
-                return constant(days(found))
+                return constant(days(value))
         raise self.source.error(node, "a date is needed here: a column whose bounds are dates, or as in '2020-01-31'.")
 
     def later_dates(self, span: Expression) -> list[Expression]:
@@ -244,8 +244,8 @@ class Compiler:
         if len(arguments) != 1:
             raise self.source.error(node, f"{name}() takes one argument. The schema's first level is the reference.")
         if name == "C":
-            if isinstance(found := self.value(arguments[0]), Levels):
-                return found
+            if isinstance(value := self.value(arguments[0]), Levels):
+                return value
             raise self.source.error(node, "C() needs a column whose levels the schema lists. List them, or use cut().")
         inner = self.number(arguments[0])
         if name in CENTRING:
@@ -316,14 +316,14 @@ class Compiler:
         text = self.source.of(node)
         if node.data == "name" and text in column.levels:
             raise self.source.error(node, f"put a level in quotes: {text!r}.")
-        found = self.value(node)
-        if isinstance(found, str):
+        value = self.value(node)
+        if isinstance(value, str):
             for spell in (str, folded):
-                if spell(found) in (labels := list(map(spell, column.labels))):
-                    return labels.index(spell(found))
-        elif isinstance(found, Expression) and found.operation == "constant":
+                if spell(value) in (labels := list(map(spell, column.labels))):
+                    return labels.index(spell(value))
+        elif isinstance(value, Expression) and value.operation == "constant":
             for position, level in enumerate(column.levels):
-                if level in (found.lower, f"{found.lower:g}"):
+                if level in (value.lower, f"{value.lower:g}"):
                     return position
         nearest = suggest(text.strip("'\""), column.labels)
         raise self.source.error(node, f"this is not a level of {column.column!r}.{nearest}")
@@ -335,14 +335,14 @@ class Compiler:
         return binary("==", self._among(subject, choices.children), constant(0.0))
 
     def _among(self, subject: Tree, choices: list[Any]) -> Expression:
-        found = self.value(subject)
-        if not isinstance(found, Levels):
-            number = found if isinstance(found, Expression) else self.number(subject)
+        value = self.value(subject)
+        if not isinstance(value, Levels):
+            number = value if isinstance(value, Expression) else self.number(subject)
             if len(choices) > 1 and number.operation != "column":
                 raise self.source.error(subject, "only a column can stand before `in`.")
             return binary("any", *(binary("==", number, self.number(choice)) for choice in choices))
-        wanted = {self._position(found, choice) for choice in choices}
-        return found.mapped(position in wanted for position in range(len(found.levels)))
+        wanted = {self._position(value, choice) for choice in choices}
+        return value.mapped(position in wanted for position in range(len(value.levels)))
 
     def _compare(self, left: Tree, sign: str, right: Tree) -> Expression:
         if self.is_date(left) or self.is_date(right):
@@ -369,10 +369,10 @@ class Compiler:
 
 
 def condition(text: str, schema: Schema) -> Expression:
-    """A condition on one row, such as `age >= 65 and region in ["north", "east"]`. It sees clamped values."""
+    """Compile a condition on one row, such as `age >= 65 and region in ["north"]`. It sees clamped values."""
     source = Source(text, "condition")
     (node,) = parse(source).children
-    found = Compiler(source, schema).truth(node)
-    if not found.columns:
+    expression = Compiler(source, schema).truth(node)
+    if not expression.columns:
         raise source.error(node, "this names no column.")
-    return found
+    return expression

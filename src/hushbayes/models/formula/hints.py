@@ -101,8 +101,10 @@ def condition_mentions(condition: str) -> list[Mention]:
 
 def prior_mentions(keys: Iterable[Any], columns: Container[str]) -> list[Mention]:
     """The levels that priors are set on, as in region[South]."""
-    found = (one for key in keys for one in re.findall(r"(?:^|:)(?:C\()?`?([^:\[(`]+?)`?\)?\[([^\]]+)\]", str(key)))
-    return [(column, Hint(Use.LEVELS, (level,))) for column, level in found if column in columns]
+    matches = (
+        match for key in keys for match in re.findall(r"(?:^|:)(?:C\()?`?([^:\[(`]+?)`?\)?\[([^\]]+)\]", str(key))
+    )
+    return [(column, Hint(Use.LEVELS, (level,))) for column, level in matches if column in columns]
 
 
 def merged(mentions: list[Mention]) -> dict[str, Hint]:

@@ -71,7 +71,7 @@ def inputs_of(design: Design) -> tuple[Input, ...]:
     waiting: list[Any] = [
         node for block in terms_of(design) for node in (*block.numbers, *(f for f, _ in block.factors))
     ]
-    found: list[Input] = []
+    inputs: list[Input] = []
     while waiting := sorted((node for node in dict.fromkeys(waiting) if node.columns), key=_size):
         node = waiting.pop()
         shared = any(set(node.columns) & set(other.columns) for other in waiting)
@@ -79,8 +79,8 @@ def inputs_of(design: Design) -> tuple[Input, ...]:
         if _parts(node) and (shared or by_level):
             waiting += _parts(node)
         else:
-            found.append(node)
-    return tuple(found)
+            inputs.append(node)
+    return tuple(inputs)
 
 
 def _value(node: Any, values: Values) -> Any:

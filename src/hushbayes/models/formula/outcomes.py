@@ -60,7 +60,7 @@ def _successes(successes: Any, trials: Any) -> Any:
 
 
 def _trials(successes: Any, trials: Any) -> Any:
-    """A row with more successes than trials has no trials, so it adds nothing."""
+    """Round the trials. A row with more successes than trials has none, so it adds nothing."""
     return jnp.where(jnp.round(successes) <= jnp.round(trials), jnp.round(trials), 0.0)
 
 
@@ -83,20 +83,23 @@ def _binomial(compiler: Compiler, node: Tree, successes: Expression, trials: Exp
 
 
 def _event(compiler: Compiler, node: Tree) -> Expression:
-    found = compiler.value(node)
-    if isinstance(found, Levels) and len(found.levels) == 2:
-        return found.mapped([0, 1])
-    if isinstance(found, Expression) and found.columns and (found.lower, found.upper) == (0, 1):
-        return found if found.binary else binary(">=", found, constant(0.5))
+    value = compiler.value(node)
+    if isinstance(value, Levels) and len(value.levels) == 2:
+        return value.mapped([0, 1])
+    if isinstance(value, Expression) and value.columns and (value.lower, value.upper) == (0, 1):
+        return value if value.binary else binary(">=", value, constant(0.5))
     raise compiler.source.error(node, "the event has two levels, or is a condition such as status == 2.")
 
 
 def _survival(compiler: Compiler, call: Tree) -> Outcome:
     source = compiler.source
     usage = f"Write {SURVIVAL_EXAMPLE}."
-    late = sum(argument.data != "keyword" for argument in call.children[1:]) == 3 and call.children[3].data != "list"
-    given = source.arguments(call, ("entry", "time", "event")[not late :], ("cuts",), usage)
-    entry = compiler.number(given["entry"]) if late else constant(0.0)
+    delayed_entry = (
+        sum(argument.data != "keyword" for argument in call.children[1:]) == 3 and call.children[3].data != "list"
+    )
+    positional = ("entry", "time", "event") if delayed_entry else ("time", "event")
+    given = source.arguments(call, positional, ("cuts",), usage)
+    entry = compiler.number(given["entry"]) if delayed_entry else constant(0.0)
     time = compiler.number(given["time"])
     if not time.columns or time.upper <= entry.lower:
         raise source.error(given["time"], f"the time must be a column that can pass {spelled(entry.lower)}.")
@@ -106,18 +109,18 @@ def _survival(compiler: Compiler, call: Tree) -> Outcome:
         bounds = f"{spelled(entry.lower)} and {spelled(time.upper)}"
         raise source.error(given["cuts"], f"no cut lies between {bounds}. Write the cuts in the time's own unit.")
     # A time that was clamped is censored at the bound: its event came later. One that was never at risk has no event.
-    seen = [
+    observed = [
         binary("<", time, constant(time.upper - 1e-12 * abs(time.upper))),
-        binary(">" if late else ">=", time, entry),
+        binary(">" if delayed_entry else ">=", time, entry),
     ]
-    seen += [binary("<", date, constant(date.upper)) for date in compiler.later_dates(time)]
-    event = binary("all", _event(compiler, given["event"]), *seen)
+    observed += [binary("<", date, constant(date.upper)) for date in compiler.later_dates(time)]
+    event = binary("all", _event(compiler, given["event"]), *observed)
     follow_up = FollowUp(entry, time, (entry.lower, *inner, time.upper))
     return Outcome(event, follow_up=follow_up, event=_second_level(compiler.value(given["event"])))
 
 
 def outcome(compiler: Compiler, node: Any) -> Outcome:
-    """Trials may be written as in brms, R or Bambi, and a time to an event as in R."""
+    """Compile the left side. Trials may be written as in brms, R or Bambi, and a time to an event as in R."""
     source = compiler.source
     usage = f"Write {TRIALS_EXAMPLE}."
     if called(node) == "Surv":

@@ -20,7 +20,7 @@ _CLAMPED = "Conditions see values after they are clamped to the schema's bounds.
 
 
 def _range(expression: Expression, column: str, values: Any) -> tuple[Any, Any]:
-    """The least and the greatest that the expression can be, at each of the column's values."""
+    """Bound the expression by interval arithmetic, at each of the column's values."""
     operation = expression.operation
     operands = expression.operands
     if operation in ("column", "by level") and operands[0] == column:
@@ -41,18 +41,18 @@ def _range(expression: Expression, column: str, values: Any) -> tuple[Any, Any]:
     return np.minimum(*ends), np.maximum(*ends)
 
 
-def _ends(expression: Expression) -> Iterator[float]:
+def _all_bounds(expression: Expression) -> Iterator[float]:
     yield from (expression.lower, expression.upper)
     for operand in expression.operands:
         if isinstance(operand, Expression):
-            yield from _ends(operand)
+            yield from _all_bounds(operand)
 
 
-def _trials(column: Column, conditions: list[Expression]) -> Any:
-    """Every level; or each number at which a condition's range can change, with its two neighbours."""
+def _test_points(column: Column, conditions: list[Expression]) -> Any:
+    """Choose every level; or each number at which a condition's range can change, with its two neighbours."""
     if isinstance(column, Categorical):
         return np.arange(len(column.levels))
-    points = np.unique([end for condition in conditions for end in _ends(condition)])
+    points = np.unique([end for condition in conditions for end in _all_bounds(condition)])
     return np.r_[points, np.nextafter(points, -np.inf), np.nextafter(points, np.inf)].clip(column.lower, column.upper)
 
 
@@ -63,29 +63,32 @@ def _is_reference(factor: Categories) -> Expression:
 
 
 def _must_vary(design: Design) -> dict[Expression, tuple[str, str]]:
-    """Conditions, with what to say if no row can meet one, and if none can fail it. An empty text allows that."""
-    found = {}
+    """Map conditions to what to say if no row can meet one, and if none can fail it. An empty text allows that."""
+    messages = {}
     outcome = _is_reference(design.outcome) if isinstance(design.outcome, Levels) else design.outcome
     if isinstance(design.outcome, Levels) and len(design.outcome.levels) > 2:
         outcome = constant(0.0)  # a count that is held as levels may well lack its first
     if outcome.binary:
         same = "the outcome is the same in every row."
-        found[outcome] = same, "" if design.follow_up else same  # where everyone has the event, its time still varies
+        messages[outcome] = (
+            same,
+            "" if design.follow_up else same,
+        )  # where everyone has the event, its time still varies
     for block in design.blocks:
         same = f"the term {block.term} is the same in every row, so leave it out. {_CLAMPED}"
         for number in filter(lambda number: number.binary, block.numbers):
             if len(block.numbers) + len(block.factors) == 1:
-                found[number] = same, same
+                messages[number] = same, same
             else:  # a factor of 1 leaves the rest of a product to vary
-                found.setdefault(number, (same, ""))
+                messages.setdefault(number, (same, ""))
         reduced = (factor for factor, is_reduced in block.factors if is_reduced)
         for factor, name in zip(reduced, block.references, strict=False):
             lacking = (
                 f"no row can be at {name}, with which the other levels are compared. Leave that term out, write "
                 "it as a condition in I(), or give it another first level."
             )
-            found[_is_reference(factor)] = lacking, f"every row is at {name}, so leave that term out."
-    return found
+            messages[_is_reference(factor)] = lacking, f"every row is at {name}, so leave that term out."
+    return messages
 
 
 def check_reach(
@@ -93,22 +96,26 @@ def check_reach(
 ) -> None:
     """Refuse an empty cohort, or a term that cannot vary in it. Nothing is concluded from the `unsure` columns."""
     conditions: Mapping[Expression, tuple[str, str]] = _must_vary(design) if design else {}
-    sure = [one for one in (cohort, *conditions) if one is not None and set(one.columns).isdisjoint(unsure)]
-    by_column: dict[str, list[Expression]] = {name: [] for name in columns_of(*sure)}
-    for condition in sure:
+    checkable = [
+        candidate
+        for candidate in (cohort, *conditions)
+        if candidate is not None and set(candidate.columns).isdisjoint(unsure)
+    ]
+    by_column: dict[str, list[Expression]] = {name: [] for name in columns_of(*checkable)}
+    for condition in checkable:
         for name in condition.columns:
             by_column[name].append(condition)
-    for name, reading in by_column.items():
-        values = _trials(schema[name], reading)
+    for name, on_column in by_column.items():
+        values = _test_points(schema[name], on_column)
         within = "the schema"
-        if reading[0] is cohort:
-            possible = np.broadcast_to(_range(reading.pop(0), name, values)[1], values.shape)
+        if on_column[0] is cohort:
+            possible = np.broadcast_to(_range(on_column.pop(0), name, values)[1], values.shape)
             values = values[possible > 0]
             within = "the cohort"
         if not len(values):
             remedy = "For any of several levels, use `in`." if isinstance(schema[name], Categorical) else _CLAMPED
             raise HushbayesError(f"The cohort is empty: no value of {name!r} meets its condition. {remedy}")
-        for condition in reading:
+        for condition in on_column:
             certain, possible = _range(condition, name, values)
             never, always = conditions[condition]
             if not np.any(possible) or (always and np.all(certain)):

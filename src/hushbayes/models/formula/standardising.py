@@ -21,6 +21,9 @@ from hushbayes.models.formula.inputs import Input, Values, block_values, inputs_
 _ROUNDING = 1e-11  # a term whose centred part is smaller than this, for its size, repeats other terms
 _LEAST_WIDENING = 4.0
 _NORMAL_KURTOSIS = 3.0
+_ROWS_PER_COEFFICIENT = 40
+_FEWEST_ROWS = 2_000
+_MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -36,27 +39,27 @@ class Standardising:
     baseline: Any
 
     def doubted(self, which: Any) -> "Standardising":
-        """The terms, if the places and spreads of some are only guesses. No prior may then rest on them.
+        """Widen the priors of terms whose means and standard deviations are only guesses.
 
         Their priors allow for a spread of 1, or less. Those of the terms that must cancel them widen alike.
         """
         factors = np.ones(len(which))
         for term in np.flatnonzero(which):
             related = self.components == self.components[term]
-            spread = np.sqrt(np.diag(self.covariance)[related].max())
+            sd = np.sqrt(np.diag(self.covariance)[related].max())
             # A power of a number is centred on that number, and so loses more than its own spread shows.
-            factor = max(_LEAST_WIDENING, spread) ** (1 + (np.count_nonzero(related & which) > 1))
+            factor = max(_LEAST_WIDENING, sd) ** (1 + (np.count_nonzero(related & which) > 1))
             factors = np.maximum(factors, factor * (related | self.baseline))
         return replace(self, prior_scales=self.prior_scales / factors)
 
 
 def invented_count(design: Design) -> int:
-    """How many invented rows show each term's spread."""
-    return int(np.clip(40 * len(design.names), 2_000, 20_000))
+    """Choose how many invented rows it takes to estimate each term's standard deviation."""
+    return int(np.clip(_ROWS_PER_COEFFICIENT * len(design.names), _FEWEST_ROWS, _MOST_ROWS))
 
 
-def _reads(design: Design) -> Floats:
-    """By block and input, whether the block is built from the input."""
+def _dependencies(design: Design) -> Floats:
+    """Mark, by block and input, whether the block is built from the input."""
     inputs = inputs_of(design)
     terms = terms_of(design)
     reads = [[block in terms and bool({*one.columns} & {*block.columns}) for one in inputs] for block in design.blocks]
@@ -64,25 +67,25 @@ def _reads(design: Design) -> Floats:
 
 
 def _centred(design: Design, predictors: Floats) -> tuple[Floats, Floats]:
-    """The centred predictors, and the map back to the predictors."""
+    """Centre the predictors, and give the matrix that maps them back."""
     baseline = design.baseline
-    reads = _reads(design)
+    reads = _dependencies(design)
     means = predictors.mean(axis=0) * ~baseline * baseline.any()
     centred = predictors - means
     centring = np.eye(len(means)) + np.outer(baseline, means)
     done = np.zeros(len(design.blocks), bool)
-    for place in np.argsort(reads.sum(axis=1), kind="stable"):
-        block, span = design.spans[place]
-        within = done & reads.any(axis=1) & ~(reads & ~reads[place]).any(axis=1)
+    for index in np.argsort(reads.sum(axis=1), kind="stable"):
+        block, span = design.spans[index]
+        within = done & reads.any(axis=1) & ~(reads & ~reads[index]).any(axis=1)
         parents = np.flatnonzero(design.each(list(within)))
         if len(parents) and not block.is_indicator:
             units = np.maximum(np.linalg.norm(centred[:, parents], axis=0), 1e-100)
             weights = np.linalg.lstsq(centred[:, parents] / units, centred[:, span], rcond=1e-8)[0] / units[:, None]
-            rest = centred[:, span] - centred[:, parents] @ weights
-            distinct = np.linalg.norm(rest, axis=0) > _ROUNDING * np.linalg.norm(predictors[:, span], axis=0)
-            centred[:, span] = np.where(distinct, rest, centred[:, span])
+            residuals = centred[:, span] - centred[:, parents] @ weights
+            distinct = np.linalg.norm(residuals, axis=0) > _ROUNDING * np.linalg.norm(predictors[:, span], axis=0)
+            centred[:, span] = np.where(distinct, residuals, centred[:, span])
             centring[parents, span] += weights * distinct
-        done[place] = not block.varying
+        done[index] = not block.varying
     return centred, centring
 
 
@@ -96,7 +99,7 @@ def standardise(design: Design, values: Values, guessed: Collection[Input]) -> S
     ]
     centred, centring = _centred(design, np.hstack(blocks))
 
-    reads = _reads(design) & ~np.array([[block.varying] for block in design.blocks])
+    reads = _dependencies(design) & ~np.array([[block.varying] for block in design.blocks])
     _, components = connected_components(reads @ reads.T)
     component = design.each(list(components))
     varying = design.each([block.varying for block in design.blocks])
@@ -111,14 +114,14 @@ def standardise(design: Design, values: Values, guessed: Collection[Input]) -> S
     gaps = np.where(design.indicators, 1.0, np.sqrt(np.maximum(kurtosis - _NORMAL_KURTOSIS, 0) * variances))
     prior_scales = np.where(design.indicators, 1.0, np.sqrt(variances))
     gaps *= ~design.baseline
-    found = Standardising(centring, covariance, kurtosis, gaps, prior_scales, component, design.baseline)
-    doubtful = reads @ np.array([value in guessed for value in inputs_of(design)], bool)
-    return found.doubted(design.each(list(doubtful)) & ~design.indicators)
+    standardising = Standardising(centring, covariance, kurtosis, gaps, prior_scales, component, design.baseline)
+    from_guesses = reads @ np.array([value in guessed for value in inputs_of(design)], bool)
+    return standardising.doubted(design.each(list(from_guesses)) & ~design.indicators)
 
 
 @lru_cache(64)
 def from_bounds(design: Design) -> Standardising:
-    """The terms as far as the schema alone tells."""
+    """Standardise the terms as far as the schema alone tells."""
     count = invented_count(design)
     rng = np.random.default_rng(0)
     values: dict[Input, Floats] = {}

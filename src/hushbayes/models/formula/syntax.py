@@ -90,24 +90,24 @@ class Source:
     def of(self, node: Tree) -> str:
         return self.text[node.meta.start_pos : node.meta.end_pos]
 
-    def arguments(self, call: Any, placed: Sequence[str], named: Sequence[str], usage: str) -> dict[str, Any]:
-        """A call's arguments by name. All of `placed` are needed; those of `named` are optional, and must be named."""
-        found = {}
+    def arguments(self, call: Any, positional: Sequence[str], named: Sequence[str], usage: str) -> dict[str, Any]:
+        """Bind a call's arguments to names. All of `positional` are needed; those of `named` are optional keywords."""
+        by_name = {}
         function, *given = call.children
-        places = iter(placed)
+        places = iter(positional)
         for argument in given:
             name, value = argument.children if argument.data == "keyword" else (next(places, None), argument)
-            if name is not None and name not in (*placed, *named):
+            if name is not None and name not in (*positional, *named):
                 raise self.error(
                     argument.children[0],
-                    f"{function}() has no setting {name}.{suggest(name, (*placed, *named))} {usage}",
+                    f"{function}() has no setting {name}.{suggest(name, (*positional, *named))} {usage}",
                 )
-            if name is None or name in found:
+            if name is None or name in by_name:
                 raise self.error(argument, f"this is one argument too many. {usage}")
-            found[str(name)] = value
-        if not found.keys() >= set(placed):
+            by_name[str(name)] = value
+        if not by_name.keys() >= set(positional):
             raise self.error(call, f"an argument is missing. {usage}")
-        return found
+        return by_name
 
 
 def called(node: Any) -> str | None:

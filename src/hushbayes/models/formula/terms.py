@@ -98,10 +98,14 @@ class Terms:
             raise self._error(varying, "only an intercept can vary, as in (1 | g). For slopes, use a NumPyro model.")
         group: Term = ()
         for part in nested[::2]:  # (1 | a / b) is (1 | a) + (1 | a:b)
-            found = self._expand(part)
-            if len(found) != 1 or not found[0] or not all(isinstance(factor.value, Categories) for factor in found[0]):
+            expanded = self._expand(part)
+            if (
+                len(expanded) != 1
+                or not expanded[0]
+                or not all(isinstance(factor.value, Categories) for factor in expanded[0])
+            ):
                 raise self._error(part, "a group must be a column whose levels the schema lists.")
-            group = tuple(dict.fromkeys(group + found[0]))
+            group = tuple(dict.fromkeys(group + expanded[0]))
             self.groups = _distinct([*self.groups, group])
             if len(self.groups) > MAX_GROUPS:
                 raise self._error(node, f"a model may have at most {MAX_GROUPS} sets of varying intercepts.")

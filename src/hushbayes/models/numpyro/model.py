@@ -148,9 +148,9 @@ class NumPyroModel:
         for number, name in enumerate(self.layout.observed):
             traced = self._trace(theta, row)
             site = traced.sites[name]
-            own = jax.random.fold_in(key, number)
+            site_key = jax.random.fold_in(key, number)
             shape = jnp.broadcast_shapes(site["fn"].shape(), jnp.shape(site["value"]))
-            value = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]).sample(own)
+            value = site["fn"].expand(shape[: len(shape) - site["fn"].event_dim]).sample(site_key)
             row[INSTEAD + name] = value
             # A later site may depend on this outcome through its column.
             row |= {f"{INSTEAD}\0{n}": value for n, given in traced.arguments.items() if given is site["value"]}
@@ -186,10 +186,10 @@ class NumPyroModel:
 
 def _constants(traced: Any) -> Iterator[Any]:
     jaxpr = getattr(traced, "jaxpr", traced)
-    found = list(getattr(traced, "consts", ()))
-    found += [var.val for equation in jaxpr.eqns for var in equation.invars if isinstance(var, Literal)]
-    found += [var.val for var in jaxpr.outvars if isinstance(var, Literal)]
-    yield from (value for value in found if jnp.issubdtype(jax.typeof(value).dtype, np.generic))
+    constants = list(getattr(traced, "consts", ()))
+    constants += [var.val for equation in jaxpr.eqns for var in equation.invars if isinstance(var, Literal)]
+    constants += [var.val for var in jaxpr.outvars if isinstance(var, Literal)]
+    yield from (value for value in constants if jnp.issubdtype(jax.typeof(value).dtype, np.generic))
     for equation in jaxpr.eqns:
         for inner in jaxprs_in_params(equation.params):
             yield from _constants(inner)
@@ -218,8 +218,10 @@ def _outcome_kind(model: NumPyroModel) -> str:
             raise NotImplementedError
         model._redrawn(jnp.zeros(model.size), model.any_row(), jax.random.key(0, impl="threefry2x32"))
         kinds.append("drawn")
-        if len(sites) == 1 and jnp.size(sites[0]["value"]) == 1 and distributions[0].has_enumerate_support:
-            kinds.extend(["enumerated"] * (len(distributions[0].enumerate_support(expand=False)) <= _MOST_ENUMERATED))
+        is_scalar = len(sites) == 1 and jnp.size(sites[0]["value"]) == 1
+        is_finite = is_scalar and distributions[0].has_enumerate_support
+        if is_finite and len(distributions[0].enumerate_support(expand=False)) <= _MOST_ENUMERATED:
+            kinds.append("enumerated")
 
     with suppress(NotImplementedError, ValueError, jax.errors.JAXTypeError):
         jax.eval_shape(look)
@@ -228,7 +230,7 @@ def _outcome_kind(model: NumPyroModel) -> str:
 
 @lru_cache(maxsize=64)
 def _rough_prior(model: NumPyroModel) -> Normal:
-    """From quantiles of prior draws, since a heavy-tailed prior has no moments."""
+    """Fit a normal to quantiles of prior draws, since a heavy-tailed prior has no moments."""
     row = {name: np.asarray(value)[None] for name, value in model.any_row().items()}
 
     def draw(key: Any) -> Any:

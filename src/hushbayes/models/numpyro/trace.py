@@ -136,12 +136,14 @@ class Program:
         drawn: dict[str, Any] = {}
 
         def draw(site: Site) -> Any:
-            own = jax.random.fold_in(key, len(drawn))
+            site_key = jax.random.fold_in(key, len(drawn))
             name = site["name"]
             try:
-                drawn[name] = biject_to(site["fn"].support).inv(site["fn"].sample(own, site["kwargs"]["sample_shape"]))
+                drawn[name] = biject_to(site["fn"].support).inv(
+                    site["fn"].sample(site_key, site["kwargs"]["sample_shape"])
+                )
             except NotImplementedError:
-                drawn[name] = 30 * jax.random.normal(own, free_shape(site))
+                drawn[name] = 30 * jax.random.normal(site_key, free_shape(site))
             return drawn[name]
 
         self.at(draw, rows)
