@@ -21,7 +21,8 @@ from hushbayes.inference.score.regression import RowScore
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.charge import Unrecorded
-from hushbayes.privacy.queries import Form, Sum
+from hushbayes.privacy.queries import Form
+from hushbayes.privacy.queries import Sum
 from hushbayes.privacy.rng import Entropy
 
 

@@ -1,4 +1,4 @@
-"""Fit the Barker test's correction distribution, and print it as it stands in `privacy/samplers/correction.py`.
+"""Fit the Barker test's correction distribution, and print it as it stands in `privacy/barker_correction.py`.
 
 The correction is a symmetric Gaussian mixture V such that N(0, 2) + V is nearly logistic. With the components' places
 and deviation fixed, the CDF of that sum is linear in their weights, so a linear program finds the least largest error.
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.special import expit, ndtr
 
-from hushbayes.privacy.samplers.correction import COMPONENT_SD, NORMAL_VARIANCE
+from hushbayes.privacy.barker_correction import COMPONENT_SD, NORMAL_VARIANCE
 
 PLACES = np.arange(0, 12.01, 0.05)
 POINTS = np.arange(0, 25, 0.02)

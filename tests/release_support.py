@@ -7,7 +7,7 @@ import numpy as np
 import hushbayes as hb
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.privacy.record import Record
 from hushbayes.release.study import Study
 
@@ -25,7 +25,7 @@ COLUMNS = {
 
 def receipt_of(public, *, private=True, delta=1e-6, unit=None):
     record = Record()
-    record.charge(Mechanism("gaussian", "the score", 1.0, {"sensitivity": 2.0, "noise_sd": 8.5}))
+    record.charge(MechanismRecord("gaussian", "the score", 1.0, {"sensitivity": 2.0, "noise_sd": 8.5}))
     budget = {"epsilon": 1.0, "delta": delta, "neighbours": Neighbours.REPLACE, "unit": unit}
     return record.receipt(private=private, accountant={"name": "exact"}, public=public, **budget)
 

@@ -35,8 +35,13 @@ from hushbayes.data.votes import Votes
 from hushbayes.hush.runtime.mechanisms import Mechanisms
 from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import exponential, gaussian, laplace, response
-from hushbayes.privacy.sums import barker, loops, stores
+from hushbayes.privacy.samplers import exponential
+from hushbayes.privacy.samplers import gaussian
+from hushbayes.privacy.samplers import laplace
+from hushbayes.privacy.samplers import response
+from hushbayes.privacy.sums import barker
+from hushbayes.privacy.sums import loops
+from hushbayes.privacy.sums import stores
 from hushbayes.reals.numbers import nearest
 
 LEDGER = "named.db"

@@ -12,7 +12,7 @@ from hushbayes.data.table import Table
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.curator import Curator
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.sums.partitions import Cutter
+from hushbayes.privacy.sums.partitions import Partitioner
 from hushbayes.privacy.sums.stores import Local
 
 ROOT = Path(__file__).parents[1]
@@ -75,7 +75,7 @@ def curator_of(values, *, neighbours="replace", epsilon=1.0, seed=0, where=None,
     """A curator of one column, `x`, whose values have not been clamped."""
     table = Table({"x": np.asarray(values, float)}, np.ones(len(values), bool))
     entropy = Entropy(seed)
-    store = Local(lambda _: [table], Cutter.drawn(entropy, where), True)
+    store = Local(lambda _: [table], Partitioner.drawn(entropy, where), True)
     return Curator(store, Budget(epsilon, 1e-6, neighbours), entropy, **options)
 
 

@@ -15,11 +15,15 @@ from scipy import stats
 from support import at_a_terminal
 
 import hushbayes as hb
-from hushbayes.data.records import Field, Records, schema_for
+from hushbayes.data.records import Field
+from hushbayes.data.records import Records
+from hushbayes.data.records import schema_for
 from hushbayes.privacy import lending
-from hushbayes.privacy.accounting import gdp, rdp
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.accounting import rdp
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.costs import Barker, Lots
+from hushbayes.privacy.costs import Barker
+from hushbayes.privacy.costs import Lots
 from hushbayes.privacy.programs import Proof
 from hushbayes.privacy.rng import Entropy
 from hushbayes.reals.numbers import pi

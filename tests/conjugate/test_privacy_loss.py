@@ -17,9 +17,11 @@ from hushbayes.hush.runtime.outcomes import Evaluator
 from hushbayes.hush.syntax import load
 from hushbayes.privacy.accounting import rdp
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.charge import Charge, Unrecorded
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.charge import Unrecorded
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import exponential, response
+from hushbayes.privacy.samplers import exponential
+from hushbayes.privacy.samplers import response
 from hushbayes.privacy.teller import Teller
 from hushbayes.reals.numbers import nearest
 

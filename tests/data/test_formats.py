@@ -8,8 +8,11 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from hushbayes import Dialect, HushbayesError, Schema
-from hushbayes.data.read import column_names, open_table
+from hushbayes import Dialect
+from hushbayes import HushbayesError
+from hushbayes import Schema
+from hushbayes.data.read import column_names
+from hushbayes.data.read import open_table
 from hushbayes.data.screening import Screening
 from hushbayes.data.source import open_columns
 from hushbayes.schema.schema import days

@@ -14,8 +14,11 @@ from hushbayes.api import discovery
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.rng import Entropy
-from hushbayes.schema.hints import Hint, Use
-from hushbayes.schema.schema import Date, Numeric, days
+from hushbayes.schema.hints import Hint
+from hushbayes.schema.hints import Use
+from hushbayes.schema.schema import Date
+from hushbayes.schema.schema import Numeric
+from hushbayes.schema.schema import days
 
 ROWS, NOTHING = 10_000, hb.Schema({})
 RNG = np.random.default_rng(0)

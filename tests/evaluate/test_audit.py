@@ -10,13 +10,18 @@ import pytest
 from support import ROOT, command
 
 import hushbayes as hb
-from hushbayes.evaluate.audit import bounds, mechanisms, methods
+from hushbayes.evaluate.audit import bounds
+from hushbayes.evaluate.audit import mechanisms
+from hushbayes.evaluate.audit import methods
 from hushbayes.evaluate.audit.subject import Asked
 from hushbayes.privacy import pollster
-from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import gaussian, laplace
-from hushbayes.privacy.sums import clipping, summation
+from hushbayes.privacy.samplers import gaussian
+from hushbayes.privacy.samplers import laplace
+from hushbayes.privacy.sums import clipping
+from hushbayes.privacy.sums import summation
 
 PROGRAM = ROOT / "tests/programs/proved/count_replace.hush"
 

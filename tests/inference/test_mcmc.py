@@ -11,9 +11,14 @@ from scipy.stats import kstest
 from support import FORMULA, curator_of, fit, holds, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.inference.mcmc import chains, widening
-from hushbayes.inference.mcmc.barker import BatchStage, FullStage
-from hushbayes.inference.mcmc.hmc import AcceptStage, Dynamics, LeapfrogStage, resting_state
+from hushbayes.inference.mcmc import chains
+from hushbayes.inference.mcmc import widening
+from hushbayes.inference.mcmc.barker import BatchStage
+from hushbayes.inference.mcmc.barker import FullStage
+from hushbayes.inference.mcmc.hmc import AcceptStage
+from hushbayes.inference.mcmc.hmc import Dynamics
+from hushbayes.inference.mcmc.hmc import LeapfrogStage
+from hushbayes.inference.mcmc.hmc import resting_state
 from hushbayes.inference.mcmc.penalty import PenaltyStage
 from hushbayes.privacy.queries import Loop
 

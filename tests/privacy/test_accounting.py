@@ -8,10 +8,18 @@ import numpy as np
 import pytest
 from prv_accountant import PoissonSubsampledGaussianMechanism, PRVAccountant
 
-from hushbayes import BudgetError, HushbayesError
-from hushbayes.privacy.accounting import compose, gdp, pld, rdp
-from hushbayes.privacy.budget import Budget, HypotheticalBudget, Neighbours
-from hushbayes.privacy.costs import Barker, Gaussians, Lots
+from hushbayes import BudgetError
+from hushbayes import HushbayesError
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.accounting import pld
+from hushbayes.privacy.accounting import rdp
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.budget import HypotheticalBudget
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.costs import Barker
+from hushbayes.privacy.costs import Gaussians
+from hushbayes.privacy.costs import Lots
 
 REPLACE, ADD_REMOVE = Neighbours.REPLACE, Neighbours.ADD_REMOVE
 

@@ -5,8 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.queries import LENGTH_BINS, Form
-from hushbayes.privacy.sums.clipping import BLOCK, ExactTotal, flat_total, sensitivity
+from hushbayes.privacy.queries import LENGTH_BINS
+from hushbayes.privacy.queries import Form
+from hushbayes.privacy.sums.clipping import BLOCK
+from hushbayes.privacy.sums.clipping import ExactTotal
+from hushbayes.privacy.sums.clipping import flat_total
+from hushbayes.privacy.sums.clipping import sensitivity
 from hushbayes.privacy.sums.summation import Rows
 
 WILD = [np.nan, np.inf, -np.inf, 1e38, -1e38, 1e308, 5e-324, 0.0]

@@ -8,9 +8,12 @@ import pytest
 from scipy import stats
 from support import curator_of
 
-from hushbayes import BudgetError, HushbayesError
+from hushbayes import BudgetError
+from hushbayes import HushbayesError
 from hushbayes.privacy.accounting import gdp
-from hushbayes.privacy.queries import ROW_KEY, Form, Sum
+from hushbayes.privacy.queries import ROW_KEY
+from hushbayes.privacy.queries import Form
+from hushbayes.privacy.queries import Sum
 
 
 def value(public, row):

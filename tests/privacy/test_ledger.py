@@ -18,9 +18,11 @@ from support import ROOT, command, fit, simulate
 
 import hushbayes as hb
 from hushbayes.privacy import ledger as book
-from hushbayes.privacy.accounting import compose, gdp
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.booking import Booking
-from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.costs import Lots
 from hushbayes.privacy.rng import Entropy

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 from support import curator_of
 
-from hushbayes import BudgetError, HushbayesError
+from hushbayes import BudgetError
+from hushbayes import HushbayesError
 from hushbayes.privacy.queries import Loop
 
 

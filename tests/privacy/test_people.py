@@ -9,7 +9,9 @@ from hushbayes import HushbayesError
 from hushbayes.data.table import Table
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.curator import Curator
-from hushbayes.privacy.queries import LENGTH_BINS, Form, Sum
+from hushbayes.privacy.queries import LENGTH_BINS
+from hushbayes.privacy.queries import Form
+from hushbayes.privacy.queries import Sum
 from hushbayes.privacy.rng import Entropy
 
 FORMS = [form for form in Form if not form.is_score]  # for those, see test_scores.py

@@ -11,10 +11,12 @@ import hushbayes as hb
 from hushbayes.privacy import ledger
 from hushbayes.privacy import rng as sampling
 from hushbayes.privacy.accounting.filters import Terms
-from hushbayes.privacy.budget import Budget, HypotheticalBudget, Neighbours
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.budget import HypotheticalBudget
+from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.lending import guarantee
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import correction
+from hushbayes.privacy import barker_correction
 
 
 def test_unseeded_sources_differ_and_seeded_ones_repeat():
@@ -137,12 +139,12 @@ def test_every_batch_is_equally_likely(rows, size):
 
 
 def test_the_correction_makes_the_normal_part_logistic():
-    points, sd = np.linspace(-30, 30, 6_001)[:, None], np.sqrt(correction.NORMAL_VARIANCE + correction.COMPONENT_SD**2)
-    places = np.array(correction.PLACES)
-    cdf = (stats.norm.cdf(points, places, sd) + stats.norm.cdf(points, -places, sd)) @ correction.WEIGHTS / 2
+    points, sd = np.linspace(-30, 30, 6_001)[:, None], np.sqrt(barker_correction.NORMAL_VARIANCE + barker_correction.COMPONENT_SD**2)
+    places = np.array(barker_correction.PLACES)
+    cdf = (stats.norm.cdf(points, places, sd) + stats.norm.cdf(points, -places, sd)) @ barker_correction.WEIGHTS / 2
     assert np.abs(cdf - stats.logistic.cdf(points[:, 0])).max() < 0.0006
 
     entropy = Entropy(0)
-    normal = np.sqrt(correction.NORMAL_VARIANCE) * entropy.normal(100_000)
+    normal = np.sqrt(barker_correction.NORMAL_VARIANCE) * entropy.normal(100_000)
     assert stats.kstest(normal + entropy.corrections(100_000), "logistic").pvalue > 1e-3
     assert stats.kstest(normal, "logistic").pvalue < 1e-6

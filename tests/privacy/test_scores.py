@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from hushbayes import HushbayesError
 from hushbayes.data.table import Table
-from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.curator import Curator
-from hushbayes.privacy.queries import Form, Sum
+from hushbayes.privacy.queries import Form
+from hushbayes.privacy.queries import Sum
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.sums import scores
 from hushbayes.privacy.sums.people import People

@@ -8,10 +8,15 @@ from dp_accounting.pld import privacy_loss_distribution as pld
 from dp_accounting.pld.common import DifferentialPrivacyParameters
 
 from hushbayes.base.errors import BudgetError
-from hushbayes.privacy.accounting import compose, gdp
-from hushbayes.privacy.accounting.split import Plan, divide, remainder
-from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.charge import Charge, Unrecorded
+from hushbayes.privacy.accounting import compose
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.accounting.split import Plan
+from hushbayes.privacy.accounting.split import divide
+from hushbayes.privacy.accounting.split import remainder
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.charge import Unrecorded
 
 KINDS = {
     "gaussian": compose.gaussian_charge,

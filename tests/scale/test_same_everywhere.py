@@ -17,7 +17,8 @@ from support import FORMULA, command, fit, schema_of, simulate
 import hushbayes as hb
 from hushbayes.data import partitions
 from hushbayes.inference.score.purse import Purse
-from hushbayes.privacy.sums import cluster, stores
+from hushbayes.privacy.sums import cluster
+from hushbayes.privacy.sums import stores
 
 X = hb.Schema({"x": {"bounds": [0, 1]}})
 ROWS = {"one_row_each": True}  # although the table's `id` repeats

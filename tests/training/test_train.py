@@ -18,7 +18,8 @@ from hushbayes.privacy.accounting import compose
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.costs import Lots
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.trainer import RowPicker, shuffled_lot
+from hushbayes.privacy.trainer import RowPicker
+from hushbayes.privacy.trainer import shuffled_lot
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 3)).astype(np.float32)

@@ -1,1 +1,1 @@
-"""The public functions, which wire tables, models, methods and the curator together."""
+"""The public functions. They hand a session an unopened table and get noisy answers, so they are not trusted."""

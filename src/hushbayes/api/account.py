@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hushbayes.base.errors import HushbayesError
+from hushbayes.inference.common.calibration import calibrate_barker, calibrate_lots
 from hushbayes.privacy.accounting import compose
 from hushbayes.privacy.budget import HypotheticalBudget, Neighbours, valid_delta
 from hushbayes.privacy.costs import Barker, Lots
@@ -32,9 +33,7 @@ def account_gaussian(
     if noise is not None and epsilon is None:
         return _account(Lots(noise, rate, steps), delta, relation)
     if epsilon is not None and noise is None:
-        return _account(
-            compose.calibrate_lots(HypotheticalBudget(epsilon, delta, relation), rate, steps), delta, relation
-        )
+        return _account(calibrate_lots(HypotheticalBudget(epsilon, delta, relation), rate, steps), delta, relation)
     raise HushbayesError("Give either --noise, to find its epsilon, or --epsilon, to find the noise that it needs.")
 
 
@@ -52,6 +51,6 @@ def account_barker(
     if steps is not None and epsilon is None:
         return _account(Barker(rows, batch, steps), delta, relation)
     if epsilon is not None and steps is None:
-        tests = compose.calibrate_barker(HypotheticalBudget(epsilon, delta, relation), rows, batch, (), _MOST_STEPS)
+        tests = calibrate_barker(HypotheticalBudget(epsilon, delta, relation), rows, batch, (), _MOST_STEPS)
         return _account(tests, delta, relation)
     raise HushbayesError("Give either --steps, to find their epsilon, or --epsilon, to find the steps that it buys.")

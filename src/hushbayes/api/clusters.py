@@ -1,29 +1,13 @@
 """Tables that a Dask cluster reads."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from hushbayes.base.errors import HushbayesError
-from hushbayes.data.frames import is_dask
+from hushbayes.privacy.source import SharedPath
 
 _PATIENCE = 20  # seconds
-
-
-@dataclass(frozen=True)
-class SharedPath(os.PathLike[str]):
-    """A path that the workers can read too."""
-
-    path: str
-
-    def __fspath__(self) -> str:
-        return self.path
-
-
-def is_spread(data: object) -> bool:
-    return isinstance(data, SharedPath) or is_dask(data)
 
 
 @contextmanager

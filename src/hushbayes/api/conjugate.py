@@ -1,30 +1,29 @@
 """Conjugate fits: one column's shares or mean, with the noise in one of four places."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hushbayes.api.accuracy import accuracy
+from hushbayes.api.request import Outcome
 from hushbayes.api.tabulating import Tabulated, tabulator_of
-from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
+from hushbayes.inference.cell_shares import share_of
 from hushbayes.inference.conjugate.families import FAMILIES, Family, Mean, Shares, family_of
 from hushbayes.inference.conjugate.inference import Released, candidates_after, infer
 from hushbayes.inference.conjugate.settings import OPS, Counted, Hellinger, Input, Output, Settings, configured
-from hushbayes.privacy.accounting import compose
 from hushbayes.privacy.budget import SMALLEST_EPSILON, Budget, Neighbours
-from hushbayes.privacy.charge import Account, Charge, Unrecorded, as_written
-from hushbayes.privacy.receipt import Mechanism
-from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.charge import as_written
+from hushbayes.privacy.costs import Concentrated, Pure
+from hushbayes.privacy.mechanisms.histogram import Cells, Histogram, LocalGaussian, RandomizedResponse
+from hushbayes.privacy.mechanisms.posterior import NearbyPosterior, TemperedDraws, epsilon_a_draw
+from hushbayes.privacy.plans import ConcentratedPlan, GaussianPlan, Plan, PurePlan
+from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.privacy.samplers import tempering
 from hushbayes.privacy.samplers.exponential import MOST_CANDIDATES
-from hushbayes.privacy.sums.tabulator import Totals
-from hushbayes.privacy.teller import Teller, each_draw, renyi_charge
-from hushbayes.release.release import Release
-from hushbayes.report.wording import budget_warnings
-from hushbayes.schema.dialect import Dialect
+from hushbayes.privacy.session import Session
 from hushbayes.schema.schema import Schema
 
 MOST_VALUES = 20_000_000  # in the draws
@@ -34,7 +33,7 @@ _BETTER = "Use the method output, which is more accurate too."
 
 @dataclass(frozen=True)
 class PreparedConjugate(Tabulated):
-    """Read once with `read`. Each `release` then spends the budget again."""
+    """A conjugate fit. See `Task`."""
 
     model: Family
     method: Settings
@@ -44,80 +43,62 @@ class PreparedConjugate(Tabulated):
         method = {"name": self.method.name, "reason": self.reason, "settings": asdict(self.method)}
         return {"model": self.model.describe(), "method": method, **super().public()}
 
-    def read(self, data: Any, dialect: Dialect, progress: bool = False, *, censored: Collection[str] = ()) -> Totals:
-        totals = super().read(data, dialect, progress, censored=censored)
-        self._check_size(totals)
-        return totals
-
-    def _check_size(self, totals: Totals) -> None:
+    def read(self, session: Session) -> Plan:
+        plan = super().read(session)
         if isinstance(self.method, Hellinger):
-            size = self.model.candidates(totals.tally.rows, False).size  # the number of rows is public here
+            size = self.model.candidates(session.public_rows(), False).size
             if size > MOST_CANDIDATES or size * self.model.tabulation.cells > 4 * MOST_CANDIDATES:
                 raise HushbayesError(
                     f"The table could give too many posteriors for hellinger to choose among. {_BETTER}"
                 )
+        return plan
 
-    def exact(self, totals: Totals, rng: np.random.Generator, draws: int = 4_000) -> dict[str, Floats]:
-        """Draws of the exact posterior. They are NOT private."""
-        return self.model.named(self.model.plain(rng, totals.sums[0][0, :-1], draws))
-
-    def _tell(self, totals: Totals, teller: Teller) -> Released:
+    def _ask(self, session: Session) -> Released:
+        """Run the method's mechanisms."""
         model = self.model
         method = self.method
-        cells = totals.sums[0][0, :-1]
-        rows = teller.public_rows(totals) if isinstance(method, Counted) else None
+        rows = session.public_rows() if isinstance(method, Counted) else None
 
         def released() -> Released:
-            return Released(teller.mechanisms, teller.transcript(), rows, self.where is not None)
+            return Released(session.mechanisms, session.transcript(), rows, self.where is not None)
 
         if isinstance(method, Output):
-            teller.laplace(cells, "the sufficient statistics", 1 - self.cells_share)
+            session.ask(Histogram(0, "the sufficient statistics", 1 - share_of(self.plan), Pure))
         elif isinstance(method, OPS):
-            teller.sample(cells, _tempered(model, method), "draws from the tempered posterior", method.draws)
+            kind = Concentrated if self.cost.delta else Pure
+            purpose = "draws from the tempered posterior"
+            session.ask(TemperedDraws(_tempered(model, method), purpose, method.draws, kind))
         elif isinstance(method, Input) and isinstance(model, Mean):
-            teller.gaussian(
-                cells, "the sum of the rows, each with its own noise", each_of_rows=teller.public_rows(totals)
-            )
+            session.ask(LocalGaussian("the sum of the rows, each with its own noise"))
         else:
             if share := as_written(method.count_share):
-                teller.laplace(cells.sum(keepdims=True), "the number of usable rows", share)
+                session.ask(Histogram(0, "the number of usable rows", share, Pure, Cells.USABLE_TOTAL))
             if isinstance(method, Input):
-                teller.respond(
-                    cells, teller.public_rows(totals), "the counts of the rows' randomized answers", 1 - share
-                )
+                session.ask(RandomizedResponse("the counts of the rows' randomized answers", 1 - share))
             else:
-                among = candidates_after(model, method, released())
-                teller.pick(cells, among, "a posterior near the table's", 1 - share)
+                candidates = candidates_after(model, method, released())
+                session.ask(NearbyPosterior(candidates, "a posterior near the table's", 1 - share))
         return released()
 
-    def answers(self, totals: Totals, entropy: Entropy) -> tuple[Floats, ...]:
-        """The transcript alone, charged to nothing: for audits, on invented tables."""
-        self._tell(totals, teller := Teller(self.cost, entropy, Unrecorded()))
-        self._cells(totals, teller)
-        return teller.transcript()
+    def ask(self, session: Session) -> tuple[Released, dict[str, Any], list[str]]:
+        """Spend the plan. Return what the method released, and the diagnostics and warnings on the table's cells."""
+        released = self._ask(session)
+        # The other methods stand for published ones, and keep their whole budget.
+        return released, *(self.count_cells(session) if isinstance(self.method, Output) else ({}, []))
 
-    def _cells(self, totals: Totals, teller: Teller) -> tuple[dict[str, Any], list[str]]:
-        """The other methods stand for published ones, and keep their whole budget."""
-        return self.count_cells(totals, teller) if isinstance(self.method, Output) else ({}, [])
-
-    def release(self, totals: Totals, entropy: Entropy, account: Account) -> Release:
-        self._check_size(totals)
-        teller = Teller(self.cost, entropy, account)
-        released = self._tell(totals, teller)
-        shares, on_cells = self._cells(totals, teller)
-        receipt = teller.receipt(self.public())
-        draws, warnings, diagnostics = infer(
-            np.random.default_rng(entropy.below(2**128)), self.model, self.method, released
-        )
-        return Release(
+    def run(self, session: Session) -> Outcome:
+        released, shares, on_cells = self.ask(session)
+        rng = np.random.default_rng(session.public_seed(128))
+        draws, warnings, diagnostics = infer(rng, self.model, self.method, released)
+        bound = self._bound(released.mechanisms[-1], released.rows)
+        return Outcome(
+            self.public(),
             {name: values[None] for name, values in draws.items()},
-            receipt,
-            teller.transcript(),
-            (*budget_warnings(receipt), *warnings, *on_cells),
-            {**diagnostics, **shares, "accuracy bound": self._bound(released.mechanisms[-1], released.rows)},
+            (*warnings, *on_cells),
+            {**diagnostics, **shares, "accuracy bound": bound},
         )
 
-    def _bound(self, used: Mechanism, rows: int | None) -> dict[str, Any]:
+    def _bound(self, used: MechanismRecord, rows: int | None) -> dict[str, Any]:
         """The accuracy bound of the main mechanism, from the receipt's values."""
         model = self.model
         given = used.parameters
@@ -136,7 +117,7 @@ class PreparedConjugate(Tabulated):
             found = replace(found, alpha=min(found.alpha, 1.0))
             error += " which never exceeds 1," * (found.alpha == 1)
         elif isinstance(self.method, OPS):
-            epsilon = max(float(each_draw(cost, used.count)), SMALLEST_EPSILON)
+            epsilon = max(float(epsilon_a_draw(self.plan.cost(Pure | Concentrated), used.count)), SMALLEST_EPSILON)
             sizes = {"candidates": given["points"], "count": used.count * _tempered(model, self.method).choices}
             found = accuracy("exponential", epsilon=epsilon, sensitivity=epsilon / 2, **sizes)
             error = "the shortfall of each draw's tempered log posterior from the grid's highest, in each split,"
@@ -177,12 +158,12 @@ def _check(model: Family, method: Settings, budget: Budget, where: str | None) -
         raise HushbayesError(f"With {cells:,} levels, {method.name} gives at most {most:,} draws. Set draws lower.")
 
 
-def _cost(model: Family, method: Settings, budget: Budget) -> Charge:
+def _plan(model: Family, method: Settings, budget: Budget) -> Plan:
     if isinstance(method, Input) and isinstance(model, Mean):
-        return compose.gaussian_charge(budget)
+        return GaussianPlan(budget)
     if isinstance(method, OPS) and method.form == "renyi":
-        return renyi_charge(budget)
-    return compose.pure_charge(budget.epsilon, budget.neighbours)
+        return ConcentratedPlan(budget)
+    return PurePlan(budget)
 
 
 def prepare(
@@ -206,4 +187,4 @@ def prepare(
         method = configured(str(getattr(method, "name", method)), settings or {})
     _check(model, method, budget, where)
     used, tabulator = tabulator_of(schema, [model.tabulation], where, unsure=unsure)
-    return PreparedConjugate(_cost(model, method, budget), used, tabulator, where, model, method, reason)
+    return PreparedConjugate(_plan(model, method, budget), used, tabulator, where, model, method, reason)

@@ -1,33 +1,35 @@
 """`describe`: a "Table 1" of counts, shares, means and histograms, with intervals that include the noise."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Any, Literal, overload
 
 import numpy as np
 
+from hushbayes.api import tasks
 from hushbayes.api.accuracy import accuracy
-from hushbayes.api.admission import admit, numbers_in
-from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
+from hushbayes.api.dry_run import DryRun
 from hushbayes.api.names import check_unit_unused, column_list
-from hushbayes.api.spending import Ledger, LedgerPath
+from hushbayes.api.request import Outcome
+from hushbayes.api.spending import Ledger
 from hushbayes.api.tabulating import Tabulated, tabulator_of
 from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.spent import saying_what_was_spent
+from hushbayes.inference.cell_shares import noise_kind, share_of
 from hushbayes.inference.description import USUAL_BINS, BinsWanted, Description
-from hushbayes.privacy.accounting import compose
-from hushbayes.privacy.booking import Booking
+from hushbayes.privacy import sensitivity
 from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.charge import Account, Charge
-from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.charge import as_written
+from hushbayes.privacy.ledger import LedgerPath
+from hushbayes.privacy.mechanisms.histogram import Cells, Histogram
+from hushbayes.privacy.plans import GaussianPlan, PurePlan
+from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.privacy.record import check_found
-from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.spent import saying_what_was_spent
-from hushbayes.privacy.sums.tabulator import Totals
-from hushbayes.privacy.teller import Teller, gaussian_sd, laplace_scale, tabulation_sensitivity
+from hushbayes.privacy.samplers import gaussian, laplace
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
 from hushbayes.release.release import Release
-from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource, folded
 from hushbayes.schema.tabulation import Bins
@@ -35,17 +37,20 @@ from hushbayes.schema.tabulation import Bins
 MECHANISMS = ("auto", "laplace", "gaussian")
 
 
-def _noise_sd(cost: Charge, tabulations: int) -> float:
-    """In one cell, with the budget shared equally."""
-    share = Fraction(1, tabulations)
-    moved = tabulation_sensitivity(cost)
-    return gaussian_sd(cost, share, moved) if cost.gaussian else math.sqrt(2) * laplace_scale(cost, share, moved)
+def _noise_sd(plan: GaussianPlan | PurePlan, tabulations: int) -> float:
+    """The noise in one cell, with the budget shared equally."""
+    neighbours = plan.budget.neighbours
+    if isinstance(plan, GaussianPlan):
+        return gaussian.deviation(sensitivity.of_histograms(1, neighbours), plan.mu, 1 / tabulations)
+    epsilon = as_written(plan.budget.epsilon) / tabulations
+    return math.sqrt(2) * laplace.scale_for(sensitivity.HISTOGRAM.under(neighbours), epsilon)
 
 
 @dataclass(frozen=True)
 class PreparedDescription(Tabulated):
-    """Read once with `read`. Each `release` then spends the budget again."""
+    """A description. See `Task`."""
 
+    plan: GaussianPlan | PurePlan
     description: Description
     reason: str
 
@@ -60,32 +65,26 @@ class PreparedDescription(Tabulated):
         name = "gaussian" if self.cost.gaussian else "laplace"
         return {"method": {"name": name, "reason": self.reason, "settings": settings}, **super().public()}
 
-    def release(self, totals: Totals, entropy: Entropy, account: Account) -> Release:
-        teller = Teller(self.cost, entropy, account)
+    def run(self, session: Session) -> Outcome:
         description = self.description
-        cost = self.cost
-        noised = teller.gaussian if cost.gaussian else teller.laplace
-        share = (1 - self.cells_share) / len(description.wanted)
-        for wanted, cells in zip(description.wanted, totals.sums, strict=True):
-            noised(cells[:, :-1] if wanted.column is None else cells, description.purpose(wanted), share)
-        mechanisms = teller.mechanisms
-        answers = teller.transcript()
-        shares, on_cells = self.count_cells(totals, teller)
-        receipt = teller.receipt(self.public())
-        draws, table1 = description.draws(np.random.default_rng(entropy.below(2**128)), mechanisms, answers)
-        warnings = (
-            *budget_warnings(receipt),
-            *description.warnings(answers[0], _noise_sd(cost, len(answers))),
-            *on_cells,
-        )
-        diagnostics = {"accuracy bound": self._bound(mechanisms[-1], sum(map(len, answers))), **shares}
-        return Release(draws, receipt, teller.transcript(), warnings, diagnostics, table1=table1)
+        share = (1 - share_of(self.plan)) / len(description.wanted)
+        for position, wanted in enumerate(description.wanted):
+            cells = Cells.USABLE if wanted.column is None else Cells.ALL
+            session.ask(Histogram(position, description.purpose(wanted), share, noise_kind(self.plan), cells))
+        mechanisms = session.mechanisms
+        answers = session.transcript()
+        shares, on_cells = self.count_cells(session)
 
-    def _bound(self, last: Mechanism, cells: int) -> dict[str, Any]:
+        draws, table1 = description.draws(np.random.default_rng(session.public_seed(128)), mechanisms, answers)
+        warnings = (*description.warnings(answers[0], _noise_sd(self.plan, len(answers))), *on_cells)
+        diagnostics = {"accuracy bound": self._bound(mechanisms[-1], sum(map(len, answers))), **shares}
+        return Outcome(self.public(), draws, warnings, diagnostics, table1)
+
+    def _bound(self, last: MechanismRecord, cells: int) -> dict[str, Any]:
         """`last` has its share of the budget, so it is as noisy as a larger sensitivity with all of it."""
         cost = self.cost
-        sensitivity = last.parameters["sensitivity"] / (math.sqrt(last.share) if cost.gaussian else last.share)
-        found = accuracy(last.kind, epsilon=cost.epsilon, delta=cost.delta, sensitivity=sensitivity, count=cells)
+        moved = last.parameters["sensitivity"] / (math.sqrt(last.share) if cost.gaussian else last.share)
+        found = accuracy(last.kind, epsilon=cost.epsilon, delta=cost.delta, sensitivity=moved, count=cells)
         return {**found.to_dict(), "statement": found.sentence("the noise in every count of a single group")}
 
 
@@ -107,24 +106,21 @@ def prepare(
     if columns is None:
         columns = [name for name in schema.columns if folded(name) != folded(budget.unit or "")]
     description = Description.of(schema, column_list(columns), by, bins, sampling)
-    costs = {
-        "laplace": compose.pure_charge(budget.epsilon, budget.neighbours, budget.unit),
-        "gaussian": compose.gaussian_charge(budget),
-    }
+    plans: dict[str, GaussianPlan | PurePlan] = {"laplace": PurePlan(budget), "gaussian": GaussianPlan(budget)}
     reason = "it was asked for"
     tabulations = len(description.wanted)
     if mechanism == "auto":
-        mechanism = min(costs, key=lambda name: _noise_sd(costs[name], tabulations))
+        mechanism = min(plans, key=lambda name: _noise_sd(plans[name], tabulations))
         reason = f"it needs less noise for {tabulations} tabulations"
-    _noise_sd(costs[mechanism], tabulations)  # refuses a scale that cannot be drawn
+    _noise_sd(plans[mechanism], tabulations)  # refuses a scale that cannot be drawn
     used, tabulator = tabulator_of(schema, description.wanted, where, description.by)
     check_unit_unused(budget.unit, used.columns)
     check_found(used, budget.unit)
-    return PreparedDescription(costs[mechanism], used, tabulator, where, description, reason)
+    return PreparedDescription(plans[mechanism], used, tabulator, where, description, reason)
 
 
 @overload
-def describe(data: Any, *, dry_run: Literal[True], **options: Any) -> Rehearsal: ...
+def describe(data: Any, *, dry_run: Literal[True], **options: Any) -> DryRun: ...
 @overload
 def describe(
     data: Any,
@@ -168,7 +164,7 @@ def describe(
     dry_run: bool = False,
     insecure_seed: int | None = None,
     progress: bool = True,
-) -> Release | Rehearsal:
+) -> Release | DryRun:
     """Counts, shares, means and histograms of `data`, privately. Each call spends its budget again.
 
     The arguments not listed here are those of `fit`.
@@ -185,7 +181,6 @@ def describe(
         unit: The column that names each person. Each person then has a weight of 1, spread evenly over their rows.
     """
     budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
-    entropy = Entropy(insecure_seed)
     if schema is None:
         raise HushbayesError(
             "describe needs a schema (--schema): each column's bounds or levels. `hushbayes schema DATA` prints a "
@@ -198,10 +193,14 @@ def describe(
         # A pure ledger has no delta to spend, and a zCDP one charges far more for pure epsilon.
         prepared = prepare(known, budget, mechanism="gaussian" if terms.rho else "laplace", **choices)
         prepared = replace(prepared, reason="it suits the ledger")
-    dialect = dialect or Dialect()
-    if dry_run:
-        check_header(data, prepared.schema.columns, unit, dialect)
-        return rehearse({"": outline(prepared, 1.0)}, prepared.cost, ledger)
-    booking = Booking(ledger, "describe" + ("" if by is None else f" by {by}"), prepared.cost, entropy)
-    booking.table = admit(data, dialect, prepared.schema, prepared.cost, one_row_each, numbers_in(where, bins))
-    return booking.kept(prepared.release(prepared.read(data, dialect, progress), entropy, booking))
+    source = Source(data, dialect or Dialect(), one_row_each, progress)
+    purpose = "describe" if by is None else f"describe by {by}"
+    return tasks.perform(prepared, source, purpose, ledger, insecure_seed, dry_run=dry_run)
+
+
+def prepare_for_study(settings: Mapping[str, Any], schema: Schema, budget: Budget) -> PreparedDescription:
+    """A study's description, whose noise is Gaussian by default so that it composes exactly with the models'."""
+    if settings.get("mechanism", "auto") != "auto":
+        return prepare(schema, budget, **settings)
+    prepared = prepare(schema, budget, **{**settings, "mechanism": "gaussian"})
+    return replace(prepared, reason="it composes exactly with the study's other parts")

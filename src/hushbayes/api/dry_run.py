@@ -5,26 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from hushbayes.api.request import Task
-from hushbayes.api.spending import LedgerPath, quote
-from hushbayes.api.tabulating import Tabulated
+from hushbayes.api.spending import quote
 from hushbayes.base.text import printable
-from hushbayes.data.source import open_columns, with_unit
 from hushbayes.privacy.charge import Charge, listed
+from hushbayes.privacy.ledger import LedgerPath
 from hushbayes.privacy.receipt import unit_named
 from hushbayes.report import wording
-from hushbayes.schema.dialect import Dialect
 
 _NOT_FROM_SCHEMA = ("formula", "numpyro", "column", "family", "link")
 
 
-def check_header(data: Any, columns: Collection[str], unit: str | None, dialect: Dialect) -> None:
-    """The column names are public, so a rehearsal may look at them."""
-    if data is not None:
-        open_columns(data, with_unit(columns, unit), dialect)
-
-
-def outline(task: Task | Tabulated, share: float, to_find: Collection[str] = ()) -> dict[str, Any]:
-    """One part of a rehearsal. Where columns are yet to be found, so are the coefficients and their default priors."""
+def outline(task: Task, share: float, to_find: Collection[str] = ()) -> dict[str, Any]:
+    """One part of a dry run. Where columns are yet to be found, so are the coefficients and their default priors."""
     public = task.public()
     declared = task.schema.only(name for name in task.schema.columns if name not in to_find)
     if to_find:
@@ -55,8 +47,8 @@ def _part_lines(part: Mapping[str, Any]) -> list[str]:
 
 
 @dataclass(frozen=True, repr=False)
-class Rehearsal:
-    """Print it, or see `to_dict`. A fit is one part, which has no title."""
+class DryRun:
+    """What a release would do. Print it, or see `to_dict`. A fit is one part, which has no title."""
 
     parts: Mapping[str, Mapping[str, Any]]
     charge: Charge
@@ -95,7 +87,7 @@ class Rehearsal:
         return printable("\n".join([*lines, "This was a dry run: no row was read, and nothing was spent."]))
 
 
-def rehearse(parts: Mapping[str, Mapping[str, Any]], cost: Charge, ledger: LedgerPath | None) -> Rehearsal:
+def dry_run_of(parts: Mapping[str, Mapping[str, Any]], cost: Charge, ledger: LedgerPath | None) -> DryRun:
     """A ledger that would refuse the real run refuses this one too."""
     warnings = wording.weak_promises(cost.epsilon, cost.delta, gaussian=cost.gaussian and not cost.extra_delta)
-    return Rehearsal(parts, cost, quote(ledger, cost), tuple(warnings))
+    return DryRun(parts, cost, quote(ledger, cost), tuple(warnings))

@@ -1,36 +1,34 @@
 """A fit that first finds the columns that its schema lacks: one charge, made before the search, and one receipt."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
-from hushbayes.api import composing, discovery, tasks
-from hushbayes.api.admission import admit
-from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
-from hushbayes.api.request import Request, Task
-from hushbayes.api.spending import LedgerPath
+from hushbayes.api import discovery, tasks
+from hushbayes.api.discovery import Discovered, Search
+from hushbayes.api.division import remainder
+from hushbayes.api.dry_run import DryRun, dry_run_of, outline
+from hushbayes.api.keeping import keep_schema, kept
+from hushbayes.api.request import Outcome, Request, Task
 from hushbayes.api.study_file import about
-from hushbayes.api.tabulating import Tabulated, tabulator_of
+from hushbayes.api.tabulating import tabulator_of
+from hushbayes.api.unknown_columns import hints, stand_in
 from hushbayes.base.errors import BoundsError, HushbayesError
-from hushbayes.data.read import open_table
-from hushbayes.data.tally import Tally
-from hushbayes.privacy import custodian
-from hushbayes.privacy.accounting.split import Plan, remainder
-from hushbayes.privacy.booking import Booking
+from hushbayes.privacy.accounting.split import Composition
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.charge import Charge
-from hushbayes.privacy.record import citation
-from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.guards import Screening
+from hushbayes.privacy.ledger import LedgerPath
+from hushbayes.privacy.readings import CellsOnly, Tabulations
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
 from hushbayes.release.release import Release
 from hushbayes.report.wording import budget_warnings
-from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.hints import Hint
 from hushbayes.schema.schema import Schema
 from hushbayes.schema.tabulation import Counts
 
-_TITLES = ("finding the schema", "the fit")
+_SEARCH = "finding the schema"
+_FIT = "the fit"
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,12 @@ class Finding:
     @cached_property
     def _invented(self) -> Schema:
         """Bounds that the model suits. No one choice serves both exp(x) and cut(days / 365, [50]), so two are tried."""
-        narrow = discovery.stand_in(self.wanted)
+        narrow = stand_in(self.wanted)
         if isinstance(self.request.model, str):
             try:
                 self._task(narrow, self.budget)
             except HushbayesError:
-                return self._checked(discovery.stand_in(self.wanted, wide=True))
+                return self._checked(stand_in(self.wanted, wide=True))
         return narrow
 
     def _checked(self, invented: Schema) -> Schema:
@@ -73,90 +71,62 @@ class Finding:
             ) from None
         return invented
 
-    def _planned(self) -> tuple[Plan, Charge, Budget, Task]:
-        """The plan; the search's cost; and the fit's budget, with the fit on invented bounds and levels."""
-        budget = self.budget
-        invented = self._invented
-        share = discovery.share_for(len(self.wanted), budget, self.request.rows)
-        search = discovery.search_charge(budget, discovery.whole_mu(budget) * math.sqrt(share))
-        rest = remainder(budget, search, self._task(invented, budget).cost)
-        trial = self._task(invented, rest)
-        return Plan(budget, [search, trial.cost]), search, rest, trial
-
-    def rehearse(self, data: Any, dialect: Dialect, ledger: LedgerPath | None) -> Rehearsal:
-        plan, _, _, trial = self._planned()
-        check_header(data, trial.schema.columns, self.budget.unit, dialect)
-        return rehearse({"": outline(trial, plan.shares[1], self.wanted)}, plan.cost, ledger)
-
-    def release(
-        self,
-        data: Any,
-        dialect: Dialect,
-        entropy: Entropy,
-        ledger: LedgerPath | None,
-        one_row_each: bool,
-        progress: bool,
-    ) -> Release:
-        plan, search, rest, trial = self._planned()
-        booking = Booking(ledger, f"fit {self.request.subject}, finding {', '.join(self.wanted)}", plan.cost, entropy)
-        declared = self.known.only(name for name in trial.schema.columns if name not in self.wanted)
-        booking.table = admit(
-            data, dialect, declared, plan.cost, one_row_each, trial.constants, self.wanted, together=True
+    def _planned(self) -> tuple[Search, Budget, Task, Composition]:
+        """The search; the fit's budget; the fit on invented bounds and levels; and their costs together."""
+        plan = discovery.plan_before_fit(len(self.wanted), self.budget, self.request.rows)
+        rest = remainder(self.budget, plan.charge, self._task(self._invented, self.budget).cost)
+        trial = self._task(self._invented, rest)
+        return (
+            Search(self.wanted, plan),
+            rest,
+            trial,
+            Composition(self.budget, {_SEARCH: plan.charge, _FIT: trial.cost}),
         )
-        finder = discovery.Finder(data, self.wanted, dialect, self.budget, entropy, declared_rows=self.request.rows)
-        with custodian.once():
-            self._review(trial, declared, data, dialect)
-            plan.pay(booking)
-            plan.accounts[0].charge(search)
-            try:
-                found = finder.run()
-                try:
-                    with custodian.paid():
-                        task = self._task(found.schema, rest, paid=True)
-                        fitted = task.read(data, dialect, entropy, plan.accounts[1], progress)()
-                except HushbayesError as error:
-                    raise found.explain(error) from None
-            except discovery.NotFound as failure:
-                if failure.found:
-                    booking.file(failure.found.receipt)
-                    booking.keep_schema(self.known.merged(failure.found.schema))
-                raise
-        release = _joined(plan, found, fitted)
-        booking.file(release.receipt)
-        return booking.kept(release)
 
-    def _review(self, trial: Task, declared: Schema, data: Any, dialect: Dialect) -> None:
+    def dry_run(self, source: Source, ledger: LedgerPath | None) -> DryRun:
+        _, _, trial, composition = self._planned()
+        source.require(trial.schema.columns, self.budget.unit)
+        return dry_run_of({"": outline(trial, composition.shares[_FIT], self.wanted)}, composition.charge, ledger)
+
+    def release(self, source: Source, ledger: LedgerPath | None, insecure_seed: int | None) -> Release:
+        search, rest, trial, composition = self._planned()
+        purpose = f"fit {self.request.subject}, finding {', '.join(self.wanted)}"
+        session = Session.open(source, purpose, composition.charge, ledger, insecure_seed)
+        declared = self.known.only(name for name in trial.schema.columns if name not in self.wanted)
+        session.screen(Screening(declared, trial.constants, self.wanted, together=True))
+        split, parts = session.split(composition)
+        search.read(parts[_SEARCH])
+        self._stop_for_free(session, trial, declared)
+
+        split.charge()
+        discovered = search.run(parts[_SEARCH])
+        try:
+            outcome = self._fit(parts[_FIT], discovered, rest)
+        except HushbayesError as error:
+            split.close_unfinished()
+            keep_schema(session, self.known.merged(discovered.schema))
+            raise discovered.explain(error) from None
+
+        receipt = split.close_after_search(discovered.schema)
+        transcript = (*parts[_SEARCH].transcript(), *parts[_FIT].transcript())
+        return kept(session, outcome.release(receipt, transcript, (*budget_warnings(receipt), *discovered.warnings)))
+
+    def _stop_for_free(self, session: Session, trial: Task, declared: Schema) -> None:
         """The fit reads the table only after the charge, so the stops that need nothing found are made here first."""
         if declared.columns:
-            chunks = open_table(data, declared, dialect, self.budget.unit).chunks()
-            total = sum((chunk.tally for chunk in chunks), Tally())
-            custodian.review(total, declared, total.usable, censored=trial.censored)
+            session.trial().read(CellsOnly(declared, trial.censored))
         where = self.request.where
-        if where is not None and not discovery.hints((), None, where, declared):
-            cohort = Tabulated(trial.cost, *tabulator_of(declared, [Counts()], where), where)
-            cohort.read(data, dialect, censored=trial.censored)
+        if where is not None and not hints((), None, where, declared):
+            session.trial().read(Tabulations(*tabulator_of(declared, [Counts()], where), trial.censored))
         with about("the fit that would follow the search for the schema"):
-            trial.check_size(data, dialect)
+            trial.check_size(session.trial(quiet=True))
 
-
-def _joined(plan: Plan, found: discovery.Discovered, fitted: Release) -> Release:
-    """The fit's own receipt takes the search for an earlier release. This one has it as its first part."""
-    inner = fitted.receipt
-    searched, rest = plan.shares
-    cited = inner.found_schema or {"columns": {}, "found": []}
-    new = found.schema.to_dict()
-    (own,) = new["found"]
-    earlier = [entry for entry in cited["found"] if entry["receipt"] != own["receipt"]]
-    outdated = [citation(entry, plan.cost.neighbours) for entry in cited["found"] if entry not in earlier]
-    receipt = replace(
-        inner,
-        epsilon=plan.cost.epsilon,
-        delta=plan.cost.delta,
-        mechanisms=(*composing.scaled(found.receipt.mechanisms, searched), *composing.scaled(inner.mechanisms, rest)),
-        accountant=composing.accountant(plan, _TITLES, {_TITLES[1]: inner}),
-        assumptions=(*(text for text in inner.assumptions if text not in outdated), *found.assumptions),
-        found_schema={"columns": cited["columns"] | new["columns"], "found": [*earlier, {**own, "here": True}]},
-    )
-    warnings = (*budget_warnings(receipt), *found.warnings, *composing.own_warnings(fitted))
-    transcript = (*found.transcript, *fitted.transcript)
-    return replace(fitted, receipt=receipt, transcript=transcript, warnings=warnings)
+    def _fit(self, part: Session, discovered: Discovered, budget: Budget) -> Outcome:
+        if discovered.failures:
+            failures = " ".join(discovered.failures)
+            raise HushbayesError(f"{failures} Declare it in a schema, leave it out, or raise epsilon.")
+        task = self._task(discovered.schema, budget, paid=True)
+        part.charge(task.read(part))
+        outcome = task.run(part)
+        part.close(outcome.public)
+        return outcome

@@ -5,19 +5,18 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from hushbayes.api import discovery, tasks
-from hushbayes.api.admission import admit
-from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
+from hushbayes.api import tasks
+from hushbayes.api.dry_run import DryRun
 from hushbayes.api.finding import Finding
+from hushbayes.api.names import declared_rows
 from hushbayes.api.request import Request
-from hushbayes.api.spending import LedgerPath, keeps_zcdp
-from hushbayes.base.arguments import whole
-from hushbayes.base.errors import HushbayesError
-from hushbayes.data.read import column_names
-from hushbayes.privacy.booking import Booking
+from hushbayes.api.spending import keeps_zcdp
+from hushbayes.api.unknown_columns import hints
+from hushbayes.base.errors import HushbayesError, MissingColumnError
+from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.spent import saying_what_was_spent
+from hushbayes.privacy.ledger import LedgerPath
+from hushbayes.privacy.source import Source
 from hushbayes.release.release import Release
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource
@@ -26,37 +25,21 @@ if TYPE_CHECKING:
     from hushbayes.inference.conjugate.settings import Settings
     from hushbayes.inference.method import Method
 
-MOST_DECLARED = 10**15
-
-
-def declared_rows(rows: int | None) -> int | None:
-    """Two digits serve every use, and `len(data)` then does not publish the exact size."""
-    return None if rows is None else int(float(f"{whole('rows', rows, most=MOST_DECLARED):.2g}"))
-
-
-def _header(data: Any, dialect: Dialect) -> tuple[str, ...]:
-    """It tells which of a function's optional arguments are columns. A table that cannot be opened is refused later."""
-    try:
-        return column_names(data, dialect)
-    except HushbayesError:
-        return ()
-
 
 @contextmanager
 def _unquoted_levels(wanted: Container[str], written: str) -> Iterator[None]:
     """In `sex == female`, the level is taken for a column, which the table then lacks."""
     try:
         yield
-    except HushbayesError as error:
-        for compared in re.findall(r"[=!]=\s*\w+|\bin\s*\[[^\]]*", written):
-            for word in re.findall(r"\w+", compared):
-                if word in wanted and f"no column {word!r}" in str(error):
-                    raise HushbayesError(f"{error} If it is a level, put it in quotes: {word!r}.") from None
+    except MissingColumnError as error:
+        comparisons = " ".join(re.findall(r"[=!]=\s*\w+|\bin\s*\[[^\]]*", written))
+        if error.column in wanted and error.column in re.findall(r"\w+", comparisons):
+            raise HushbayesError(f"{error} If it is a level, put it in quotes: {error.column!r}.") from None
         raise
 
 
 @overload
-def fit(model: Any, data: Any, *, dry_run: Literal[True], **options: Any) -> Rehearsal: ...
+def fit(model: Any, data: Any, *, dry_run: Literal[True], **options: Any) -> DryRun: ...
 @overload
 def fit(
     model: Any,
@@ -100,7 +83,7 @@ def fit(
     dry_run: bool = False,
     insecure_seed: int | None = None,
     progress: bool = True,
-) -> Release | Rehearsal:
+) -> Release | DryRun:
     """Fit `model` to `data` under (epsilon, delta)-differential privacy. Each call spends its budget again.
 
     Args:
@@ -132,27 +115,19 @@ def fit(
         HushbayesError: For bad input. Its message ends by saying whether budget was spent.
     """
     budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
-    entropy = Entropy(insecure_seed)
     declared = declared_rows(rows)
     known = Schema({}) if schema is None else Schema.of(schema)
-    dialect = dialect or Dialect()
+    source = Source(data, dialect or Dialect(), one_row_each, progress)
     tasks.check_order(model, data)
     tasks.check_pair(model, family, known.columns)
     composed = "a zCDP ledger's other charges" if keeps_zcdp(ledger) else ""
-    request = Request(model, family, priors, method, where, declared, composed)
-    header = _header(data, dialect) if callable(model) else ()
-    if wanted := discovery.hints(model, family, where, known, priors, header):
-        # First, since a misspelt name is the likeliest cause. The declared columns show which line is the header.
-        with _unquoted_levels(wanted, f"{model} {where}"):
-            check_header(data, discovery.hints(model, family, where, Schema({}), priors, header), unit, dialect)
-        finding = Finding(request, known, wanted, budget)
-        if dry_run:
-            return finding.rehearse(data, dialect, ledger)
-        return finding.release(data, dialect, entropy, ledger, one_row_each, progress)
-    task = tasks.fitting(request, known, budget)
-    if dry_run:
-        check_header(data, task.schema.columns, unit, dialect)
-        return rehearse({"": outline(task, 1.0)}, task.cost, ledger)
-    booking = Booking(ledger, f"fit {request.subject}", task.cost, entropy)
-    booking.table = admit(data, dialect, task.schema, task.cost, one_row_each, task.constants)
-    return booking.kept(task.read(data, dialect, entropy, booking, progress)())
+    request = Request(model, family, priors, method, where, declared, composed, progress=progress)
+
+    if not (wanted := hints(model, family, where, known, priors, source)):
+        task = tasks.fitting(request, known, budget)
+        return tasks.perform(task, source, f"fit {request.subject}", ledger, insecure_seed, dry_run=dry_run)
+    # First, since a misspelt name is the likeliest cause. The declared columns show which line is the header.
+    with _unquoted_levels(wanted, f"{model} {where}"):
+        source.require(hints(model, family, where, Schema({}), priors, source), unit)
+    finding = Finding(request, known, wanted, budget)
+    return finding.dry_run(source, ledger) if dry_run else finding.release(source, ledger, insecure_seed)

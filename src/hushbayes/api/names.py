@@ -1,10 +1,17 @@
-"""The names of columns, and cohorts, as every function and command takes them."""
+"""Arguments that every function and command takes in one way: columns, cohorts and sizes."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from hushbayes.base.arguments import whole
 from hushbayes.base.errors import HushbayesError
 from hushbayes.schema.schema import folded
+
+MOST_DECLARED = 10**15
+_NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?![\w.])")
 
 
 def column_list(columns: str | Sequence[str]) -> Sequence[str]:
@@ -26,3 +33,14 @@ def check_unit_unused(unit: str | None, used: Iterable[str]) -> None:
 def check_where(where: object) -> None:
     if not isinstance(where, str | None):
         raise HushbayesError(f"where is a condition in a text, such as 'age >= 65', not a {type(where).__name__}.")
+
+
+def numbers_in(*published: object) -> list[float]:
+    """The numbers that these would show if they were printed."""
+    with np.printoptions(precision=17, threshold=sys.maxsize):
+        return [float(number) for number in _NUMBER.findall(repr(published))]
+
+
+def declared_rows(rows: int | None) -> int | None:
+    """A declared size, to two digits. They serve every use, and `len(data)` then does not publish the exact size."""
+    return None if rows is None else int(float(f"{whole('rows', rows, most=MOST_DECLARED):.2g}"))

@@ -1,20 +1,23 @@
 """What a user asks to have fitted, and the shape of a release that is ready to be made."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from hushbayes.api.names import check_where
-from hushbayes.privacy.charge import Account, Charge
-from hushbayes.privacy.rng import Entropy
+from hushbayes.base.arrays import Floats
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.plans import Plan
+from hushbayes.privacy.receipt import Receipt
+from hushbayes.privacy.session import Session
 from hushbayes.release.release import Release
-from hushbayes.schema.dialect import Dialect
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.schema import Schema
 
 
 @dataclass(frozen=True)
 class Request:
-    """The fields but the last two are `fit`'s arguments of the same names."""
+    """A fit. The fields that have no comment are `fit`'s arguments of the same names."""
 
     model: Any
     family: str | None = None
@@ -26,6 +29,7 @@ class Request:
     composed: str = ""
     # Columns over which no cohort or term is refused: their entries are invented, or a refusal would not be free.
     unsure: tuple[str, ...] = ()
+    progress: bool = False
 
     def __post_init__(self) -> None:
         check_where(self.where)
@@ -36,31 +40,59 @@ class Request:
         return f"{model}, where {self.where}" if self.where else model
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """All of a release but its receipt, which is written once every part has run. The fields are `Release`'s."""
+
+    public: Mapping[str, Any]  # what the receipt is to list as public
+    draws: Mapping[str, Floats]
+    warnings: tuple[str, ...]
+    diagnostics: Mapping[str, Any]
+    table1: Mapping[str, Any] | None = None
+    chains: Mapping[str, Floats] = field(default_factory=dict)
+
+    def release(self, receipt: Receipt, transcript: tuple[Floats, ...], first_warnings: Sequence[str] = ()) -> Release:
+        warnings = (*first_warnings, *self.warnings)
+        return Release(
+            self.draws, receipt, transcript, warnings, self.diagnostics, table1=self.table1, chains=self.chains
+        )
+
+
 class Task(Protocol):
     """A release that has passed every check that needs no rows."""
 
     @property
-    def cost(self) -> Charge: ...
+    def cost(self) -> Charge:
+        """The most that its plan will charge."""
 
     @property
     def schema(self) -> Schema:
-        """Of the columns in use alone."""
+        """The entries of the columns in use."""
 
     @property
     def censored(self) -> tuple[str, ...]:
         """The columns whose cells it expects beyond their bounds."""
 
     @property
-    def constants(self) -> Iterable[float]:
+    def constants(self) -> Collection[float]:
         """The numbers that it would publish as they stand, apart from the schema's."""
 
     def public(self) -> dict[str, Any]:
-        """What its receipt will list as public."""
+        """What its receipt will list as public, as far as that is known before the run."""
 
-    def check_size(self, data: Any, dialect: Dialect) -> None:
-        """Make those refusals of `read` that follow from the table's size. The schema may be an invented one."""
+    def read(self, session: Session) -> Plan:
+        """Have the session read the table, make every stop that is free, and state the plan."""
 
-    def read(
-        self, data: Any, dialect: Dialect, entropy: Entropy, account: Account, progress: bool
-    ) -> Callable[[], Release]:
-        """Read the table, with the checks that need its rows. Only calling the result charges `account`."""
+    def check_size(self, trial: Session) -> None:
+        """Make those stops of `read` that follow from the table's size. The schema may be an invented one."""
+
+    def run(self, session: Session) -> Outcome:
+        """Spend the plan, which the session has charged."""
+
+
+def release_alone(task: Task, session: Session, plan: Plan) -> Release:
+    """Charge the plan, run the task and write the receipt, in a session that is not split."""
+    session.charge(plan)
+    outcome = task.run(session)
+    receipt = session.close(outcome.public)
+    return outcome.release(receipt, session.transcript(), budget_warnings(receipt))

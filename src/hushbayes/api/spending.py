@@ -1,7 +1,6 @@
 """`Ledger`, and what a charge would take from one."""
 
 import math
-import os
 from collections.abc import Iterable
 from numbers import Real
 from pathlib import Path
@@ -23,14 +22,7 @@ from hushbayes.privacy.budget import (
     valid_unit,
 )
 from hushbayes.privacy.charge import Charge, as_written, listed, rounded
-
-LedgerPath = str | os.PathLike[str]
-
-
-def _path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path) or "\0" in os.fspath(path):
-        raise HushbayesError("A ledger is named by its file's path, such as 'budget.db'.")
-    return Path(path).absolute()
+from hushbayes.privacy.ledger import LedgerPath
 
 
 def _delta_or_zero(name: str, value: object) -> float:
@@ -46,7 +38,7 @@ class Ledger:
         """Open a ledger that exists. With no path, open the default one, which has no cap and keeps each release."""
         if path is None and not ((path := home.default_ledger()) and path.exists()):
             raise HushbayesError(f"There is no default ledger yet, or {home.VARIABLE} is empty. Name a ledger's file.")
-        self._path = _path(path)
+        self._path = book.path_of(path)
         self.terms = book.terms_of(self._path)
 
     @classmethod
@@ -80,7 +72,7 @@ class Ledger:
             terms = Terms(*basics)
         else:
             raise HushbayesError("Only a zCDP ledger has an allowance. Add --zcdp, or leave it out.")
-        book.create(_path(path), terms)
+        book.create(book.path_of(path), terms)
         return cls(path)
 
     def __fspath__(self) -> str:
@@ -190,7 +182,7 @@ def quote(ledger: LedgerPath | None, cost: Charge) -> dict[str, Any] | None:
     """What `cost` would take from the ledger, and what it would leave of its cap. A ledger that cannot pay refuses."""
     if ledger is None:
         return None
-    book.charge(path := _path(ledger), cost, "", True, commit=False)
+    book.charge(path := book.path_of(ledger), cost, "", True, commit=False)
     if not book.terms_of(path).capped:
         return None
     balance = book.balance(path)

@@ -1,33 +1,31 @@
 """`study`: a description and several models, from one budget, under one charge and one receipt."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, overload
 
-from hushbayes.api import composing, tasks
-from hushbayes.api.admission import admit
-from hushbayes.api.dry_run import Rehearsal, check_header, outline, rehearse
-from hushbayes.api.fit import declared_rows
-from hushbayes.api.request import Request, Task
-from hushbayes.api.spending import LedgerPath
+from hushbayes.api import tasks
+from hushbayes.api.describe import prepare_for_study
+from hushbayes.api.division import divide
+from hushbayes.api.dry_run import DryRun, dry_run_of, outline
+from hushbayes.api.keeping import kept
+from hushbayes.api.names import declared_rows
+from hushbayes.api.request import Outcome, Request, Task
 from hushbayes.api.study_file import Part, StudySource, about, read_study
 from hushbayes.base import console
 from hushbayes.base.errors import HushbayesError
-from hushbayes.privacy import custodian
-from hushbayes.privacy.accounting.split import Plan, divide
-from hushbayes.privacy.booking import Booking
+from hushbayes.base.spent import saying_what_was_spent
+from hushbayes.privacy.accounting.split import Composition
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.receipt import Mechanism, Receipt
-from hushbayes.privacy.record import apart, citation
-from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.spent import saying_what_was_spent
-from hushbayes.release.release import Release
+from hushbayes.privacy.guards import Screening
+from hushbayes.privacy.ledger import LedgerPath
+from hushbayes.privacy.plans import Plan
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
 from hushbayes.release.study import Study
-from hushbayes.report.wording import ONE_BUDGET, budget_warnings
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 
-_STOPPED = "This study shows that a part stopped. That can depend on the table, and lies outside the guarantee."
 _NEEDED = {
     "epsilon": "Add a line such as epsilon = 1 above its first part.",
     "schema": 'Add a line such as schema = "schema.toml". Its parts are checked against that before anything is spent; '
@@ -36,15 +34,17 @@ _NEEDED = {
 }
 
 
-def _task(part: Part, schema: Schema, budget: Budget, rows: int | None) -> Task:
+def _task(part: Part, schema: Schema, budget: Budget, rows: int | None, progress: bool) -> Task:
     settings = dict(part.settings)
     with about(f"the part {part.title!r}"):
         if part.kind == "describe":
-            return tasks.describing(settings, schema, budget)
+            return prepare_for_study(settings, schema, budget)
         tasks.check_pair(settings["formula"], settings.get("family"))
         method = tasks.method_with(settings.get("family"), settings.pop("method", "auto"), settings.pop("settings", {}))
         composed = "the study's other parts"
-        request = Request(settings.pop("formula"), method=method, rows=rows, composed=composed, **settings)
+        request = Request(
+            settings.pop("formula"), method=method, rows=rows, composed=composed, progress=progress, **settings
+        )
         return tasks.fitting(request, schema, budget)
 
 
@@ -52,79 +52,46 @@ def _used(schema: Schema, ready: Iterable[Task]) -> Schema:
     return schema.only(dict.fromkeys(name for task in ready for name in task.schema.columns))
 
 
-def _released(steps: Mapping[str, Callable[[], Release]]) -> dict[str, Release]:
-    """The budget is spent by now, so one part's failure, of whatever kind, must not lose the others."""
-    releases = {}
-    for title, step in steps.items():
+def _outcomes(ready: Mapping[str, Task], parts: Mapping[str, Session], plans: Mapping[str, Plan]) -> dict[str, Outcome]:
+    """Run each part. The budget is spent by now, so one part's failure, of whatever kind, must not lose the others."""
+    outcomes = {}
+    for title, task in ready.items():
         try:
-            releases[title] = step()
+            parts[title].charge(plans[title])
+            outcome = task.run(parts[title])
+            parts[title].close(outcome.public)
         except Exception as error:
             cause = str(error) if isinstance(error, HushbayesError) else type(error).__name__
             console.warn(f"The part {title!r} stopped, for a cause that is NOT FOR PUBLICATION: {cause}")
-    if not releases:
+        else:
+            outcomes[title] = outcome
+    if not outcomes:
         raise HushbayesError("Every part of the study stopped, as told above.")
-    return releases
+    return outcomes
 
 
-def _citations(found_schema: Mapping[str, Any] | None, plan: Plan) -> list[str]:
-    return [citation(found, plan.cost.neighbours) for found in found_schema["found"]] if found_schema else []
+def _release(session: Session, title: str, schema: Schema, ready: Mapping[str, Task], costs: Composition) -> Study:
+    constants = [constant for task in ready.values() for constant in task.constants]
+    session.screen(Screening(_used(schema, ready.values()), constants))
+    split, parts = session.split(costs)
+    plans = {}
+    for name, task in ready.items():
+        with about(f"the part {name!r}"):
+            plans[name] = task.read(parts[name])
 
-
-def _receipt(title: str, used: Schema, plan: Plan, titles: Sequence[str], parts: Mapping[str, Release]) -> Receipt:
-    """The study's, from its parts' own."""
-    receipts = {name: part.receipt for name, part in parts.items()}
-    mechanisms: list[Mechanism] = []
-    for name, share in zip(titles, plan.shares, strict=True):
-        own = (
-            receipts[name].mechanisms
-            if name in receipts
-            else [Mechanism("stopped", "paid for, and not released", 1, {})]
-        )
-        mechanisms += composing.scaled(own, share, f"{name}: ")
-    facts = dict.fromkeys(fact for receipt in receipts.values() for fact in receipt.public["facts"])
-    each = {
-        name: {k: v for k, v in receipt.public.items() if k not in ("facts", "schema")}
-        for name, receipt in receipts.items()
-    }
-    public, found_schema = apart({"facts": list(facts), "study": title, "schema": used.to_dict(), "parts": each})
-    # Each part cites a search for its own columns. Listed together, they would read as several costs.
-    by_parts = {text for receipt in receipts.values() for text in _citations(receipt.found_schema, plan)}
-    shared = (text for receipt in receipts.values() for text in receipt.assumptions if text not in by_parts)
-    assumptions = dict.fromkeys([*shared, *_citations(found_schema, plan)])
-    return replace(
-        next(iter(receipts.values())),
-        private=all(receipt.private for receipt in receipts.values()),
-        epsilon=plan.cost.epsilon,
-        delta=plan.cost.delta,
-        public=public,
-        mechanisms=tuple(mechanisms),
-        accountant=composing.accountant(plan, titles, receipts),
-        assumptions=(*assumptions, ONE_BUDGET, *[_STOPPED] * (len(parts) < len(titles))),
-        found_schema=found_schema,
-    )
-
-
-def _assembled(title: str, used: Schema, plan: Plan, titles: Sequence[str], releases: Mapping[str, Release]) -> Study:
-    receipt = _receipt(title, used, plan, titles, releases)
-    shares = dict(zip(titles, plan.shares, strict=True))
-    parts: dict[str, Release] = {}
-    for name, release in releases.items():
-        own = replace(
-            release.receipt,
-            private=receipt.private,
-            epsilon=receipt.epsilon,
-            delta=receipt.delta,
-            mechanisms=composing.scaled(release.receipt.mechanisms, shares[name], f"{name}: "),
-            accountant=receipt.accountant,
-            assumptions=(*release.receipt.assumptions, ONE_BUDGET),
-        )
-        parts[name] = replace(release, receipt=own, warnings=composing.own_warnings(release))
-    stopped = [f"The part {name!r} stopped. Its share of the budget is spent." for name in titles if name not in parts]
-    return Study(parts, receipt, (*budget_warnings(receipt), *stopped), title)
+    split.charge()
+    outcomes = _outcomes(ready, parts, plans)
+    # A found column's cost and seed reach the receipt through its parts, so a stopped part's columns stay out.
+    receipt, views = split.close_study(title, _used(schema, (ready[name] for name in outcomes)))
+    releases = {name: outcome.release(views[name], parts[name].transcript()) for name, outcome in outcomes.items()}
+    stopped = [
+        f"The part {name!r} stopped. Its share of the budget is spent." for name in ready if name not in outcomes
+    ]
+    return Study(releases, receipt, (*budget_warnings(receipt), *stopped), title)
 
 
 @overload
-def study(source: StudySource, data: Any = None, *, dry_run: Literal[True], **options: Any) -> Rehearsal: ...
+def study(source: StudySource, data: Any = None, *, dry_run: Literal[True], **options: Any) -> DryRun: ...
 @overload
 def study(
     source: StudySource,
@@ -152,7 +119,7 @@ def study(
     dry_run: bool = False,
     insecure_seed: int | None = None,
     progress: bool = True,
-) -> Study | Rehearsal:
+) -> Study | DryRun:
     """Check every part of a study, charge their one budget, and release them. `result["crude"]` is one part.
 
     A part that stops after the charge is left out, with a warning. Its share stays spent, and the others are released.
@@ -181,34 +148,18 @@ def study(
     budget = Budget(**{key: written[key] for key in ("epsilon", "delta", "neighbours", "unit") if key in written})
     schema = Schema.of(written["schema"])
     rows = declared_rows(written.get("rows"))
-    data = written.get("data")
-    dialect = dialect or Dialect()
-    entropy = Entropy(insecure_seed)
+    one_row_each = one_row_each or written.get("one_row_each", False)
+    table = Source(written.get("data"), dialect or Dialect(), one_row_each, progress)
 
-    kinds = [_task(part, schema, budget, rows).cost for part in parts]
+    kinds = [_task(part, schema, budget, rows, progress).cost for part in parts]
     budgets = divide(budget, kinds, [part.weight for part in parts])
-    ready = {part.title: _task(part, schema, own, rows) for part, own in zip(parts, budgets, strict=True)}
-    plan = Plan(budget, [task.cost for task in ready.values()])
-    check_header(data, _used(schema, ready.values()).columns, budget.unit, dialect)
+    ready = {part.title: _task(part, schema, share, rows, progress) for part, share in zip(parts, budgets, strict=True)}
+    costs = Composition(budget, {title: task.cost for title, task in ready.items()})
+    table.require(_used(schema, ready.values()).columns, budget.unit)
     if dry_run:
-        outlines = {
-            title: outline(task, share) for (title, task), share in zip(ready.items(), plan.shares, strict=True)
-        }
-        return rehearse(outlines, plan.cost, ledger)
+        outlines = {title: outline(ready[title], share) for title, share in costs.shares.items()}
+        return dry_run_of(outlines, costs.charge, ledger)
 
     title = written.get("title", "")
-    booking = Booking(ledger, f"study {title or ', '.join(ready)}", plan.cost, entropy)
-    constants = [constant for task in ready.values() for constant in task.constants]
-    one_row_each = one_row_each or written.get("one_row_each", False)
-    booking.table = admit(data, dialect, _used(schema, ready.values()), plan.cost, one_row_each, constants)
-    steps = {}
-    with custodian.once():
-        for (name, task), share in zip(ready.items(), plan.accounts, strict=True):
-            with about(f"the part {name!r}"):
-                steps[name] = task.read(data, dialect, entropy, share, progress)
-    plan.pay(booking)
-    releases = _released(steps)
-    # A found column's cost and seed reach the receipt through its parts, so a stopped part's columns stay out.
-    result = _assembled(title, _used(schema, (ready[name] for name in releases)), plan, list(ready), releases)
-    booking.file(result.receipt)
-    return booking.kept(result)
+    session = Session.open(table, f"study {title or ', '.join(ready)}", costs.charge, ledger, insecure_seed)
+    return kept(session, _release(session, title, schema, ready, costs))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hushbayes.api.tasks import is_table
 from hushbayes.base.arguments import positive
 from hushbayes.base.errors import HushbayesError, quoted, suggest
 from hushbayes.base.files import read_toml
+from hushbayes.privacy.source import is_table
 from hushbayes.schema.schema import folded
 
 MAX_PARTS = 100

@@ -2,21 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from hushbayes.api.names import check_where
-from hushbayes.base import console
-from hushbayes.data.read import open_table
-from hushbayes.data.tally import Tally
+from hushbayes.api.names import check_where, numbers_in
 from hushbayes.inference import cell_shares
-from hushbayes.privacy import custodian
-from hushbayes.privacy.charge import Charge, as_written
-from hushbayes.privacy.sums.tabulator import Tabulator, Totals
-from hushbayes.privacy.teller import Teller
-from hushbayes.schema.dialect import Dialect
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.plans import Plan
+from hushbayes.privacy.readings import Tabulations
+from hushbayes.privacy.session import Oracle, Session
+from hushbayes.privacy.sums.tabulator import Tabulator
 from hushbayes.schema.schema import Schema
 from hushbayes.schema.tabulation import Counts, Tabulation
 
@@ -44,42 +39,37 @@ def tabulator_of(
 
 @dataclass(frozen=True)
 class Tabulated:
-    """A release of tabulations that has passed every check that needs no rows."""
+    """What the tasks that release tabulations share. See `Task`."""
 
-    cost: Charge
-    schema: Schema  # of the columns in use alone
+    plan: Plan
+    schema: Schema
     tabulator: Tabulator
     where: str | None
+    censored = ()
 
-    def public(self) -> dict[str, Any]:
-        """What the receipt lists as public."""
-        return {"schema": self.schema.to_dict(), **({} if self.where is None else {"where": self.where})}
-
-    def read(self, data: Any, dialect: Dialect, progress: bool = False, *, censored: Collection[str] = ()) -> Totals:
-        """The exact totals, after every check that needs rows. Nothing is charged."""
-        source = open_table(data, self.schema, dialect, self.cost.unit)
-        tally = Tally()
-        sums = [np.zeros((self.tabulator.by.cells, wanted.cells + 1)) for wanted in self.tabulator.wanted]
-        with console.progress_bar(progress) as report:
-
-            def reading(fraction: float) -> None:
-                report("Reading", fraction)
-
-            # A person's rows may lie anywhere, so with a unit the table is held whole.
-            for chunk in source.chunks(reading) if self.cost.unit is None else [source.joined(reading)]:
-                tally += chunk.tally
-                for total, more in zip(sums, self.tabulator.sums(chunk), strict=True):
-                    total += more
-        counted = sums[0][:, :-1].sum()
-        custodian.review(tally, self.schema, counted, cohort=self.where is not None, censored=censored)
-        return Totals(tuple(sums), tally)
+    @cached_property
+    def cost(self) -> Charge:
+        return self.plan.charge
 
     @property
-    def cells_share(self) -> Fraction:
-        """Of the budget, for the counts of clamped and unusable cells."""
-        return as_written(cell_shares.GAUSSIAN_SHARE if self.cost.gaussian else cell_shares.PURE_SHARE)
+    def constants(self) -> list[float]:
+        return numbers_in([value for key, value in self.public().items() if key != "schema"])
 
-    def count_cells(self, totals: Totals, teller: Teller) -> tuple[dict[str, Any], list[str]]:
-        """Diagnostics and warnings."""
-        counts = teller.count_cells(totals.tally.people(cell_shares.marks_of(self.schema)), self.cells_share)
+    def public(self) -> dict[str, Any]:
+        return {"schema": self.schema.to_dict(), **({} if self.where is None else {"where": self.where})}
+
+    @property
+    def reading(self) -> Tabulations:
+        return Tabulations(self.schema, self.tabulator)
+
+    def read(self, session: Session) -> Plan:
+        session.read(self.reading)
+        return self.plan
+
+    def check_size(self, trial: Session) -> None:
+        """Only `hellinger` has a largest table, and that depends on the number of levels, which may be invented."""
+
+    def count_cells(self, oracle: Oracle) -> tuple[dict[str, Any], list[str]]:
+        """Diagnostics and warnings, from noisy counts of the clamped and unusable cells."""
+        counts = oracle.ask(cell_shares.counts_beside_tabulations(self.schema, self.plan))
         return cell_shares.cell_shares(self.schema, counts, self.cost.unit)

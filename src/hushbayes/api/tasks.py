@@ -1,69 +1,28 @@
 """From a request to the task that will answer it. JAX is imported only for a model that needs it."""
 
-import os
-from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Container, Mapping
 from glob import glob
 from typing import Any
 
-from hushbayes.api.admission import numbers_in
-from hushbayes.api.request import Request, Task
+from hushbayes.api.dry_run import DryRun, dry_run_of, outline
+from hushbayes.api.keeping import kept
+from hushbayes.api.request import Request, Task, release_alone
 from hushbayes.base.errors import HushbayesError
-from hushbayes.data.paths import TABLE_SUFFIXES
 from hushbayes.inference.conjugate.families import FAMILIES
 from hushbayes.models.families import usual_name
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.charge import Account, Charge
-from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.guards import Screening
+from hushbayes.privacy.ledger import LedgerPath
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source, is_table
 from hushbayes.release.release import Release
-from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
-
-
-@dataclass(frozen=True)
-class _Tabulating:
-    """A conjugate fit or a description, which keeps the table's totals between reading and releasing."""
-
-    prepared: Any
-    censored = ()
-
-    @property
-    def cost(self) -> Charge:
-        cost: Charge = self.prepared.cost
-        return cost
-
-    @property
-    def schema(self) -> Schema:
-        schema: Schema = self.prepared.schema
-        return schema
-
-    @property
-    def constants(self) -> Iterable[float]:
-        return numbers_in([value for key, value in self.public().items() if key != "schema"])
-
-    def public(self) -> dict[str, Any]:
-        return dict(self.prepared.public())
-
-    def check_size(self, data: Any, dialect: Dialect) -> None:
-        """Only `hellinger` has a largest table, and that depends on the number of levels."""
-
-    def read(
-        self, data: Any, dialect: Dialect, entropy: Entropy, account: Account, progress: bool
-    ) -> Callable[[], Release]:
-        return partial(self.prepared.release, self.prepared.read(data, dialect, progress), entropy, account)
 
 
 def conjugate_family(family: object) -> str | None:
     """The family's usual spelling, if it is a conjugate one."""
     name = usual_name(family)
     return name if name in FAMILIES else None
-
-
-def is_table(given: object) -> bool:
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given).lower().endswith((*TABLE_SUFFIXES, ".gz"))
-    return hasattr(type(given), "columns")
 
 
 def check_order(model: object, data: object) -> None:
@@ -107,17 +66,20 @@ def fitting(request: Request, schema: Schema, budget: Budget) -> Task:
         from hushbayes.api import conjugate
 
         given: dict[str, Any] = {"priors": request.priors, "method": request.method, "where": request.where}
-        return _Tabulating(conjugate.prepare(request.model, family, schema, budget, unsure=request.unsure, **given))
+        return conjugate.prepare(request.model, family, schema, budget, unsure=request.unsure, **given)
     from hushbayes.api import preparing
 
     return preparing.prepare(request, schema, budget)
 
 
-def describing(settings: Mapping[str, Any], schema: Schema, budget: Budget) -> Task:
-    """A study's description, whose noise is Gaussian by default so that it composes exactly with the models'."""
-    from hushbayes.api import describe
-
-    if settings.get("mechanism", "auto") != "auto":
-        return _Tabulating(describe.prepare(schema, budget, **settings))
-    prepared = describe.prepare(schema, budget, **{**settings, "mechanism": "gaussian"})
-    return _Tabulating(replace(prepared, reason="it composes exactly with the study's other parts"))
+def perform(
+    task: Task, source: Source, purpose: str, ledger: LedgerPath | None, insecure_seed: int | None, *, dry_run: bool
+) -> Release | DryRun:
+    """Make one task's release from start to end, or with `dry_run` say what that would do."""
+    if dry_run:
+        source.require(task.schema.columns, task.cost.unit)
+        return dry_run_of({"": outline(task, 1.0)}, task.cost, ledger)
+    session = Session.open(source, purpose, task.cost, ledger, insecure_seed)
+    session.screen(Screening(task.schema, task.constants))
+    plan = task.read(session)
+    return kept(session, release_alone(task, session, plan))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hushbayes.base.toml import toml_key
-from hushbayes.data.first_rows import checked_names
+from hushbayes.privacy.source import Source
 from hushbayes.schema.dialect import Dialect
 
 _INTRODUCTION = """\
@@ -16,14 +16,9 @@ _INTRODUCTION = """\
 """
 
 
-def header_names(data: Any, dialect: Dialect | None = None) -> list[str]:
-    """The header's distinct names, which will be shown. Names that look like a person's row are refused."""
-    return list(dict.fromkeys(checked_names(data, dialect or Dialect())))
-
-
 def schema_template(data: Any, dialect: Dialect | None = None) -> str:
     """TOML with a commented-out entry for each column."""
-    keys = map(toml_key, header_names(data, dialect))
+    keys = map(toml_key, Source(data, dialect or Dialect()).names())
     entries = (
         f'# {key} = {{ bounds = [LOWEST, HIGHEST] }}\n# {key} = {{ levels = ["FIRST", "SECOND"] }}\n' for key in keys
     )

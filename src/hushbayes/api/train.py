@@ -1,148 +1,110 @@
 """`train`: examples and a one-example loss in, private parameters out."""
 
-import inspect
 import math
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from numbers import Real
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from hushbayes.api.admission import admit
-from hushbayes.api.fit import declared_rows
-from hushbayes.api.spending import LedgerPath
+from hushbayes.api.keeping import kept
+from hushbayes.api.loss import check_optimizer, checked_params, checked_range, constants_of, traced
+from hushbayes.api.names import declared_rows
+from hushbayes.api.spending import keeps_zcdp
 from hushbayes.base import console
 from hushbayes.base.arguments import positive, whole
-from hushbayes.base.errors import HushbayesError, quoted
-from hushbayes.data.arrays import Examples, read_arrays
-from hushbayes.data.constants import stop_at_delta
-from hushbayes.data.frames import is_frame
-from hushbayes.data.naming import TableName
-from hushbayes.data.read import open_table
-from hushbayes.data.tally import Tally
+from hushbayes.base.errors import BudgetError, HushbayesError, quoted
+from hushbayes.base.spent import saying_what_was_spent
+from hushbayes.inference.common.calibration import calibrate_lots
 from hushbayes.inference.gradient.descent import Descent, history
-from hushbayes.inference.gradient.factors import RowGradient
-from hushbayes.privacy import custodian
-from hushbayes.privacy.accounting import compose
-from hushbayes.privacy.booking import Booking
-from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.record import check_found
-from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.spent import saying_what_was_spent
-from hushbayes.privacy.sums.batches import LEAST_CLIP, MOST_CLIP
-from hushbayes.privacy.sums.isolation import each_row, usual_rules
-from hushbayes.privacy.trainer import Trainer, blank_example
-from hushbayes.privacy.training import Schedule, Tallies
+from hushbayes.inference.gradient.schedule import Schedule, batch_size
+from hushbayes.privacy.accounting.split import Composition
+from hushbayes.privacy.budget import SMALLEST_DELTA, SMALLEST_EPSILON, Budget, Neighbours
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.costs import Lots
+from hushbayes.privacy.guards import HeldExamples, Screening
+from hushbayes.privacy.ledger import LedgerPath
+from hushbayes.privacy.mechanisms.dpsgd import DpSgd, PeopleCount, Tallies
+from hushbayes.privacy.plans import GaussianPlan, SampledPlan
+from hushbayes.privacy.queries import Noisy
+from hushbayes.privacy.readings import TrainingExamples
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
+from hushbayes.privacy.split import Split
+from hushbayes.privacy.sums.batches import LEAST_CLIP, MOST_CLIP, check_arithmetic
+from hushbayes.privacy.sums.isolation import usual_rules
 from hushbayes.release.trained import Trained
 from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.dialect import Dialect
-from hushbayes.schema.schema import Schema, SchemaSource
+from hushbayes.schema.schema import Numeric, Schema, SchemaSource
 
 _EPOCHS = 10
-_MOST_CONSTANTS = 1_000  # in one array
+# What a noisy count of the rows takes of ε and of δ, where their number was not declared.
+_COUNT_EPSILON = 0.03
+_COUNT_DELTA = 0.1
+_COUNT = "the count"
+_LOTS = "the lots"
 
 
-def _table_schema(data: Any, schema: SchemaSource | None, dialect: Dialect | None, unit: str | None) -> Schema | None:
+def _table_schema(source: Source, schema: SchemaSource | None, dialect: Dialect | None) -> Schema | None:
     """The schema of a file or a frame. Arrays have none."""
-    if isinstance(data, str | os.PathLike) or is_frame(data):
-        if schema is None:
-            raise HushbayesError("A table needs a schema: the bounds or levels of each column that the loss reads.")
-        known = Schema.of(schema)
-        if not known.columns:
-            raise HushbayesError("The schema has no columns. List each column that the loss reads.")
-        check_found(known, unit)
-        return known
-    if schema is not None or dialect is not None:
-        raise HushbayesError("schema and dialect are for a file or a frame. Arrays need neither.")
-    if unit is not None:
-        raise HushbayesError(
-            "unit names a column of a file or a frame. With arrays, make one example of each person: put their rows "
-            "on a second axis, padded and with a mask, and let the loss average over it."
+    if not source.has_columns:
+        if schema is not None or dialect is not None:
+            raise HushbayesError("schema and dialect are for a file or a frame. Arrays need neither.")
+        return None
+    if schema is None:
+        raise HushbayesError("A table needs a schema: the bounds or levels of each column that the loss reads.")
+    known = Schema.of(schema)
+    if not known.columns:
+        raise HushbayesError("The schema has no columns. List each column that the loss reads.")
+    return known
+
+
+def _example(data: Any, schema: Schema | None) -> Any:
+    """One example's shapes and types, which are public."""
+    if schema is None:
+        return jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape[1:], array.dtype), data)
+    types = {name: np.float64 if isinstance(column, Numeric) else np.int32 for name, column in schema.columns.items()}
+    return {name: jax.ShapeDtypeStruct((), kind) for name, kind in types.items()}
+
+
+def _as_jax_has_it(shape: Any) -> Any:
+    return jax.ShapeDtypeStruct(shape.shape, jax.dtypes.canonicalize_dtype(shape.dtype))
+
+
+def _count_first(session: Session, whole: Budget) -> tuple[Split, Session, Budget, Noisy]:
+    """Charge the whole budget and count the people. Return the split, the lots' part with its budget, and the count.
+
+    PLD cannot compose a count with a schedule that follows from it, so their ε and δ are added: whatever the count,
+    the lots are calibrated to the same remainder.
+    """
+    epsilon = whole.epsilon * _COUNT_EPSILON
+    delta = whole.delta * _COUNT_DELTA
+    if epsilon < SMALLEST_EPSILON or delta < SMALLEST_DELTA:
+        raise BudgetError("This budget is too small to count the rows. Declare a public number with rows=.")
+    counting = replace(whole, epsilon=epsilon, delta=delta)
+    margin = 1 - 1e-12
+    rest = replace(whole, epsilon=(whole.epsilon - epsilon) * margin, delta=(whole.delta - delta) * margin)
+
+    split, parts = session.split(Composition(whole, {_COUNT: Charge.of(counting), _LOTS: Charge.of(rest)}))
+    split.charge()
+    parts[_COUNT].charge(GaussianPlan(counting))
+    purpose = "count of usable rows" if whole.unit is None else "count of people with a usable row"
+    count = parts[_COUNT].ask(PeopleCount(purpose))
+    parts[_COUNT].close({})
+    return split, parts[_LOTS], rest, count
+
+
+def _lots_plan(budget: Budget, schedule: Schedule, rows: float, ledger: LedgerPath | None) -> SampledPlan:
+    plan = SampledPlan(budget, calibrate_lots(budget, *schedule.over(rows)))
+    # Sampling lowers ε but not ρ, so such a plan would take many times what its ε suggests.
+    if (plan.charge.rho or 0) > 1.01 * (GaussianPlan(budget).charge.rho or 0) and keeps_zcdp(ledger):
+        raise BudgetError(
+            "This method's guarantee rests on sampling rows, which earns nothing under zCDP. Use the method score, "
+            "or a ledger made without --zcdp."
         )
-    return None
-
-
-def _examples(
-    data: Any, schema: Schema | None, dialect: Dialect, unit: str | None
-) -> tuple[Examples, Any, dict[str, Any]]:
-    """The rows, the person of each if there is a unit, and what is public about them."""
-    if schema is not None:
-        table = open_table(data, schema, dialect, unit).joined()
-        custodian.review(table.tally, schema, table.tally.usable)
-        return Examples.of_table(table), table.units, {"schema": schema.to_dict()}
-    examples = read_arrays(data)
-    custodian.review(Tally(len(examples.usable)), Schema({}), int(examples.usable.sum()))
-    return examples, None, {"example": [f"{a.dtype}{list(a.shape[1:])}" for a in jax.tree.leaves(examples.arrays)]}
-
-
-def _constants(gradient: RowGradient) -> list[float]:
-    """The numbers in the loss. A large array holds frozen weights, among which some would match by chance."""
-    held = (np.asarray(each) for each in gradient.held() if jnp.issubdtype(jax.typeof(each).dtype, jnp.floating))
-    return [float(number) for each in held if each.size <= _MOST_CONSTANTS for number in each.flat]
-
-
-def _checked_params(params: Any) -> Any:
-    leaves = jax.tree.leaves_with_path(params)
-    for path, leaf in leaves:
-        name = f"params{jax.tree_util.keystr(path)}"
-        if not isinstance(leaf, float) and getattr(leaf, "dtype", None) not in (np.float32, np.float64):
-            raise HushbayesError(f"{name} must be a float32 or float64 array. Let the loss close over all else.")
-        if not np.isfinite(leaf).all():
-            raise HushbayesError(f"{name} is not finite. Start from finite parameters.")
-    if not sum(np.size(leaf) for _, leaf in leaves):
-        raise HushbayesError("params holds no numbers. Give the starting parameters, as a pytree of arrays.")
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), params)
-
-
-def _checked_range(loss_range: Any) -> tuple[float, float]:
-    with suppress(TypeError, ValueError):
-        low, high = loss_range
-        if isinstance(low, Real) and isinstance(high, Real) and -1e30 < float(low) < float(high) < 1e30:
-            return float(low), float(high)
-    raise HushbayesError(f"loss_range must be two finite numbers, the lower first, but it is {quoted(loss_range)}.")
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    """The user's code runs here on values that are abstract or public, so its errors hold no cell."""
-    try:
-        yield
-    except HushbayesError:
-        raise
-    except Exception as error:
-        cause = next(iter(str(error).strip().splitlines()), "")
-        raise HushbayesError(f"{what} It raised {type(error).__name__}: {cause}") from error
-
-
-def _traced(loss: Any, params: Any, examples: Examples, fast: bool) -> tuple[RowGradient, Any]:
-    """The loss's gradient, and the example and key without values on which it was traced."""
-    keyed = False
-    with suppress(TypeError, ValueError):
-        key = inspect.signature(loss).parameters.get("key")
-        keyed = key is not None and key.default is key.empty
-
-    def one(params: Any, row: Any) -> Any:
-        extra = {"key": jax.random.wrap_key_data(row[1], impl="threefry2x32")} if keyed else {}
-        return loss(params, row[0], **extra)
-
-    blank = blank_example(examples.arrays), jax.ShapeDtypeStruct((2,), np.uint32) if keyed else None
-    pair = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((2, *leaf.shape), leaf.dtype), blank)
-    with _explained("loss(params, example) must give one number for one example, with no batch axis, in JAX."):
-        # The loss is vetted as written, since differentiation can drop what it must be refused for.
-        jax.eval_shape(lambda *both: each_row(one, *both), params, pair)
-        gradient = RowGradient(one, params, blank, fast)
-        jax.eval_shape(lambda *both: each_row(gradient, *both), params, pair)
-    return gradient, blank
-
-
-def _check_optimizer(learner: Descent) -> None:
-    with _explained("optimizer must be an optax optimiser that needs only gradients, such as optax.adam(1e-3)."):
-        state = learner.start(1, 1.0)
-        jax.eval_shape(learner.tell, state, state.params, Tallies(*np.ones(4, np.float32)))
+    return plan
 
 
 def _warnings(params: Any, tallies: Tallies, expected_lot: float) -> list[str]:
@@ -220,45 +182,55 @@ def train(
         HushbayesError: For bad input. Its message ends by saying whether budget was spent.
     """
     budget = Budget(epsilon, delta, Neighbours.named(neighbours), unit)
-    entropy = Entropy(insecure_seed)
     declared = declared_rows(rows)
     schedule = Schedule(lot, _EPOCHS if epochs is None and steps is None else epochs, steps)
     batch = None if batch is None else whole("batch", batch)
-    loss_range = _checked_range(loss_range)
+    loss_range = checked_range(loss_range)
     if clip is not None and not LEAST_CLIP <= (clip := positive("clip", clip)) <= MOST_CLIP:
         raise HushbayesError(f"clip must lie between {LEAST_CLIP:g} and {MOST_CLIP:g}, but it is {quoted(clip)}.")
     if positive("clipped_share", clipped_share) >= 1:
         raise HushbayesError(f"clipped_share must lie strictly between 0 and 1, but it is {quoted(clipped_share)}.")
-    learner = Descent(_checked_params(params), optimizer, clip, float(clipped_share))
-    _check_optimizer(learner)
+    learner = Descent(checked_params(params), optimizer, clip, float(clipped_share))
+    check_optimizer(learner)
 
-    known = _table_schema(data, schema, dialect, unit)
-    dialect = dialect or Dialect()
-    booking = Booking(ledger, "train", cost := compose.gaussian_charge(budget), entropy)
-    examples, keys, public = _examples(data, known, dialect, unit)
-    gradient, blank = _traced(loss, learner.first_params, examples, fast)
-    trainer = Trainer(examples, keys, budget, entropy, booking, declared)
-    trainer.refuse_held_rows(gradient)
-    if known is None:
-        examples.check_constants(_constants(gradient))
-        stop_at_delta(budget.delta, len(examples.usable))
-        booking.table = TableName(None, tuple(public["example"]))
-    else:
-        booking.table = admit(data, dialect, known, cost, one_row_each, _constants(gradient))
-    custodian.tell(examples.notices)
+    source = Source(data, dialect or Dialect(), one_row_each)
+    known = _table_schema(source, schema, dialect)
+    session = Session.open(source, "train", GaussianPlan(budget).charge, ledger, insecure_seed)
+    session.read(TrainingExamples(known))
+    example = _example(data, known)
+    gradient, blank = traced(loss, learner.first_params, jax.tree.map(_as_jax_has_it, example), fast)
+    session.guard(HeldExamples(gradient.held(), gradient.shapes))
+    session.screen(Screening(known, constants_of(gradient)))
+    batch = batch_size(gradient, min(schedule.lot, declared or math.inf), batch)
+    check_arithmetic(tuple(gradient.sizes), batch)
+
+    split = None
+    part = session
+    size: float = declared or 0
+    if declared is None:
+        split, part, budget, count = _count_first(session, budget)
+        noisy_count = float(count.value[0])
+        size = max(noisy_count, count.noise_sd, 1.0)
+    plan = _lots_plan(budget, schedule, size, ledger)
+    part.charge(plan)
+    lots = plan.cost(Lots)
+    start = learner.start(lots.steps, lots.rate * size)
     with console.progress_bar(progress) as report:
-        state, clips, tallies = trainer.run(
-            gradient, blank, learner, schedule, batch=batch, loss_range=loss_range, progress=report
-        )
+        state, clips, tallies = part.ask(DpSgd(gradient, blank, learner, start, lots.steps, batch, loss_range, report))
 
     settings = {
         "lot": int(lot),
         "clip": clip or f"adapts to clip {clipped_share:.0%} of the examples",
         "loss range": list(loss_range),
         "parameters": sum(map(math.prod, gradient.shapes)),
-        "parameters on the fast path": sum(math.prod(size) for size in gradient.sizes if len(size) == 2),
+        "parameters on the fast path": sum(math.prod(sizes) for sizes in gradient.sizes if len(sizes) == 2),
     }
+    public: dict[str, Any] = {"schema": known.to_dict()} if known else {}
+    if known is None:
+        public["example"] = [f"{leaf.dtype}{list(leaf.shape)}" for leaf in jax.tree.leaves(example)]
     public |= {"method": {"name": "train", "settings": settings}, **({"declared rows": declared} if declared else {})}
-    receipt = trainer.receipt(public)
+    receipt = part.close(public)
+    if split:
+        receipt = split.close_after_count(noisy_count)
     warnings = (*budget_warnings(receipt), *_warnings(state.params, tallies, float(state.expected_lot)))
-    return booking.kept(Trained(state.params, receipt, history(clips, tallies, loss_range), warnings))
+    return kept(session, Trained(state.params, receipt, history(clips, tallies, loss_range), warnings))

@@ -12,6 +12,14 @@ class BudgetError(HushbayesError):
     """A request that the privacy budget cannot pay for."""
 
 
+class MissingColumnError(HushbayesError):
+    """A table that lacks `column`."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class BoundsError(HushbayesError):
     """A model that the bounds of `columns` do not suit. `need` says what it asks of them, and quotes no bound."""
 

@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.base.text import printable
 from hushbayes.base.version import __version__
 from hushbayes.cli import (
@@ -27,7 +28,6 @@ from hushbayes.cli import (
     simulate,
     study,
 )
-from hushbayes.privacy.spent import saying_what_was_spent
 
 _JOINED = {"--where": "Join the conditions with `and`.", "--columns": "Join the names by commas."}
 

@@ -6,7 +6,7 @@ import typer
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.cli import options
-from hushbayes.cli.fit import show_rehearsal
+from hushbayes.cli.fit import show_dry_run
 
 
 def _point(text: str) -> Any:
@@ -92,6 +92,6 @@ def command(
         **({"bins": _bins(bins)} if bins else {}),
     }
     if dry_run:
-        show_rehearsal(describe(data, dry_run=True, **given), as_json)
+        show_dry_run(describe(data, dry_run=True, **given), as_json)
     else:
         publish(describe(data, dry_run=False, **given), out, as_json, prob)

@@ -7,16 +7,16 @@ import typer
 from hushbayes.cli import options
 
 if TYPE_CHECKING:
-    from hushbayes.api.dry_run import Rehearsal
+    from hushbayes.api.dry_run import DryRun
 
 _METHODS = f"{options.METHODS} For one column: output, input, hellinger or ops."
 
 
-def show_rehearsal(rehearsal: "Rehearsal", as_json: bool) -> None:
+def show_dry_run(dry_run: "DryRun", as_json: bool) -> None:
     if as_json:
-        options.print_json(rehearsal.to_dict())
+        options.print_json(dry_run.to_dict())
     else:
-        print(rehearsal)
+        print(dry_run)
 
 
 def command(
@@ -86,7 +86,7 @@ def command(
         "insecure_seed": insecure_seed,
     }
     if dry_run:
-        show_rehearsal(fit(loaded, data, dry_run=True, **given), as_json)
+        show_dry_run(fit(loaded, data, dry_run=True, **given), as_json)
         return
     with read_through(scheduler, data) as source:
         publish(fit(loaded, source, dry_run=False, **given), out, as_json, prob, exponentiate)

@@ -7,7 +7,7 @@ import typer
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.cli import options
-from hushbayes.cli.fit import show_rehearsal
+from hushbayes.cli.fit import show_dry_run
 
 
 def _keep_compiled(file: str) -> None:
@@ -56,7 +56,7 @@ def command(
         "insecure_seed": insecure_seed,
     }
     if dry_run:
-        show_rehearsal(study(file, data, dry_run=True, **given), as_json)
+        show_dry_run(study(file, data, dry_run=True, **given), as_json)
         return
     if scheduler and not data:
         raise HushbayesError("With --scheduler, name the table after the study, by a path that the workers can read.")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data import constants
+from hushbayes.data.naming import TableName
 from hushbayes.data.table import Table
 
 _CELLS_AT_ONCE = 2**22
@@ -27,21 +28,6 @@ class Examples:
     @classmethod
     def of_table(cls, table: Table) -> "Examples":
         return cls(dict(table.columns), table.usable)
-
-    def check_constants(self, published: Collection[float]) -> None:
-        """Refuse a number that was computed from an array, or from one of its channels or features.
-
-        Among so many statistics a rounded number would match by chance, so only those with all their digits count.
-        """
-        if not (copied := list(filter(constants.is_copied, published))):
-            return
-        for number, array in enumerate(jax.tree.leaves(self.arrays), 1):
-            features = array.reshape(-1, array.shape[-1]).T if array.ndim > 1 else []
-            for values in (array.reshape(-1), *features[:_MOST_FEATURES]):
-                profile = constants.Profile()
-                for start in range(0, len(values), _CELLS_AT_ONCE):
-                    profile.add(values[start : start + _CELLS_AT_ONCE].astype(float))
-                constants.stop_at_copies({f"array {number}": profile}, {}, copied)
 
 
 def _array(leaf: Any) -> NDArray[Any]:
@@ -73,3 +59,21 @@ def read_arrays(data: Any) -> Examples:
     bad = len(usable) - np.count_nonzero(usable)
     notices = (f"left out {bad:,} row{'s' * int(bad != 1)} with a cell that is not finite",) if bad else ()
     return Examples(arrays, usable, notices)
+
+
+def screen_arrays(data: Any, published: Collection[float], delta: float) -> TableName:
+    """Refuse a δ or a number that was computed from an array, or from one of its channels or features.
+
+    Among so many statistics a rounded number would match by chance, so only those with all their digits count.
+    """
+    arrays = list(map(_array, jax.tree.leaves(data)))
+    copied = list(filter(constants.is_copied, published))
+    for number, array in enumerate(arrays if copied else (), 1):
+        features: Any = array.reshape(-1, array.shape[-1]).T if array.ndim > 1 else []
+        for values in (array.reshape(-1), *features[:_MOST_FEATURES]):
+            profile = constants.Profile()
+            for start in range(0, len(values), _CELLS_AT_ONCE):
+                profile.add(values[start : start + _CELLS_AT_ONCE].astype(float))
+            constants.stop_at_copies({f"array {number}": profile}, {}, copied)
+    constants.stop_at_delta(delta, len(arrays[0]))
+    return TableName(None, tuple(f"{array.dtype}{list(array.shape[1:])}" for array in arrays))

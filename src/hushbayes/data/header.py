@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError, MissingColumnError, suggest
 from hushbayes.data.headerless import clear_cells, is_letter_answer, may_be_cell
 from hushbayes.schema.schema import MAX_COLUMNS, folded
 
@@ -67,7 +67,7 @@ def _absent(name: str, names: Sequence[str], wanted: Sequence[str]) -> Hushbayes
         advice = suggest(name, filter(None, names))
     else:
         advice = _near_miss(name, names, wanted) or f" Check its spelling. {ADD_A_HEADER}"
-    return HushbayesError(f"The table has no column {name!r}.{advice}")
+    return MissingColumnError(f"The table has no column {name!r}.{advice}", name)
 
 
 def choose(
@@ -105,7 +105,7 @@ def choose(
         # A row whose cell happens to be a column's name could pass for the header, so only a near miss is quoted.
         near = _near_miss(missing[0], best.names, wanted) if first else ""
         advice = near or " `hushbayes schema` lists its columns."
-        raise HushbayesError(f"The table has no column {missing[0]!r}.{advice}")
+        raise MissingColumnError(f"The table has no column {missing[0]!r}.{advice}", missing[0])
     if len(best.names) > MAX_COLUMNS:
         raise HushbayesError(f"A table may have at most {MAX_COLUMNS:,} columns.")
     return best

@@ -63,7 +63,7 @@ def type_chunk(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> 
 
 
 @dataclass(frozen=True, repr=False)
-class Source:
+class TypedSource:
     """A table that can be read many times."""
 
     columns: Columns
@@ -106,9 +106,9 @@ class Source:
         return replace(table, notices=review(table.tally))
 
 
-def open_table(data: Any, schema: Schema, dialect: Dialect, unit: str | None = None) -> Source:
+def open_table(data: Any, schema: Schema, dialect: Dialect, unit: str | None = None) -> TypedSource:
     """Every column of `schema`, and the `unit` column, from a frame, a file, a folder or a glob."""
-    return Source(open_columns(data, with_unit(schema.columns, unit), dialect, schema), schema, dialect, unit)
+    return TypedSource(open_columns(data, with_unit(schema.columns, unit), dialect, schema), schema, dialect, unit)
 
 
 def read_table(data: Any, schema: Schema, dialect: Dialect = Dialect(), unit: str | None = None) -> Table:  # noqa: B008 (it is frozen)

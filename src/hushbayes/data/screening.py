@@ -19,7 +19,7 @@ from hushbayes.schema.schema import Categorical, Numeric, Schema, folded
 _MOST_OTHERS = 40  # columns that are not in use, read for their totals and for overlaps
 
 
-class Screening:
+class TableChecks:
     """A table whose columns `used` are about to be released. `declared` has the entries of those that have one."""
 
     def __init__(self, data: Any, used: Sequence[str], declared: Schema, dialect: Dialect, unit: str | None) -> None:

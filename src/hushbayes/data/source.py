@@ -117,8 +117,9 @@ def _files(data: str | os.PathLike[str], wanted: Sequence[str], dialect: Dialect
         try:
             yield _File(file, wanted, dialect, schema)
         except HushbayesError as error:
-            named = len(files) == 1 or repr(file.path.name) in str(error)
-            raise HushbayesError(str(error) if named else f"In {file.path.name!r}: {error}") from None
+            if len(files) > 1 and (name := repr(file.path.name)) not in str(error):
+                error.args = (f"In {name}: {error}",)
+            raise
 
 
 class Columns:

@@ -25,13 +25,17 @@ from hushbayes.data.tally import Tally, review
 from hushbayes.data.text import as_text, blank
 from hushbayes.data.units import join_units, unit_keys
 from hushbayes.schema.dialect import Dialect
-from hushbayes.schema.hints import Name, Use, name_of
+from hushbayes.schema.hints import WITH_LEVELS, Name, Use, name_of
 from hushbayes.schema.schema import Date, Numeric, days
 from hushbayes.schema.tabulation import VoteBins
 
 LONGEST_NAME = 200
 _ANY_DATE = Date(days("0001-01-01"), days("9999-12-31"))
 _AMBIGUITIES = (Fault.UNKNOWN_MARK, Fault.ASSUMED_POINT, Fault.DECIMAL_COMMA, Fault.DATE_ORDER)
+
+_THRESHOLDS_NEEDED = 3  # people in all, over those that it takes to name a level
+_HOPELESS_SHORTFALL = 5
+_MOST_LISTED = 12
 
 Words = Callable[[int], NDArray[np.uint64]]
 
@@ -184,3 +188,25 @@ def read_votes(
     for name in names if all_needed else ():
         _stop_if_hopeless(name, votes[name].cells, 0 if uses[name] is Use.LEVELS else unordered[name])
     return votes, tally.rows if voters is None else len(voters.people)
+
+
+def stop_if_too_few(names: Sequence[str], people: int, threshold: float, epsilon: float) -> None:
+    """Refuse a table with too few people for levels to pass the threshold. The exact count sets nothing."""
+    needed = _THRESHOLDS_NEEDED * threshold
+    if people < needed:
+        listed = ", ".join(map(repr, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
+        raise HushbayesError(
+            f"At epsilon = {epsilon:g} it takes about {needed:,.0f} people to find the schema of {listed} privately, "
+            "and there are fewer. Declare bounds or levels from public knowledge (--schema), which is free: "
+            "`hushbayes schema DATA` prints a template."
+        )
+
+
+def stop_if_scattered(name: str, votes: Votes, use: Use, threshold: float) -> None:
+    """Refuse a column in which no group of votes comes near the threshold."""
+    has_levels = None if use is Use.ANY else use in WITH_LEVELS
+    if votes.largest_group(has_levels) < threshold / _HOPELESS_SHORTFALL:
+        raise HushbayesError(
+            f"Column {name!r} cannot be found privately at this budget: it holds identifiers or free text, or "
+            "too few of its cells are filled. Declare it in a schema, or leave it out."
+        )

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.stats import wasserstein_distance
 
-from hushbayes.api.composing import own_warnings
 from hushbayes.api.request import Request
 from hushbayes.base import console
 from hushbayes.base.arguments import whole
@@ -21,7 +20,7 @@ from hushbayes.evaluate.comparison import PLAIN, Cell, Comparison, Run
 from hushbayes.evaluate.competitors import Entrant, entrants, flat
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Sample, valid_rows
-from hushbayes.evaluate.problem import Problem, Supply, listed, problem_of, required, valid_replicates
+from hushbayes.evaluate.problem import Problem, Supply, listed, own_warnings, problem_of, required, valid_replicates
 from hushbayes.privacy.budget import Budget, Neighbours, valid_epsilon
 from hushbayes.results.summary import valid_prob
 from hushbayes.schema.dialect import Dialect

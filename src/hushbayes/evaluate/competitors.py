@@ -87,10 +87,12 @@ class _Program:
     def _cost(self, value: float, budget: Budget, rows: int) -> float:
         from hushbayes.hush.proofs import proof_of
         from hushbayes.hush.runtime.arguments import public_values
-        from hushbayes.privacy.lending import guarantee
+        from hushbayes.privacy.mechanisms.program import ProofPlan
 
         public = public_values(self._main, {**self._arguments, **self._values(value)})
-        epsilon, delta = guarantee(proof_of(self._checked, public, rows), budget.delta)
+        cost = ProofPlan(proof_of(self._checked, public, rows), budget.delta).charge
+        epsilon = cost.epsilon
+        delta = cost.delta
         return epsilon if delta <= budget.delta else math.inf
 
     def _choose(self, budget: Budget, rows: int) -> dict[str, Any]:

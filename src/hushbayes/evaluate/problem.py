@@ -16,6 +16,7 @@ from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import each_row, length
+from hushbayes.evaluate.exact import totals_of
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.reference import DRAWS, without_privacy
@@ -26,7 +27,7 @@ from hushbayes.models.regression import Regression
 from hushbayes.privacy import custodian
 from hushbayes.privacy.budget import Budget
 from hushbayes.release.release import Release
-from hushbayes.schema.dialect import Dialect
+from hushbayes.report.wording import budget_warnings
 from hushbayes.schema.schema import Schema, SchemaSource
 
 MOST_VALUES = 30
@@ -182,8 +183,9 @@ class Conjugate(Problem):
         return lambda rows, rng: replace(population.draw(rows, rng), truth=truth), population.notes
 
     def plain(self, sample: Sample, rng: np.random.Generator) -> dict[str, Floats]:
-        with custodian.not_sensitive():
-            return self.prepared.exact(self.prepared.read(frame_of(sample, self.schema), Dialect()), rng, DRAWS)
+        model = self.prepared.model
+        totals = totals_of(self.prepared, frame_of(sample, self.schema))
+        return model.named(model.plain(rng, totals.usable_cells, DRAWS))
 
 
 def problem_of(request: Request, schema: Schema, budget: Budget) -> Problem:
@@ -191,3 +193,8 @@ def problem_of(request: Request, schema: Schema, budget: Budget) -> Problem:
     if family := tasks.conjugate_family(request.family):
         return Conjugate.of(replace(request, family=family), schema, budget)
     return General.of(request, schema, budget)
+
+
+def own_warnings(release: Release) -> tuple[str, ...]:
+    """A new release's warnings, less those about its budget, which come first."""
+    return release.warnings[len(budget_warnings(release.receipt)) :]

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.api.composing import own_warnings
 from hushbayes.base.arrays import Floats
 from hushbayes.base.progress import Progress
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
-from hushbayes.evaluate.problem import General
+from hushbayes.evaluate.problem import General, own_warnings
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import LARGEST_EPSILON, Budget
 from hushbayes.results.summary import summarise

@@ -1,25 +1,49 @@
-"""From a proved program and its arguments to the `Proof` that the core charges. No row is read here."""
+"""From a proved program and its arguments to the `Proof` that a session charges. No row is read here."""
 
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.hush.checker import CheckResult
 from hushbayes.hush.runtime import claims
 from hushbayes.hush.runtime.interpreter import Interpreter
+from hushbayes.hush.runtime.mechanisms import lots_of
 from hushbayes.hush.runtime.outcomes import Paths
 from hushbayes.hush.runtime.printing import plain, written
 from hushbayes.hush.runtime.values import Failure, List, Meter, Value
 from hushbayes.hush.syntax import Main, Program
 from hushbayes.hush.syntax.builtins import MECHANISMS
 from hushbayes.hush.syntax.tree import free_names
-from hushbayes.privacy import lending
+from hushbayes.privacy.accounting import rdp
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.programs import Proof
-from hushbayes.reals.numbers import Real, exact, nearest
+from hushbayes.privacy.costs import Barker, Cost, Proof
+from hushbayes.reals.numbers import Number, Real, exact, nearest
 
 _MOST_CALLS = 10**7  # a signature may call a function outside its domain, where it need not end
+
+ORDERS: tuple[float, ...] = tuple(rdp.ORDERS.tolist())
+
+
+@lru_cache
+def _curve(cost: Cost, neighbours: Neighbours) -> dict[float, float]:
+    return dict(zip(ORDERS, rdp.curve(cost, neighbours).tolist(), strict=True))
+
+
+def _divergence(cost: Cost, order: Number, neighbours: Neighbours) -> float:
+    """A Rényi divergence grows with its order, so the next known order bounds it."""
+    curve = _curve(cost, neighbours)
+    rounded = nearest(order)
+    return curve.get(rounded) or min((curve[known] for known in ORDERS if known >= rounded), default=math.inf)
+
+
+def lot_rdp(order: Number, rate: Number, noise: Number, neighbours: Neighbours) -> float:
+    return _divergence(lots_of(rate, noise), order, neighbours)
+
+
+def barker_rdp(order: Number, batch: int, rows: int, neighbours: Neighbours) -> float:
+    return _divergence(Barker(rows, batch), order, neighbours)
 
 
 class _NoBound(Exception):
@@ -47,7 +71,7 @@ def _cost(interpreter: Interpreter, main: Main, values: Sequence[Value]) -> tupl
     if main.grade.kind != "rdp":
         return tuple(map(_rounded_up, claims.grade(interpreter, main, values)))
     curve = []
-    for order in lending.ORDERS:
+    for order in ORDERS:
         try:
             curve.append(_rounded_up(claims.grade(interpreter, main, values, exact(order))[0]))
         except _NoBound:
@@ -71,7 +95,7 @@ def proof_of(checked: CheckResult, public: Sequence[Value], rows: int) -> Proof:
         raise HushbayesError("Only a proved program with a `main` can be run.")
     main = program.main
     neighbours = Neighbours.named(program.neighbours)
-    costs = {cost.__name__: _accounted(cost, neighbours) for cost in (lending.lot_rdp, lending.barker_rdp)}
+    costs = {cost.__name__: _accounted(cost, neighbours) for cost in (lot_rdp, barker_rdp)}
     interpreter = Interpreter(program, Paths(Meter(_MOST_CALLS)), costs)
     values = claims.with_rows(main, public, List.of([()] * (rows if neighbours is Neighbours.REPLACE else 0)))
     for count, param in enumerate(main.definition.params, 1):

@@ -1,15 +1,20 @@
 """The shares of each column's cells that were clamped or unusable, from noisy counts."""
 
 from collections.abc import Collection
+from fractions import Fraction
 from typing import Any
 
+from hushbayes.privacy.charge import as_written
+from hushbayes.privacy.costs import Gaussians, Pure
+from hushbayes.privacy.mechanisms.counts import CellCounts
+from hushbayes.privacy.plans import Plan
 from hushbayes.privacy.queries import Noisy
 from hushbayes.schema.schema import Numeric, Schema
 from hushbayes.schema.tabulation import CLAMPED, EVERYONE, UNUSABLE, Mark
 
-# Of μ², and of ε.
-GAUSSIAN_SHARE = 0.01
-PURE_SHARE = 0.03
+_GAUSSIAN_SHARE = 0.01  # of μ²
+_PURE_SHARE = 0.03  # of ε
+_MOST_OF_A_PILOT = 0.1
 _CLEAR = 4.0  # deviations of the noise
 _LEAST_TOLD = 0.001
 
@@ -19,9 +24,27 @@ _CONSEQUENCES = {
 }
 
 
-def marks_of(schema: Schema) -> list[Mark]:
+def marks_of(schema: Schema) -> tuple[Mark, ...]:
     clamped = [(name, CLAMPED) for name, column in schema.columns.items() if isinstance(column, Numeric)]
-    return [EVERYONE, *((name, UNUSABLE) for name in schema.columns), *clamped]
+    return (EVERYONE, *((name, UNUSABLE) for name in schema.columns), *clamped)
+
+
+def noise_kind(plan: Plan) -> type[Gaussians | Pure]:
+    return Gaussians if plan.mu else Pure
+
+
+def share_of(plan: Plan) -> Fraction:
+    """The share of the whole budget that the counts take."""
+    return as_written(_GAUSSIAN_SHARE if plan.mu else _PURE_SHARE)
+
+
+def counts_beside_tabulations(schema: Schema, plan: Plan) -> CellCounts:
+    return CellCounts(marks_of(schema), share_of(plan), noise_kind(plan))
+
+
+def counts_beside_sums(schema: Schema, plan: Plan) -> CellCounts:
+    """Where only a pilot has Gaussian noise, the counts come out of that."""
+    return CellCounts(marks_of(schema), min(_GAUSSIAN_SHARE / plan.gaussian_share, _MOST_OF_A_PILOT))
 
 
 def cell_shares(

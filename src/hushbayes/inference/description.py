@@ -17,7 +17,7 @@ from numpy.random import Generator
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted, suggest
-from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.schema.schema import MISSING, Categorical, Date, Numeric, Schema, date_of, days
 from hushbayes.schema.tabulation import Bins, Counts, Moments, Tabulation
 
@@ -175,7 +175,7 @@ class Description:
             yield "count", MISSING, _counts(cells[:, -1])
 
     def draws(
-        self, rng: Generator, mechanisms: Sequence[Mechanism], answers: Sequence[Floats]
+        self, rng: Generator, mechanisms: Sequence[MechanismRecord], answers: Sequence[Floats]
     ) -> tuple[dict[str, Floats], dict[str, Any]]:
         """Each entry's draws, and the table that lays them out."""
         suffixes = ["", *(f" | {self.by.column}={label}" for label in self.groups)]

@@ -1,6 +1,7 @@
 """The one shape of every inference method."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -8,8 +9,10 @@ from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.progress import Progress
 from hushbayes.models.model import Model
+from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.queries import Oracle
+from hushbayes.privacy.plans import Plan
+from hushbayes.privacy.session import Oracle
 
 MOST_DRAWS = 100_000
 
@@ -66,12 +69,31 @@ class Method(Protocol):
     """A frozen dataclass of settings, each with a default."""
 
     name: ClassVar[str]
+    composes_exactly: ClassVar[bool]  # whether a study or a ledger may count it as Gaussian noise over all rows
 
     def check(self, model: Model, budget: Budget) -> None:
         """Refuse what the method cannot do, before any row is read."""
 
-    def plan(self, oracle: Oracle) -> None:
-        """Fix the plan, which charges it."""
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
+        """State all that the run will spend. Calling `public_rows` makes the table's size public."""
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         """Spend what is left of the plan."""
+
+
+def _rounded_up(value: float) -> float:
+    """To two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return math.ceil(value / unit) * unit
+
+
+def check_sufficient(method: Method, model: Model, budget: Budget, rows: int) -> None:
+    """Refuse a method for which the budget and the table are plainly too small."""
+    if not isinstance(method, Demanding):
+        return
+    if lack := method.shortfall(model, budget, rows, gdp.mu_of(budget.epsilon, budget.delta)):
+        epsilon = _rounded_up(gdp.epsilon_of(lack.mu, budget.delta))
+        raise HushbayesError(
+            f"On a table of this size at epsilon = {budget.epsilon:.3g}, {lack.cause}. About "
+            f"{_rounded_up(lack.rows):,.0f} rows, or epsilon = {epsilon:g}, would suffice; or use {lack.remedy}."
+        )

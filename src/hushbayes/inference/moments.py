@@ -14,7 +14,8 @@ from hushbayes.inference.score.purse import Purse
 from hushbayes.inference.score.survey import survey
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import Expression
-from hushbayes.privacy.queries import Oracle, Sum
+from hushbayes.privacy.queries import Sum
+from hushbayes.privacy.session import Oracle
 
 _PORTION = 0.5  # of the budget, from which the histograms take a tenth at most
 # Of that portion, for the sums.

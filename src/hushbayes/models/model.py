@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from hushbayes.base.arrays import Floats, Row
+from hushbayes.privacy.guards import HeldTable
 
 if TYPE_CHECKING:
     from hushbayes.models.formula.expressions import Expression  # it imports JAX, which conjugate models do without
@@ -52,8 +53,8 @@ class Model(Protocol):
     def prior_centre(self) -> Floats:
         """Parameters in the middle of the prior."""
 
-    def check_table(self, rows: int) -> None:
-        """Refuse a model that seems to hold a table of this many rows itself."""
+    def held_table(self) -> HeldTable:
+        """The guard against a model that holds the table itself."""
 
     def values(self, thetas: Floats) -> dict[str, Floats]:
         """What the user named, for each row of `thetas`."""

@@ -20,6 +20,7 @@ from hushbayes.models.formula.standardising import Standardising, from_bounds
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.model import Normal
 from hushbayes.models.priors import Prior
+from hushbayes.privacy.guards import HeldTable
 from hushbayes.schema.schema import Schema, folded
 
 PriorWeights = Mapping[str, Mapping[str, float]]
@@ -280,8 +281,8 @@ class Regression:
         centres = [*self.coefficient_prior().mean, *(prior.rough[0] for prior in self.priors[self.slopes :])]
         return np.array([prior.free(np, centre, 1e-300) for prior, centre in zip(self.priors, centres, strict=True)])
 
-    def check_table(self, rows: int) -> None:
-        """Do nothing, since a formula cannot hold a table."""
+    def held_table(self) -> HeldTable:
+        return HeldTable({})  # a formula holds no array
 
     def values(self, thetas: Floats) -> dict[str, Floats]:
         return dict(zip(self.names, self.constrain(np, thetas)[0].T, strict=True))

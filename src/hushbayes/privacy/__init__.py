@@ -1,1 +1,1 @@
-"""Entropy, clipping, noise, accounting and the curator. Trusted: the privacy claim rests on this package."""
+"""The privacy kernel. The privacy claim rests on this package and on `data`; start at `session`."""

@@ -1,33 +1,22 @@
-"""One release's way into the ledgers: the one that its call names, and the default one, which keeps the release."""
+"""One release's way into the ledgers: the one that its call names, and the default one."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple
 
-from hushbayes.api.spending import Ledger, LedgerPath, quote, totals_of
 from hushbayes.base import console
-from hushbayes.base.errors import BudgetError, HushbayesError
-from hushbayes.base.text import printable
+from hushbayes.base.errors import HushbayesError
+from hushbayes.base.spent import note_spending
 from hushbayes.data.naming import TableName
-from hushbayes.privacy import custodian, home
+from hushbayes.privacy import home
 from hushbayes.privacy import ledger as book
 from hushbayes.privacy.accounting.filters import UNCAPPED
 from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.custodian import is_sensitive
+from hushbayes.privacy.ledger import LedgerPath
 from hushbayes.privacy.receipt import Receipt
-from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.spent import note_spending
-from hushbayes.results import storage
-from hushbayes.schema.schema import Schema
-
-
-class Writable(Protocol):
-    def _write(self, folder: Path) -> None: ...
-
-
-Result = TypeVar("Result", bound=Writable)
 
 
 @contextmanager
@@ -40,7 +29,7 @@ def _about_the_default() -> Iterator[None]:
         ) from None
 
 
-def _opened_default() -> Ledger | None:
+def _opened_default() -> Path | None:
     if (path := home.default_ledger()) is None:
         return None
     try:
@@ -49,40 +38,39 @@ def _opened_default() -> Ledger | None:
     except (HushbayesError, OSError):
         if not os.path.exists(path):  # or else another process has just made it
             raise HushbayesError(f"The ledger {str(path)!r} cannot be made: its folder cannot be written.") from None
-    return Ledger(path)
+    return path
+
+
+class DefaultEntry(NamedTuple):
+    """A charge in the default ledger, with the folder for its release."""
+
+    number: int
+    folder: Path | None
+    runs_on_table: list[book.Run]  # none, if the ledger has a cap
 
 
 class Booking:
-    """See `contract.account.Account`. Make it before reading rows: it refuses a ledger that could not take `quoted`.
+    """An `Account` in the ledgers. Making one refuses a ledger that could not take `expected`."""
 
-    `purpose` is the line that a ledger's history shows, such as "fit smoker ~ age". It must be public.
-    """
-
-    def __init__(self, ledger: LedgerPath | None, purpose: str, quoted: Charge, entropy: Entropy) -> None:
+    def __init__(self, ledger: LedgerPath | None, purpose: str, expected: Charge, private: bool) -> None:
         self._purpose = purpose
-        self._quoted = quoted
-        self._private = entropy.private
+        self._private = private
         self.table = TableName()
         self._numbers: dict[Path, int] = {}
-        self._ledgers = [] if ledger is None else [Ledger(ledger)]
-        quote(ledger, quoted)
+        self._paths = [] if ledger is None else [book.path_of(ledger)]
+        for path in self._paths:
+            book.charge(path, expected, "", True, commit=False)
         with _about_the_default():
-            self._default = _opened_default() if entropy.private and custodian.is_sensitive() else None
-            quote(self._default, quoted)
-        if self._default and not any(os.path.samefile(self._default, named) for named in self._ledgers):
-            self._ledgers.append(self._default)
+            self._default = _opened_default() if private and is_sensitive() else None
+            if self._default:
+                book.charge(self._default, expected, "", True, commit=False)
+        if self._default and any(os.path.samefile(self._default, named) for named in self._paths):
+            self._default = self._paths[0]
         elif self._default:
-            self._default = self._ledgers[0]
+            self._paths.append(self._default)
 
     def charge(self, cost: Charge) -> None:
-        # Sampling lowers ε but not ρ, so a sampled plan would take many times what its ε suggests.
-        sampled = cost.rho and cost.rho > 1.01 * (self._quoted.rho or 0)
-        if sampled and any(ledger.terms.rho for ledger in self._ledgers):
-            raise BudgetError(
-                "This method's guarantee rests on sampling rows, which earns nothing under zCDP. Use the method score, "
-                "or a ledger made without --zcdp."
-            )
-        for path in map(Path, self._ledgers):
+        for path in self._paths:
             self._numbers[path] = book.charge(path, cost, self._purpose, self._private, self.table)
             note_spending()
         note_spending()
@@ -94,25 +82,10 @@ class Booking:
             except HushbayesError as error:
                 console.warn(f"The charge stands, but the ledger has no copy of its receipt. {error}")
 
-    def _keep(self, write: Callable[[Path], object]) -> None:
-        """It never raises, since what it keeps is paid for."""
-        if self._default is None:
-            return
-        number = self._numbers[path := Path(self._default)]
-        try:
-            with storage.staged(str(book.kept_release(path, number))) as folder:
-                write(folder)
-            lines = [f"Kept in the default ledger: `hushbayes show {number}` shows it again."]
-            if not self._default.terms.capped:
-                runs = (run for run in book.runs(path) if self.table.includes(run.table))
-                lines.append(f"Spent on this table so far: {totals_of(runs)}.")
-            print(printable(" ".join(lines)), file=sys.stderr)
-        except HushbayesError as error:
-            console.warn(f"The charge stands, but the default ledger has no copy of the release. {error}")
-
-    def kept(self, result: Result) -> Result:
-        self._keep(result._write)
-        return result
-
-    def keep_schema(self, schema: Schema) -> None:
-        self._keep(lambda folder: storage.write_schema(folder, schema))
+    def default_entry(self) -> DefaultEntry | None:
+        if (path := self._default) is None:
+            return None
+        number = self._numbers[path]
+        runs = [] if book.terms_of(path).capped else book.runs(path)
+        on_table = [run for run in runs if self.table.includes(run.table)]
+        return DefaultEntry(number, book.kept_release(path, number), on_table)

@@ -1,13 +1,13 @@
-"""What a release is charged to: a ledger, a share of a fixed plan, or nothing."""
+"""A release's whole cost, and what it is charged to: the ledgers, a share of a split budget, or nothing."""
 
 import math
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from fractions import Fraction
-from typing import Protocol
+from typing import Any, Protocol
 
 from hushbayes.base.errors import BudgetError
-from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.budget import Budget, Neighbours
 from hushbayes.privacy.receipt import Receipt
 
 
@@ -50,6 +50,16 @@ class Charge:
         if not all(0 <= cost < math.inf for cost in (self.epsilon, self.delta, self.rho or 0, self.extra_delta)):
             raise BudgetError("A charge must be finite, and cannot be negative.")
 
+    @classmethod
+    def of(cls, budget: Budget, **more: Any) -> "Charge":
+        """A whole budget's charge."""
+        return cls(budget.epsilon, budget.delta, budget.neighbours, budget.unit, **more)
+
+    @classmethod
+    def pure(cls, epsilon: float, neighbours: Neighbours, unit: str | None = None) -> "Charge":
+        """A charge with no δ. ε-DP is ε²/2-zCDP (Bun and Steinke 2016, Proposition 1.4)."""
+        return cls(epsilon, 0.0, neighbours, unit, rounded(as_written(epsilon) ** 2 / 2, up=True))
+
 
 class Account(Protocol):
     def charge(self, cost: Charge) -> None:
@@ -65,3 +75,10 @@ class Unrecorded:
     def charge(self, cost: Charge) -> None: ...
 
     def file(self, receipt: Receipt) -> None: ...
+
+
+class Refusing(Unrecorded):
+    """For trials on the real table, which must release nothing."""
+
+    def charge(self, cost: Charge) -> None:
+        raise BudgetError("A trial cannot be charged.")

@@ -47,6 +47,14 @@ _CAUSES = {
     ),
 }
 
+LedgerPath = str | os.PathLike[str]
+
+
+def path_of(ledger: object) -> Path:
+    if not isinstance(ledger, str | os.PathLike) or not os.fspath(ledger) or "\0" in os.fspath(ledger):
+        raise HushbayesError("A ledger is named by its file's path, such as 'budget.db'.")
+    return Path(ledger).absolute()
+
 
 @dataclass(frozen=True)
 class Entry:

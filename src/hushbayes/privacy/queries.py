@@ -1,4 +1,4 @@
-"""What a method may ask of the curator, and what it gets back."""
+"""The parts of a query for a clipped sum, and of its noisy answer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.privacy.budget import Budget
 
 ROW_KEY = "\0key"
 """Where a row has a random 64-bit word of its own, if the query asks for one. No column can have this name."""
@@ -18,7 +17,7 @@ RowFunction = Callable[[Any, Row], Mapping[str, Any]]
 
 
 class Form(StrEnum):
-    """What is summed of each row's clipped vector v. The form decides the sensitivity; see `core.clipping`."""
+    """What is summed of each row's clipped vector v. The form decides the sensitivity; see `sensitivity`."""
 
     VECTOR = "vector"
     NON_NEGATIVE = "non-negative vector"
@@ -31,7 +30,7 @@ class Form(StrEnum):
 
     @property
     def is_score(self) -> bool:
-        """Whether it sums v, v vᵀ, a count of the v near the bound, and a curvature; see `core.scores`."""
+        """Whether it sums v, v vᵀ, a count of the v near the bound, and a curvature; see `sums.scores`."""
         return self in (Form.SCORE_AND_ROOTS, Form.SCORE_AND_CURVATURE)
 
 
@@ -58,7 +57,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Noisy:
-    """Values, each with independent Gaussian noise of deviation `noise_sd`."""
+    """Values, each with independent noise of deviation `noise_sd`."""
 
     value: Floats
     noise_sd: float
@@ -78,7 +77,7 @@ class Answer:
 
 
 class Stage(Protocol):
-    """One query of a loop that the curator compiles and runs: pure functions of public values. Hashable by value."""
+    """One query of a loop that the kernel compiles and runs: pure functions of public values. Hashable by value."""
 
     @property
     def purpose(self) -> str: ...
@@ -113,70 +112,3 @@ class Loop:
     steps: int
     kept: tuple[str, ...]
     advance: Callable[[int], None] = lambda steps: None
-
-
-class Oracle(Protocol):
-    """The curator as a method sees it. A method first fixes its plan, once, and then asks within it."""
-
-    @property
-    def budget(self) -> Budget: ...
-
-    def public_rows(self) -> int:
-        """The exact number of rows, for a method whose proof needs it. The receipt then lists it as public."""
-
-    @property
-    def mu(self) -> float:
-        """The total of the plan's Gaussian releases, or 0 if it has none."""
-
-    @property
-    def sampled(self) -> Any:
-        """The plan's `Lots`, or its `Barker` tests."""
-
-    @property
-    def unspent(self) -> float:
-        """The share of the Gaussian releases' total that is left."""
-
-    def plan_sums(self, *, looped: bool = False) -> None:
-        """Give the whole budget to sums over all rows. Say if some are for `sum_loop`."""
-
-    def plan_lots(self, rate: float, steps: int, pilot_share: float = 0.0) -> None:
-        """Keep `pilot_share` of μ² for sums, which end at the first lot, and give the rest to `steps` Poisson lots."""
-
-    def plan_barker(self, batch: int, pilot_share: float, least: int, most: int) -> None:
-        """Keep `pilot_share` of μ² for sums, and give the rest to Barker tests."""
-
-    def count(self, share: float) -> Noisy:
-        """The noisy number of usable rows, where each person has one. It needs no pass."""
-
-    def sums(
-        self,
-        function: RowFunction,
-        public: Any,
-        wanted: Sequence[Sum],
-        *,
-        keyed: bool = False,
-        rate: float = 1.0,
-        averaged: bool = False,
-        progress: Callable[[float], None] = ...,
-    ) -> dict[str, Answer]:
-        """Clipped, noised sums from one pass over all rows. With `keyed`, each row has a new `ROW_KEY`.
-
-        A `rate` below 1 reads only a sample of the people, the same one each time. That saves time, and is
-        charged as if it read all. With `averaged`, a person gives the mean of their rows in place of the total.
-        """
-
-    def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:
-        """The clipped, noised sum over the plan's next lot."""
-
-    def sum_loop(self, stages: Sequence[Stage], shares: Sequence[float], loop: Loop) -> dict[str, Floats]:
-        """Run a loop of sums over all rows, and return what it kept, by chain and step.
-
-        Each row's vector is clipped to length 1. A stage's share covers all its uses. Its `tell` gets a pair: the
-        noisy sum and the noise's deviation.
-        """
-
-    def barker_loop(self, stage: BarkerStage, loop: Loop) -> dict[str, Floats]:
-        """Run a loop of the plan's Barker tests, and return what it kept, by chain and step."""
-
-    def public_seed(self) -> int:
-        """A seed for the method's own draws, which tells nothing of the privacy noise."""

@@ -9,8 +9,7 @@ from hushbayes.base.files import check_format
 FORMAT_VERSION = 1
 # A receipt's unit is "row", or the name of the column that names each person. That name may itself be "row".
 _UNITS: dict[str | None, str] = {None: "row", "row": "the column 'row'"}
-SIZE = "the number of rows"  # among the public facts, where a method's proof needs it
-_SIZES = (SIZE, "the number of people")
+USABLE_ROWS: dict[str, Any] = {"counts": "usable rows"}  # marks such a count, among its mechanism's parameters
 SMALLER_DELTA = "at a smaller delta"  # the accountant's key for a second guarantee that the same noise gives
 
 
@@ -19,7 +18,7 @@ def unit_named(column: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class Mechanism:
+class MechanismRecord:
     """`count` uses of one mechanism, which together took `share` of the budget."""
 
     kind: str
@@ -32,14 +31,30 @@ class Mechanism:
         return {"kind": self.kind, "purpose": self.purpose, "share": self.share, "count": self.count, **self.parameters}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Mechanism":
+    def from_dict(cls, stored: Mapping[str, Any]) -> "MechanismRecord":
         rest = dict(stored)
         return cls(rest.pop("kind"), rest.pop("purpose"), rest.pop("share"), count=rest.pop("count"), parameters=rest)
 
 
+def _migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A receipt of release 0.1.0, with a field for each thing that it said only in a sentence."""
+    public = stored["public"]
+    shares_a_budget = any(text.startswith("The epsilon and delta are those of the") for text in stored["assumptions"])
+    mechanisms = [
+        {**each, **USABLE_ROWS} if each["purpose"].endswith("count of usable rows") else each
+        for each in stored["mechanisms"]
+    ]
+    return {
+        **stored,
+        "mechanisms": mechanisms,
+        "size_is_public": bool({"the number of rows", "the number of people"} & set(public.get("facts", ()))),
+        "part_of_study": shares_a_budget and "study" not in public,
+    }
+
+
 @dataclass(frozen=True)
 class Receipt:
-    """Written by the curator, from the values that drove its sampling and noise."""
+    """A release's guarantee. The session writes it, from the values that drove its sampling and noise."""
 
     private: bool
     epsilon: float
@@ -47,21 +62,19 @@ class Receipt:
     neighbours: str
     unit: str
     public: Mapping[str, Any]
-    mechanisms: tuple[Mechanism, ...]
+    mechanisms: tuple[MechanismRecord, ...]
     accountant: Mapping[str, Any]
     assumptions: tuple[str, ...]
     versions: Mapping[str, str]
     # The columns whose bounds or levels were found privately, and so are not public, with the receipts that paid.
     found_schema: Mapping[str, Any] | None = None
+    size_is_public: bool = False  # whether a method's proof needed the exact number of rows
+    part_of_study: bool = False  # whether this is one part's view of a study's receipt
 
     @property
     def unit_column(self) -> str | None:
         """The column that names each person; None where a person is a row."""
         return {name: column for column, name in _UNITS.items()}.get(self.unit, self.unit)
-
-    @property
-    def size_is_public(self) -> bool:
-        return any(fact in _SIZES for fact in self.public.get("facts", ()))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -74,8 +87,8 @@ class Receipt:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Receipt":
         check_format(stored, "receipt", FORMAT_VERSION)
-        whole: dict[str, Any] = {"found_schema": None, **stored}
+        whole: dict[str, Any] = {"found_schema": None, **(stored if "part_of_study" in stored else _migrated(stored))}
         values = {field.name: whole[field.name] for field in fields(cls)}
-        values["mechanisms"] = tuple(map(Mechanism.from_dict, values["mechanisms"]))
+        values["mechanisms"] = tuple(map(MechanismRecord.from_dict, values["mechanisms"]))
         values["assumptions"] = tuple(values["assumptions"])
         return cls(**values)

@@ -1,7 +1,7 @@
-"""The curator's record of what it released, from which the receipt is written."""
+"""A session's record of what it released, from which the receipt is written."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -12,8 +12,8 @@ import numpy as np
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
 from hushbayes.base.version import __version__
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.receipt import SIZE, Mechanism, Receipt, unit_named
+from hushbayes.privacy.plans import Plan
+from hushbayes.privacy.receipt import MechanismRecord, Receipt, unit_named
 from hushbayes.schema.schema import Schema, folded
 
 ASSUMPTIONS = (
@@ -49,7 +49,7 @@ def check_found(schema: Schema, unit: str | None) -> None:
             )
 
 
-def citation(found: Mapping[str, Any], neighbours: Neighbours) -> str:
+def citation(found: Mapping[str, Any], neighbours: str) -> str:
     """The assumption for columns that an earlier release found."""
     paid = found["receipt"]
     adds = (
@@ -64,8 +64,12 @@ def citation(found: Mapping[str, Any], neighbours: Neighbours) -> str:
     )
 
 
+def citations(found_schema: Mapping[str, Any] | None, neighbours: str) -> list[str]:
+    return [citation(found, neighbours) for found in found_schema["found"]] if found_schema else []
+
+
 def apart(public: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any] | None]:
-    """What is public, and the part of its schema that is not."""
+    """Separate what is public from the part of its schema that was found privately."""
     if not (found := public.get("schema", {}).get("found")):
         return public, None
     columns = dict(public["schema"]["columns"])
@@ -77,54 +81,55 @@ class Record:
     """Each mechanism that ran, with its noisy answers."""
 
     def __init__(self) -> None:
-        self._mechanisms: list[Mechanism] = []
+        self.mechanisms: list[MechanismRecord] = []
         self._answers: list[list[Floats]] = []
-        self.size_is_public = False  # set by whoever uses the exact number of rows
+        self.assumptions: dict[str, None] = {}  # the mechanisms' own, in order
+        self.size_is_public = False
 
-    def charge(self, mechanism: Mechanism, *, repeat: bool = False) -> list[Floats]:
-        """Enter a mechanism before it runs, and return the list to which its answers go.
+    def enter(self, mechanism: MechanismRecord, *, repeat: bool = False) -> list[Floats]:
+        """Enter a mechanism, and return the list to which its answers go.
 
         With `repeat`, a use like the last one only raises that entry's count.
         """
-        last = self._mechanisms[-1] if self._mechanisms else None
+        last = self.mechanisms[-1] if self.mechanisms else None
         if repeat and last and replace(last, count=mechanism.count, share=mechanism.share) == mechanism:
-            self._mechanisms[-1] = replace(last, count=last.count + mechanism.count, share=last.share + mechanism.share)
+            self.mechanisms[-1] = replace(last, count=last.count + mechanism.count, share=last.share + mechanism.share)
         else:
-            self._mechanisms.append(mechanism)
+            self.mechanisms.append(mechanism)
             self._answers.append([])
         return self._answers[-1]
 
     def transcript(self) -> tuple[Floats, ...]:
         return tuple(np.concatenate([np.empty(0), *map(np.ravel, answers)]) for answers in self._answers)
 
-    def receipt(
-        self,
-        *,
-        private: bool,
-        epsilon: float,
-        delta: float,
-        neighbours: Neighbours,
-        accountant: Mapping[str, Any],
-        public: Mapping[str, Any],
-        assumptions: Sequence[str] = (),
-        unit: str | None = None,
-    ) -> Receipt:
-        """`unit` is the column that names each person; without one, a person is a row."""
-        person = "Each person has one row." if unit is None else f"All of a person's rows hold one value of {unit!r}."
+    def receipt(self, plan: Plan, public: Mapping[str, Any], *, seeded: bool) -> Receipt:
+        """Write the receipt. It states the whole plan, since how much of that was used may depend on noisy answers."""
+        charge = plan.charge
         public, found_schema = apart(public)
-        earlier = found_schema["found"] if found_schema else []
-        private = private and all(found["receipt"]["private"] for found in earlier)
-        cited = [citation(found, neighbours) for found in earlier] + [_FOLLOWS] * bool(earlier and "model" in public)
+        searches = found_schema["found"] if found_schema else []
+        private = not seeded and all(search["receipt"]["private"] for search in searches)
+
+        assumptions = [] if private else [SEEDED]
+        if charge.unit is None:
+            assumptions.append("Each person has one row.")
+        else:
+            assumptions.append(f"All of a person's rows hold one value of {charge.unit!r}.")
+        assumptions += [*ASSUMPTIONS, *citations(found_schema, charge.neighbours)]
+        if searches and "model" in public:
+            assumptions.append(_FOLLOWS)
+
+        facts = ["the column names", "the number of rows"] if self.size_is_public else ["the column names"]
         return Receipt(
             private=private,
-            epsilon=epsilon,
-            delta=delta,
-            neighbours=str(neighbours),
-            unit=unit_named(unit),
-            public={"facts": ["the column names", *[SIZE] * self.size_is_public], **public},
-            mechanisms=tuple(self._mechanisms),
-            accountant=accountant,
-            assumptions=(*([] if private else [SEEDED]), person, *ASSUMPTIONS, *cited, *assumptions),
+            epsilon=plan.epsilon,
+            delta=charge.delta,
+            neighbours=str(charge.neighbours),
+            unit=unit_named(charge.unit),
+            public={"facts": facts, **public},
+            mechanisms=tuple(self.mechanisms),
+            accountant=plan.statement(),
+            assumptions=(*assumptions, *self.assumptions),
             versions=dict(_versions()),
             found_schema=found_schema,
+            size_is_public=self.size_is_public,
         )

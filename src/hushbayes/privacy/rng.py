@@ -10,7 +10,7 @@ from randomgen import AESCounter
 
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
-from hushbayes.privacy.samplers.correction import draw_corrections
+from hushbayes.privacy.barker_correction import draw_corrections
 
 # NumPy's ziggurats draw on a lattice finer than 1e-15, out to 3.65 for a normal and 7.69 for an exponential. Past
 # those they take the logarithm of one 53-bit uniform, so they grow coarse, and they end at 12.2 and 44.4. A draw

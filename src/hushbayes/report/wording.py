@@ -5,12 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hushbayes.privacy.charge import rounded
-from hushbayes.privacy.receipt import SMALLER_DELTA, Receipt
+from hushbayes.privacy.receipt import SMALLER_DELTA, USABLE_ROWS, Receipt
 from hushbayes.results.published import PublishedData, ReleaseData, StudyData
 
 _CHANGE = {"replace": "had held entirely different values", "add-remove": "had been added or left out"}
-# Among the assumptions of a study, and of each of its parts. Saved receipts hold this text.
-ONE_BUDGET = "The epsilon and delta are those of the whole study. Its parts share them, and do not add up."
 
 _LARGE_EPSILON = 10
 _LARGE_DELTA = 1e-4
@@ -61,7 +59,7 @@ def training(parameter_count: int, receipt: Receipt, warnings: Sequence[str]) ->
 
 def is_part(shown: PublishedData) -> bool:
     """Whether it is one part of a study, shown without the others."""
-    return "" in shown.parts and ONE_BUDGET in shown.receipt.assumptions
+    return "" in shown.parts and shown.receipt.part_of_study
 
 
 def verdict(shown: PublishedData) -> str:
@@ -209,7 +207,7 @@ def priors(model: Mapping[str, Any]) -> list[str]:
 
 def rows_used(release: ReleaseData) -> str:
     """The number of rows that a model rests on, from the noisy counts that its method released; or nothing."""
-    counts = [used for used in release.receipt.mechanisms if used.purpose.endswith("count of usable rows")]
+    counts = [used for used in release.receipt.mechanisms if USABLE_ROWS.items() <= used.parameters.items()]
     weight = sum(used.count * used.parameters.get("noise_sd", math.inf) ** -2 for used in counts)
     rows = release.diagnostics.get("noisy count of usable rows")
     if release.receipt.unit_column or not weight or rows is None:  # with a unit, it is people that are counted

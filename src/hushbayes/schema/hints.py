@@ -41,3 +41,6 @@ class Hint:
     @property
     def constants(self) -> tuple[Name, ...]:
         return self.named + self.points
+
+
+WITH_LEVELS = (Use.LEVELS, Use.BINARY, Use.TRUTH)

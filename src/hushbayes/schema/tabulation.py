@@ -16,7 +16,6 @@ Mark = tuple[str, str]
 CLAMPED = "clamped"
 UNUSABLE = "unusable"
 EVERYONE: Mark = ("", "")
-CELL_COUNTS = "counts of clamped and unusable cells"  # their purpose in a receipt
 
 
 @dataclass(frozen=True)

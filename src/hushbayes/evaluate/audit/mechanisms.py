@@ -1,4 +1,4 @@
-"""The core's mechanisms as subjects, each run millions of times at once through the code that releases use."""
+"""The kernel's mechanisms as subjects, each run millions of times at once through the code that releases use."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +14,8 @@ from hushbayes.data.table import Table
 from hushbayes.evaluate.audit.subject import Pair, Subject
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.charge import as_written
+from hushbayes.privacy.charge import Charge, as_written
+from hushbayes.privacy.plans import GaussianPlan
 from hushbayes.privacy.queries import Sum
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import exponential, gaussian, laplace, response
@@ -70,7 +71,7 @@ def _exponential(budget: Budget, entropy: Entropy) -> Subject:
 
 
 class _Stacked(Entropy):
-    """Gives a query `count` rows of noise in place of one, so that a curator's one answer is `count` runs."""
+    """Gives a query `count` rows of noise in place of one, so that a session's one answer is `count` runs."""
 
     def __init__(self, entropy: Entropy, count: int) -> None:
         super().__init__()
@@ -86,7 +87,10 @@ def _signed(sign: Any, row: Row) -> dict[str, Any]:
 
 
 def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
-    from hushbayes.privacy.curator import Curator  # JAX is slow to import
+    # JAX is slow to import.
+    from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums
+    from hushbayes.privacy.session import Session
+    from hushbayes.privacy.sums.stores import Local
 
     replaced = budget.neighbours is Neighbours.REPLACE
     people = own_rows > 1
@@ -98,12 +102,13 @@ def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
         tables.append(Table({"x": np.array([0.5, *own])}, np.ones(len(own) + 1, bool), units=units))
 
     def draw(side: int, count: int) -> Floats:
-        curator = Curator(tables[side], budget, _Stacked(entropy, count))
-        curator.plan_sums()
+        rng = _Stacked(entropy, count)
+        session = Session.invented(Local.of(tables[side], rng), Charge.of(budget), rng)
+        session.charge(GaussianPlan(budget))
         # With opposite signs, noise that the two queries shared would cancel and leave the sum.
         for sign in (1.0, -1.0):
-            curator.sums(_signed, sign, [query])
-        return np.hstack([answer.reshape(count, 2) for answer in curator.transcript()])
+            session.ask(ClippedSums(_signed, sign, [query]))
+        return np.hstack([answer.reshape(count, 2) for answer in session.transcript()])
 
     who = f"a person with {own_rows} rows" if people else "a row"
     words = f"{who} of {'-1e9 changes to 1e9' if replaced else '1e9 is added'}, in two clipped sums"

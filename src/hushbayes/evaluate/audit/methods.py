@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import polars as pl
 
-from hushbayes.api.discovery import threshold_delta, whole_mu
 from hushbayes.api.preparing import prepare
 from hushbayes.api.request import Request
 from hushbayes.base.arrays import Floats
@@ -22,9 +21,13 @@ from hushbayes.inference.discovery.search import search
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.charge import Unrecorded
-from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES, Names, NoisyVotes
-from hushbayes.privacy.pollster import Pollster
+from hushbayes.privacy.guards import Screening
+from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES, Names, NoisyVotes, VoteHistogram
+from hushbayes.privacy.plans import ThresholdPlan
+from hushbayes.privacy.reader import Reader
 from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.hints import Hint, Use
 from hushbayes.schema.schema import Numeric, Schema
@@ -78,12 +81,13 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
         tables = [pl.DataFrame({"x": x.repeat(each), "y": y.repeat(each)}) for each in counts]
 
         def run(side: int) -> Floats:
-            curator = prepared.curator(tables[side], Dialect(), entropy, Unrecorded(), False)
-            listener: Any = witness.Witness(curator, witness.Neighbours({"x": x, "y": y}, counts.astype(float)))
+            session = Session(Reader(Source(tables[side]), prepared.cost, entropy), Unrecorded())
+            session.screen(Screening(schema))
+            session.charge(prepared.read(session))
+            listener: Any = witness.Witness(session, witness.Neighbours({"x": x, "y": y}, counts.astype(float)))
             with jax.enable_x64(True):
-                chosen.plan(listener)
                 chosen.run(prepared.model, listener, silent)
-            accountants.add(curator.receipt({}).accountant["name"])
+            accountants.add(session.close({}).accountant["name"])
             return np.asarray(listener.heard)
 
         return run
@@ -97,37 +101,40 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
     return Subject(budget.epsilon, budget.delta, budget.neighbours, [pair], _RUNS, 10, mu, exposed)
 
 
-class _PollWitness:
+class _SearchWitness:
     """What `witness.Witness` is to a method, for the schema search."""
 
-    def __init__(self, poll: Pollster, tables: Sequence[Mapping[str, Votes]]) -> None:
-        self._poll = poll
+    def __init__(self, session: Session, tables: Sequence[Mapping[str, Votes]]) -> None:
+        self._session = session
         self._tables = tables
         self.heard = np.zeros(2)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._poll, name)
+        return getattr(self._session, name)
 
     def _hear(self, exact_counts: Any, value: Any, noise_sd: float) -> None:
         self.heard += witness.weigh(np, np.array(exact_counts, float), np.eye(2), np.array(value), noise_sd)
 
-    def count(self, bins: Mapping[str, VoteBins], purpose: str, share: float) -> dict[str, NoisyVotes]:
-        tallies = self._poll.count(bins, purpose, share)
-        for column, tally in tallies.items():
-            exact_counts = [table[column].binned(bins[column]) for table in self._tables]
-            self._hear(exact_counts, [*tally.numbers, *tally.dates, tally.text], tally.noise_sd)
-        return tallies
+    def _hear_bins(self, column: str, bins: VoteBins, votes: NoisyVotes) -> None:
+        exact_counts = [table[column].binned(bins) for table in self._tables]
+        self._hear(exact_counts, [*votes.numbers, *votes.dates, votes.text], votes.noise_sd)
 
-    def name(self, columns: Sequence[str], purpose: str, share: float) -> dict[str, Names]:
-        found = self._poll.name(columns, purpose, share)
-        for column, names in found.items():
-            held = [dict(zip(*table[column].named(), strict=True)) for table in self._tables]
-            exact_counts = [[votes.get(name, 0) for name in names.votes] for votes in held]
-            self._hear(exact_counts, list(names.votes.values()), names.noise_sd)
-            # A name that only one table could give settles the matter.
-            barred = [sum(votes < FEWEST_VOTES for votes in counts) for counts in exact_counts]
-            self.heard[0] += 1e6 * (barred[0] - barred[1])
-        return found
+    def _hear_names(self, column: str, names: Names) -> None:
+        held = [dict(zip(*table[column].named(), strict=True)) for table in self._tables]
+        exact_counts = [[votes.get(name, 0) for name in names.votes] for votes in held]
+        self._hear(exact_counts, list(names.votes.values()), names.noise_sd)
+        # A name that only one table could give settles the matter.
+        barred = [sum(votes < FEWEST_VOTES for votes in counts) for counts in exact_counts]
+        self.heard[0] += 1e6 * (barred[0] - barred[1])
+
+    def ask(self, mechanism: Any) -> Any:
+        answers = self._session.ask(mechanism)
+        for column, answer in answers.items():
+            if isinstance(mechanism, VoteHistogram):
+                self._hear_bins(column, mechanism.bins[column], answer)
+            else:
+                self._hear_names(column, answer)
+        return answers
 
 
 def schema_search(asked: Asked, entropy: Entropy) -> Subject:
@@ -141,11 +148,12 @@ def schema_search(asked: Asked, entropy: Entropy) -> Subject:
         for own in ([("a", "a", -3.0)] * replace, [("b", "rare", 300.0)])
     ]
     tables = [read_votes(frame, uses, Dialect(), None, entropy.words)[0] for frame in frames]
-    mu = whole_mu(budget)
-    delta = threshold_delta(budget)
+    plan = ThresholdPlan(budget)
 
     def run(side: int) -> Floats:
-        listener: Any = _PollWitness(Pollster(tables[side], mu, delta, budget.neighbours, entropy), tables)
+        session = Session.invented(tables[side], plan.charge, entropy)
+        session.charge(plan)
+        listener: Any = _SearchWitness(session, tables)
         search(listener, dict.fromkeys(uses, Hint()))
         return np.asarray(listener.heard)
 
@@ -153,4 +161,4 @@ def schema_search(asked: Asked, entropy: Entropy) -> Subject:
     pair, exposed = _heard(
         f"{len(shared):,} rows of three columns, and one that {change} a level that it lifts to the fewest votes", run
     )
-    return Subject(budget.epsilon, budget.delta, budget.neighbours, [pair], 1_000, 50, mu, exposed)
+    return Subject(budget.epsilon, budget.delta, budget.neighbours, [pair], 1_000, 50, plan.mu, exposed)

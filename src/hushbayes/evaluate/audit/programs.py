@@ -15,7 +15,6 @@ from hushbayes.evaluate.audit.subject import Asked, Pair, Subject
 from hushbayes.models.families import usual_name
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.rng import Entropy
-from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Categorical, Column, Numeric, Schema
 
 _MOST_NUMBERS = 1_000
@@ -58,15 +57,22 @@ def conjugate(name: str, asked: Asked, entropy: Entropy) -> Subject:
     import polars as pl
 
     from hushbayes.api.conjugate import prepare
+    from hushbayes.evaluate.exact import totals_of
+    from hushbayes.privacy.session import Session
 
     family = usual_name(asked.family or "beta-bernoulli")
     column, kinds, priors = _FAMILIES.get(family, _FAMILIES["beta-bernoulli"])
     settings = ({"draws": 1} if name == "ops" else {}) | asked.settings
     prepared = prepare("x", family, Schema({"x": column}), asked.budget, priors=priors, method=name, settings=settings)
 
+    def transcript(totals: Any) -> Sequence[float]:
+        session = Session.invented(totals, prepared.cost, entropy)
+        session.charge(prepared.plan)
+        prepared.ask(session)
+        return list(np.concatenate(session.transcript()))
+
     def load(cells: list[Any]) -> Runner:
-        totals = prepared.read(pl.DataFrame({"x": cells}), Dialect())
-        return lambda: np.concatenate(prepared.answers(totals, entropy)).tolist()
+        return partial(transcript, totals_of(prepared, pl.DataFrame({"x": cells})))
 
     cost = prepared.cost
     mu = math.sqrt(2 * cost.rho) if cost.gaussian and cost.rho else None
@@ -88,7 +94,7 @@ def _row_kinds(scalars: Sequence[str]) -> list[tuple[Any, ...]]:
 def program(source: Any, asked: Asked, entropy: Entropy) -> Subject:
     """The claim and the relation are those that the checker proved."""
     from hushbayes.api.check import check
-    from hushbayes.api.run import proved_main
+    from hushbayes.hush.execution import proved_main
     from hushbayes.hush.proofs import proof_of
     from hushbayes.hush.runtime.arguments import RowLayout, public_values
     from hushbayes.hush.runtime.claims import with_rows
@@ -96,7 +102,7 @@ def program(source: Any, asked: Asked, entropy: Entropy) -> Subject:
     from hushbayes.hush.runtime.live import Live
     from hushbayes.hush.runtime.mechanisms import Mechanisms
     from hushbayes.hush.runtime.printing import plain
-    from hushbayes.privacy.lending import guarantee
+    from hushbayes.privacy.mechanisms.program import ProofPlan
     from hushbayes.results import results
 
     proved, main = proved_main(checked := check(source))
@@ -119,7 +125,8 @@ def program(source: Any, asked: Asked, entropy: Entropy) -> Subject:
             "The program stops, or returns no number, on every invented table. Give the shape that it needs with "
             "--rows and --row-length."
         )
-    return Subject(*guarantee(proof, asked.budget.delta), proof.neighbours, pairs, 3_000, 100)
+    cost = ProofPlan(proof, asked.budget.delta).charge
+    return Subject(cost.epsilon, cost.delta, proof.neighbours, pairs, 3_000, 100)
 
 
 def _layout(layout_for: Callable[[int], Any], length: int | None) -> Any:

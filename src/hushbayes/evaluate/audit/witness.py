@@ -1,12 +1,11 @@
 """The likelihood ratio of a method's transcript, as an adversary who knows both tables would work it out.
 
 A method's queries follow from its earlier answers, so no fixed function of the transcript sees much. The witness
-stands between the method and the curator. It hears what the method hears and no more, works out what each answer
+stands between the method and the session. It hears what the method hears and no more, works out what each answer
 would be without noise on either table, and adds up how much nearer the answers lie to the second table's. It clips by
-code of its own, so a fault in the core's clipping does not hide itself.
+code of its own, so a fault in the kernel's clipping does not hide itself.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,19 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.privacy.queries import (
-    COUNTED_FROM,
-    LENGTH_BINS,
-    ROW_KEY,
-    Answer,
-    Form,
-    Loop,
-    Noisy,
-    Oracle,
-    RowFunction,
-    Stage,
-    Sum,
-)
+from hushbayes.base.errors import HushbayesError
+from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums, LotSum
+from hushbayes.privacy.mechanisms.counts import RowCount
+from hushbayes.privacy.mechanisms.loops import BarkerLoop, SumLoop
+from hushbayes.privacy.queries import COUNTED_FROM, LENGTH_BINS, ROW_KEY, Answer, Form, Noisy, RowFunction, Sum
+from hushbayes.privacy.session import Oracle
 
 _HEARD = "audit: evidence and exposure"
 
@@ -136,39 +128,46 @@ class Witness:
         if answer.value.size:
             self.heard += weigh(np, parts, rate * self._neighbours.counts, answer.value, answer.noise_sd)
 
-    def count(self, share: float) -> Noisy:
-        answer = self._oracle.count(share)
-        self._hear(np.ones(self._neighbours.counts.shape[1]), answer, 1.0)
-        return answer
-
-    def sums(self, function: RowFunction, public: Any, wanted: Sequence[Sum], **options: Any) -> dict[str, Answer]:
-        answers = self._oracle.sums(function, public, wanted, **options)
+    def _sums(self, mechanism: ClippedSums) -> dict[str, Answer]:
+        answers = self._oracle.ask(mechanism)
         rows, counts = self._neighbours
-        keys = {ROW_KEY: np.arange(counts.shape[1], dtype=np.uint64)} if options.get("keyed") else {}
-        found = _vectors(function, public, rows | keys)
-        rate = min(options.get("rate", 1.0), 1.0)
-        for query in wanted:
-            parts = _parts(np.asarray(found[query.name], float), query)
+        keys = {ROW_KEY: np.arange(counts.shape[1], dtype=np.uint64)} if mechanism.keyed else {}
+        vectors = _vectors(mechanism.function, mechanism.public, rows | keys)
+        for query in mechanism.sums:
+            parts = _parts(np.asarray(vectors[query.name], float), query)
             for part, answer in zip(parts, vars(answers[query.name]).values(), strict=False):
-                self._hear(part, answer, rate)
+                self._hear(part, answer, min(mechanism.rate, 1.0))
         return answers
 
-    def lot_sum(self, function: RowFunction, public: Any, name: str, purpose: str, bound: float) -> Noisy:
-        answer = self._oracle.lot_sum(function, public, name, purpose, bound)
-        vectors = np.asarray(_vectors(function, public, self._neighbours.rows)[name], float)
-        self._hear(_clipped(np, vectors, bound), answer, self._oracle.sampled.rate)
+    def _lot_sum(self, mechanism: LotSum) -> Noisy:
+        answer = self._oracle.ask(mechanism)
+        vectors = _vectors(mechanism.function, mechanism.public, self._neighbours.rows)[mechanism.name]
+        self._hear(_clipped(np, np.asarray(vectors, float), mechanism.bound), answer, self._oracle.plan.sampled.rate)
         return answer
 
-    def _loop(self, run: Any, loop: Loop) -> dict[str, Floats]:
-        starts = [{**start, _HEARD: np.zeros(2)} for start in loop.starts]
-        public = (loop.public, self._neighbours)
-        kept = (*loop.kept, _HEARD)
-        found: dict[str, Floats] = run(replace(loop, public=public, starts=starts, kept=kept))
-        self.heard += found.pop(_HEARD)[:, -1].sum(axis=0)
-        return found
+    def _loop(self, mechanism: Any, **overheard: Any) -> dict[str, Floats]:
+        loop = replace(
+            mechanism.loop,
+            public=(mechanism.loop.public, self._neighbours),
+            starts=[{**start, _HEARD: np.zeros(2)} for start in mechanism.loop.starts],
+            kept=(*mechanism.loop.kept, _HEARD),
+        )
+        kept: dict[str, Floats] = self._oracle.ask(replace(mechanism, loop=loop, **overheard))
+        self.heard += kept.pop(_HEARD)[:, -1].sum(axis=0)
+        return kept
 
-    def sum_loop(self, stages: Sequence[Stage], shares: Sequence[float], loop: Loop) -> dict[str, Floats]:
-        return self._loop(partial(self._oracle.sum_loop, list(map(_Overheard, stages)), shares), loop)
-
-    def barker_loop(self, stage: Stage, loop: Loop) -> dict[str, Floats]:
-        return self._loop(partial(self._oracle.barker_loop, _Overheard(stage, is_barker=True)), loop)
+    def ask(self, mechanism: Any) -> Any:
+        match mechanism:
+            case ClippedSums():
+                return self._sums(mechanism)
+            case LotSum():
+                return self._lot_sum(mechanism)
+            case SumLoop():
+                return self._loop(mechanism, stages=list(map(_Overheard, mechanism.stages)))
+            case BarkerLoop():
+                return self._loop(mechanism, stage=_Overheard(mechanism.stage, is_barker=True))
+            case RowCount():
+                answer = self._oracle.ask(mechanism)
+                self._hear(np.ones(self._neighbours.counts.shape[1]), answer, 1.0)
+                return answer
+        raise HushbayesError(f"The audit cannot overhear the mechanism {type(mechanism).__name__}.")

@@ -5,8 +5,8 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
+from hushbayes.hush.runtime.row_query import RowQuery
 from hushbayes.hush.runtime.values import Dist, Function, List, Meter, Model, Value, Vec
-from hushbayes.privacy.programs import RowQuery
 from hushbayes.reals import numbers as n
 from hushbayes.reals.numbers import Number
 

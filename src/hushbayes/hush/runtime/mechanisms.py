@@ -10,8 +10,8 @@ from fractions import Fraction
 import numpy as np
 
 from hushbayes.base.errors import HushbayesError
+from hushbayes.hush.runtime.row_query import RowQuery
 from hushbayes.privacy.costs import Barker, Lots
-from hushbayes.privacy.programs import RowQuery
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import exponential, gaussian, laplace, response, variates
 from hushbayes.reals.numbers import Number, floor, nearest, tidy

@@ -22,9 +22,9 @@ from numpy.typing import NDArray
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.hush.runtime import arithmetic as a
 from hushbayes.hush.runtime import shapes
+from hushbayes.hush.runtime.row_query import RowQuery
 from hushbayes.hush.runtime.traced import array_of, traced_scalar, tracing
 from hushbayes.hush.runtime.values import Dist, Failure, Function, List, OutOfReach, Value, Vec, apply, stripped
-from hushbayes.privacy.programs import RowQuery
 from hushbayes.reals.numbers import nearest
 
 _MOST_CALLS = 20_000  # in one compiled function

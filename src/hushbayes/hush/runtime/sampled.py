@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.hush.runtime.row_query import RowQuery
+from hushbayes.privacy import sensitivity
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.costs import Barker, Lots
-from hushbayes.privacy.programs import RowQuery
 from hushbayes.privacy.queries import Form, RowFunction
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import gaussian
@@ -21,7 +22,7 @@ from hushbayes.privacy.sums.summation import Rows
 def lot_sum(entropy: Entropy, query: RowQuery, lots: Lots, bound: float) -> Floats:
     """The clipped sum over a new lot, with noise.
 
-    Claim: for a public function of one row, this costs what `accounting.renyi` says of one step of `lots`.
+    Claim: for a public function of one row, this costs what `accounting.rdp` says of one step of `lots`.
     Argument: each row joins by itself and in secret. `clipping` bounds its part, and the noise is `lots.noise` times
         that bound. An empty lot gets noise too.
     Not covered: as in `gaussian`.
@@ -31,7 +32,7 @@ def lot_sum(entropy: Entropy, query: RowQuery, lots: Lots, bound: float) -> Floa
     rows = Rows(query.gather(lot), np.ones(len(lot), bool))
     (integers,) = rows.integers(query.function, (("term", Form.VECTOR),), query.public, [bound])
     total = clipping.flat_total(integers.value(), Form.VECTOR, bound, Neighbours.ADD_REMOVE)
-    noise_sd = lots.noise * clipping.sensitivity(Form.VECTOR, bound, len(total), Neighbours.ADD_REMOVE)
+    noise_sd = lots.noise * sensitivity.of_clipped_sum(Form.VECTOR, bound, len(total), Neighbours.ADD_REMOVE)
     return np.asarray(gaussian.add_noise(total, entropy.normal(total.shape), noise_sd, gaussian.grid_of(noise_sd)))
 
 
@@ -43,7 +44,7 @@ def _accepts(function: RowFunction, public: Any, batch: Any, keep: Any, given: A
 def barker_test(entropy: Entropy, query: RowQuery, test: Barker, offset: float) -> bool:
     """Whether `offset` plus the rows' terms passes the test.
 
-    Claim: for a public function and offset, this costs what `accounting.renyi` says of one step of `test`.
+    Claim: for a public function and offset, this costs what `accounting.rdp` says of one step of `test`.
     Argument: the batch is drawn in secret and without replacement, and `barker.accepts` does the rest.
     Not covered: as in `barker`.
     """

@@ -12,7 +12,7 @@ from hushbayes.inference.conjugate import posteriors
 from hushbayes.inference.conjugate.counts import Usable
 from hushbayes.inference.conjugate.families import Family, Mean, Shares
 from hushbayes.inference.conjugate.settings import OPS, Hellinger, Settings
-from hushbayes.privacy.receipt import Mechanism
+from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.reals.candidates import Candidates
 
 
@@ -20,7 +20,7 @@ from hushbayes.reals.candidates import Candidates
 class Released:
     """The mechanisms so far and their answers; the number of rows, if it is public; and whether there is a cohort."""
 
-    mechanisms: tuple[Mechanism, ...]
+    mechanisms: tuple[MechanismRecord, ...]
     transcript: tuple[Floats, ...]
     rows: int | None
     cohort: bool

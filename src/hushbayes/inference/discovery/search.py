@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 
 from hushbayes.inference.discovery.bounds import FIRST_BINS, Histogram, rounded
 from hushbayes.inference.discovery.levels import asked_levels, choose_levels
-from hushbayes.privacy.mechanisms.threshold import Names, NoisyVotes, Poll
-from hushbayes.schema.hints import Hint, Use
+from hushbayes.privacy import sensitivity
+from hushbayes.privacy.mechanisms.threshold import Names, NoisyVotes, ThresholdedHistogram, VoteHistogram
+from hushbayes.privacy.plans import ThresholdPlan
+from hushbayes.privacy.samplers import gaussian
+from hushbayes.privacy.session import Oracle
+from hushbayes.schema.hints import WITH_LEVELS, Hint, Use
 from hushbayes.schema.schema import Categorical, Column, Date, Numeric, days
 from hushbayes.schema.tabulation import VoteBins
 
 FIRST_SHARE = 0.3
-WITH_LEVELS = (Use.LEVELS, Use.BINARY, Use.TRUTH)
 _CLOSER_LOOKS = 4
 _MOST_FOR_A_LOOK = 0.06
 
@@ -153,26 +156,36 @@ def _settle_levels(name: str, column: _Column, names: Names, found: Entries) -> 
         )
 
 
-def search(poll: Poll, hints: Mapping[str, Hint]) -> Entries:
-    first = poll.count(dict.fromkeys(hints, FIRST_BINS), "schema: each column's type and size", FIRST_SHARE)
+def noise_sd(plan: ThresholdPlan, columns: int, share: float) -> float:
+    """The noise on each count of a query that has `share` of the search's μ²."""
+    return gaussian.deviation(sensitivity.of_histograms(columns, plan.budget.neighbours), plan.mu, share)
+
+
+def search(oracle: Oracle, hints: Mapping[str, Hint]) -> Entries:
+    """Find each column's bounds or levels from noisy votes."""
+    first = oracle.ask(
+        VoteHistogram(dict.fromkeys(hints, FIRST_BINS), "schema: each column's type and size", FIRST_SHARE)
+    )
     columns = {name: _Column(hint, first[name]) for name, hint in hints.items()}
 
     def count(asked: list[str], purpose: str, share: float) -> None:
-        for name, tally in poll.count({name: columns[name].bins for name in asked}, purpose, share).items():
+        bins = {name: columns[name].bins for name in asked}
+        for name, tally in oracle.ask(VoteHistogram(bins, purpose, share)).items():
             columns[name].see(tally)
 
     for _ in range(_CLOSER_LOOKS):
         # A narrow column has all its votes in a bin or two, so it takes little budget to see where they go next.
         narrow = [name for name, column in columns.items() if column.is_narrow and not column.histogram.is_constant]
-        needs = {name: (30 * poll.noise_sd(len(narrow), 1) / columns[name].histogram.votes) ** 2 for name in narrow}
+        least_noise = noise_sd(oracle.plan, len(narrow), 1)
+        needs = {name: (30 * least_noise / columns[name].histogram.votes) ** 2 for name in narrow}
         if not (asked := [name for name in narrow if needs[name] <= _MOST_FOR_A_LOOK]):
             break
         count(asked, "schema: a closer look at narrow columns", max(0.001, *(needs[name] for name in asked)))
 
     named = [name for name, column in columns.items() if column.has_levels]
     if bounded := [name for name in columns if name not in named]:
-        count(bounded, "schema: bounds", poll.unspent * len(bounded) / len(columns))
-    names = poll.name(named, "schema: levels", poll.unspent) if named else {}
+        count(bounded, "schema: bounds", oracle.unspent * len(bounded) / len(columns))
+    names = oracle.ask(ThresholdedHistogram(named, "schema: levels", oracle.unspent)) if named else {}
 
     found = Entries()
     for name, column in columns.items():

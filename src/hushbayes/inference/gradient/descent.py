@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from hushbayes.base.arrays import Floats
-from hushbayes.privacy.training import Tallies
+from hushbayes.privacy.mechanisms.dpsgd import Tallies
 
 _PEAK_RATE = 3e-3
 _CLIP_RATE = 0.2  # of the log bound, a step
@@ -29,7 +29,7 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Descent:
-    """See `contract.training.Learner`. With no `optimizer` it is Adam, at a rate that falls to zero along a cosine."""
+    """See `mechanisms.dpsgd.Learner`. With no `optimizer` it is Adam, at a rate that falls to zero along a cosine."""
 
     first_params: Any
     optimizer: Any

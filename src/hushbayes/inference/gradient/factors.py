@@ -4,7 +4,7 @@ Claim: the parts, multiplied out, are the gradient.
 Argument: the decision is read off the traced gradient itself. A leaf is factored only if the trace computes it as one
     product with nothing to sum over, followed by steps that only move entries. A weight that is used twice, penalised,
     or applied to several vectors has a sum there, so its leaf is formed in full.
-Not covered: nothing here bears on privacy. `core.batches` clips whatever the parts stand for.
+Not covered: nothing here bears on privacy. `privacy.sums.batches` clips whatever the parts stand for.
 """
 
 import math

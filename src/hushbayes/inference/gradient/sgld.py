@@ -4,6 +4,7 @@ See Wang, Fienberg and Smola 2015, and Li et al. 2019.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,6 +14,7 @@ from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.calibration import calibrate_lots
 from hushbayes.inference.gradient.climb import climb
 from hushbayes.inference.gradient.frame import Frame, identity, spectral, times
 from hushbayes.inference.gradient.gradients import (
@@ -32,7 +34,9 @@ from hushbayes.inference.score.purse import Purse
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.costs import Lots
-from hushbayes.privacy.queries import Oracle
+from hushbayes.privacy.mechanisms.clipped_sum import LotSum
+from hushbayes.privacy.plans import Plan, SampledPlan, gaussians
+from hushbayes.privacy.session import Oracle
 
 # Of the budget, and of the pilot.
 _PILOT_SHARE = 0.25
@@ -109,7 +113,7 @@ def _run_chain(
     drift = np.zeros(model.size)
     for step in range(lots.steps):
         at = target.start + target.frame.offsets(chain[step])
-        noisy = oracle.lot_sum(RowGradient(model), (at, target.frame), "gradient", "Langevin step", target.clip)
+        noisy = oracle.ask(LotSum(RowGradient(model), (at, target.frame), "gradient", "Langevin step", target.clip))
         pull = prior_gradient(target.model, at, target.frame)
         drift += (noisy.value / lots.rate + pull) / lots.steps
         # The prior's pull is tamed, so that one steep place cannot throw the chain away.
@@ -152,6 +156,7 @@ class SGLD:
     """
 
     name: ClassVar[str] = "sgld"
+    composes_exactly: ClassVar[bool] = False
 
     steps: int = 1_500
     rate: float = 0.1
@@ -168,12 +173,13 @@ class SGLD:
     def check(self, model: Model, budget: Budget) -> None:
         check_model(model, budget, self.name)
 
-    def plan(self, oracle: Oracle) -> None:
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
         # The schedule is fixed here, before any answer, as PLD requires.
-        oracle.plan_lots(self.rate, self.steps, _PILOT_SHARE)
+        lots = calibrate_lots(budget, self.rate, self.steps, gaussians(budget, _PILOT_SHARE))
+        return SampledPlan(budget, lots, _PILOT_SHARE)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        lots = oracle.sampled
+        lots = oracle.plan.sampled
         rng = np.random.default_rng(oracle.public_seed())
         noise_sd = lots.noise / (lots.rate * math.sqrt(lots.steps))  # of the mean gradient, for a clip of 1
 

@@ -1,6 +1,7 @@
 """`vi`: a normal guide fitted by noisy gradients of the ELBO, and which guide suits a model."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -21,7 +22,8 @@ from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.queries import Oracle
+from hushbayes.privacy.plans import GaussianPlan, Plan
+from hushbayes.privacy.session import Oracle
 
 CHAINS = 4
 GUIDES = ("auto", "diagonal", "turned", "full-rank")
@@ -76,6 +78,7 @@ class VI:
     """
 
     name: ClassVar[str] = "vi"
+    composes_exactly: ClassVar[bool] = False
 
     guide: str = "auto"
     steps: int = 24
@@ -124,8 +127,8 @@ class VI:
         legible = correlation_noise(d, rows, purse.mu, purse.square_reach) <= _LEGIBLE
         return legible and (self.guide == "turned" or (self.guide == "auto" and needed))
 
-    def plan(self, oracle: Oracle) -> None:
-        oracle.plan_sums(looped=True)
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
+        return GaussianPlan(budget, in_memory=True)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         def report(doing: str, fraction: float) -> None:

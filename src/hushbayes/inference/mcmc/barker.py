@@ -1,6 +1,7 @@
 """Chains whose acceptance test's own randomness gives the privacy (Heikkilä, Jälkö, Dikmen and Honkela 2019)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -11,19 +12,23 @@ import numpy as np
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Row
-from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.base.errors import BudgetError, HushbayesError, quoted
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.calibration import calibrate_barker
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk
 from hushbayes.inference.mcmc.pilot import Pilot, run_pilot
 from hushbayes.inference.method import Inference, Shortfall, refuse_units
 from hushbayes.models.model import Model
+from hushbayes.privacy import barker_correction
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.costs import MAX_BATCH, require_replace
-from hushbayes.privacy.queries import Oracle
-from hushbayes.privacy.samplers import correction
+from hushbayes.privacy.mechanisms.loops import BarkerLoop, SumLoop
+from hushbayes.privacy.plans import GaussianPlan, Plan, SampledPlan, gaussians
+from hushbayes.privacy.session import Oracle
 
 _CHAINS = 4
+_FEWEST_STEPS = 10  # in a chain
 _MOST_STEPS = 100_000  # in all, unless the user asks for more
 _LONGEST_STEP = 2.4
 _ACCEPTANCE = 0.45  # of short steps
@@ -60,11 +65,11 @@ class FullStage(BatchStage):
     def tell(self, walk: Walk, key: Any, state: State, answer: Any) -> State:
         total, noise_sd = answer
         keys = jr.split(key)
-        places = np.array(correction.PLACES)
-        weights = np.array(correction.WEIGHTS)
+        places = np.array(barker_correction.PLACES)
+        weights = np.array(barker_correction.WEIGHTS)
         place = jr.choice(keys[0], np.append(places, -places), p=np.append(weights, weights) / 2)
-        missing = jnp.maximum(correction.NORMAL_VARIANCE - (walk.bound * noise_sd) ** 2, 0)
-        rest = place + jnp.sqrt(missing + correction.COMPONENT_SD**2) * jr.normal(keys[1])
+        missing = jnp.maximum(barker_correction.NORMAL_VARIANCE - (walk.bound * noise_sd) ** 2, 0)
+        rest = place + jnp.sqrt(missing + barker_correction.COMPONENT_SD**2) * jr.normal(keys[1])
         return chains.moved(state, walk.bound * total[0] + self.offset(walk, state) + rest > 0)
 
 
@@ -87,6 +92,7 @@ class Barker(ChainSettings):
     """
 
     name: ClassVar[str] = "barker"
+    composes_exactly: ClassVar[bool] = False
 
     batch: int | None = None
     tempered_rows: float | None = None
@@ -135,26 +141,30 @@ class Barker(ChainSettings):
         length = min(longest, _LONGEST_STEP)
         return state, length * pilot.shape, length
 
-    def plan(self, oracle: Oracle) -> None:
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
         if self.full_data:
-            oracle.plan_sums(looped=True)
-            return
-        batch = self._batch(oracle.public_rows(), oracle.budget)
+            return GaussianPlan(budget, in_memory=True)
+        rows = public_rows()
         count = self.chains or _CHAINS
-        oracle.plan_barker(
-            batch, self.pilot, count * (self.steps or 10), count * self.steps if self.steps else _MOST_STEPS
-        )
+        most = count * self.steps if self.steps else _MOST_STEPS
+        tests = calibrate_barker(budget, rows, self._batch(rows, budget), gaussians(budget, self.pilot), most)
+        if tests.steps < count * (self.steps or _FEWEST_STEPS):
+            raise BudgetError(
+                f"The budget pays for only {tests.steps:,} steps in all chains together. Ask for fewer steps "
+                "or chains, raise epsilon, or use another method: barker needs a large table."
+            )
+        return SampledPlan(budget, tests, self.pilot)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         rows = oracle.public_rows()
-        mu = oracle.mu
+        mu = oracle.plan.mu
         normal = self.proposal_sd is not None
         if self.full_data:
             portion = self.pilot
             tempered = self.tempered_rows or rows
         else:
             count = self.chains or _CHAINS
-            tests = oracle.sampled
+            tests = oracle.plan.sampled
             steps = tests.steps // count
             portion = 1.0
             affordable = tests.steps * tests.batch / (chains.USUAL_BOUND**2 * _TRAVEL_WANTED * model.size)
@@ -177,14 +187,14 @@ class Barker(ChainSettings):
             travel = travel_at(ratio_bound)
             count, steps = self.schedule(2 * travel / model.size, travel, 600, 20_000)
             clip = bound = 0.9999 * mu * math.sqrt(share / (2 * count * steps))
-            run = partial(oracle.sum_loop, [FullStage(model, normal)], [share])
+            mechanism: Any = partial(SumLoop, [FullStage(model, normal)], [share])
         else:
             clip = math.sqrt(tests.batch) / rows
             bound = 1.0
-            run = partial(oracle.barker_loop, BatchStage(model, normal))
+            mechanism = partial(BarkerLoop, BatchStage(model, normal))
         state, shape, length = self._walk(model, pilot, clip / ratio_bound)
         walk = Walk(pilot.model if pilot else model, shape, bound, power)
-        found = chains.run_chains(run, walk, state, (count, steps), progress)
+        found = chains.run_chains(oracle, mechanism, walk, state, (count, steps), progress)
         warning = (
             f"This posterior is TEMPERED: it counts the {rows:,} rows as {tempered:,.0f}, so its intervals are up to "
             f"{power**-0.5:.3g} times as wide as the real posterior's. The other methods are not tempered."

@@ -19,6 +19,7 @@ from hushbayes.inference.method import MOST_DRAWS, Inference, Shortfall, refuse_
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.queries import Loop
+from hushbayes.privacy.session import Oracle
 
 MOST_CHAINS = 64
 State = dict[str, Any]
@@ -122,7 +123,8 @@ def first_state(start: Floats, **more: Any) -> State:
 
 
 def run_chains(
-    run: Callable[[Loop], dict[str, Floats]],
+    oracle: Oracle,
+    mechanism: Callable[[Loop], Any],
     public: Any,
     state: State,
     schedule: tuple[int, int],
@@ -137,7 +139,7 @@ def run_chains(
         done += more
         progress("Sampling", done / (count * steps))
 
-    kept = run(Loop(public, [state] * count, steps, ("position", "accepted"), advance))
+    kept = oracle.ask(mechanism(Loop(public, [state] * count, steps, ("position", "accepted"), advance)))
     return kept["position"], float(kept["accepted"].mean())
 
 

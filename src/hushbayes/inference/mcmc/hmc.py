@@ -5,6 +5,7 @@ independent, a path and its reverse are equally likely. So noise and clipping in
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -24,7 +25,10 @@ from hushbayes.inference.mcmc.pilot import run_pilot
 from hushbayes.inference.method import Inference, Shortfall
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.queries import Oracle, Stage
+from hushbayes.privacy.mechanisms.loops import SumLoop
+from hushbayes.privacy.plans import GaussianPlan, Plan
+from hushbayes.privacy.queries import Stage
+from hushbayes.privacy.session import Oracle
 
 _LONGEST_PATH = 1.4  # about a quarter of a period, after which a normal posterior's draw is independent
 _LONGEST_LEAPFROG = 0.7  # with one parameter; it falls as their number's fourth root
@@ -95,6 +99,7 @@ class HMC(ChainSettings):
     """
 
     name: ClassVar[str] = "hmc"
+    composes_exactly: ClassVar[bool] = True
 
     leapfrogs: int | None = None
 
@@ -112,18 +117,18 @@ class HMC(ChainSettings):
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
-    def plan(self, oracle: Oracle) -> None:
-        oracle.plan_sums(looped=True)
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
+        return GaussianPlan(budget, in_memory=True)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        mu = oracle.mu
+        mu = oracle.plan.mu
         rng = np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, self.pilot, 1.0, rng, progress)
         share = oracle.unspent
         d = model.size
         # Gradient noise disturbs the energy as the test's noise does. Shares in proportion to the bounds make the
         # sum of the two variances least; the budget then fixes the sum of the paths' squared lengths.
-        travel_at = partial(travel_for, oracle.budget, mu * math.sqrt(share))
+        travel_at = partial(travel_for, oracle.plan.budget, mu * math.sqrt(share))
         gradient_bound = pilot.gradient_bound()
         bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(gradient_bound + bounds), d))
         both = gradient_bound + bound
@@ -132,7 +137,7 @@ class HMC(ChainSettings):
         duration = min(math.sqrt(travel / (count * steps * d)), _LONGEST_PATH)
         leapfrogs = self.leapfrogs or math.ceil(duration * d**0.25 / _LONGEST_LEAPFROG)
         stages: list[Stage] = [LeapfrogStage(model, leapfrogs), AcceptStage(model)]
-        run = partial(oracle.sum_loop, stages, [share * gradient_bound / both, share * bound / both])
+        mechanism = partial(SumLoop, stages, [share * gradient_bound / both, share * bound / both])
         dynamics = Dynamics(pilot.model, pilot.shape, duration / leapfrogs, gradient_bound, bound)
-        found = chains.run_chains(run, dynamics, resting_state(pilot.start), (count, steps), progress)
+        found = chains.run_chains(oracle, mechanism, dynamics, resting_state(pilot.start), (count, steps), progress)
         return chains.inference(self, found, pilot, bound, rng, leapfrogs=leapfrogs)

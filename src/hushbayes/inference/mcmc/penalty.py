@@ -1,6 +1,7 @@
 """The penalty algorithm: Metropolis–Hastings on a noisy log ratio (Yıldırım and Ermiş 2019)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -18,7 +19,9 @@ from hushbayes.inference.method import Inference, Shortfall
 from hushbayes.inference.score.purse import vector_reach
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.queries import Oracle
+from hushbayes.privacy.mechanisms.loops import SumLoop
+from hushbayes.privacy.plans import GaussianPlan, Plan
+from hushbayes.privacy.session import Oracle
 
 # The noise in the log ratio at which a budget moves a chain furthest. About 23% of proposals are then accepted.
 BEST_NOISE = 2.3
@@ -64,6 +67,7 @@ class Penalty(ChainSettings):
     """A random walk whose target is the exact, untempered posterior while no ratio is clipped."""
 
     name: ClassVar[str] = "penalty"
+    composes_exactly: ClassVar[bool] = True
 
     def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
         def draws_at(bound: float) -> float:
@@ -72,20 +76,20 @@ class Penalty(ChainSettings):
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
-    def plan(self, oracle: Oracle) -> None:
-        oracle.plan_sums(looped=True)
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
+        return GaussianPlan(budget, in_memory=True)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        mu = oracle.mu
+        mu = oracle.plan.mu
         rng = np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, self.pilot, 1.0, rng, progress)
         share = oracle.unspent
-        travel_at = partial(travel_for, oracle.budget, mu * math.sqrt(share))
+        travel_at = partial(travel_for, oracle.plan.budget, mu * math.sqrt(share))
         bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(bounds), model.size))
         travel = travel_at(bound)
         count, steps = self.schedule(travel / model.size, travel, *_STEPS)
         length = min(math.sqrt(travel / (count * steps)), _LONGEST_STEP)
-        run = partial(oracle.sum_loop, [PenaltyStage(model)], [share])
+        mechanism = partial(SumLoop, [PenaltyStage(model)], [share])
         walk = Walk(pilot.model, length * pilot.shape, length * bound)
-        found = chains.run_chains(run, walk, chains.first_state(pilot.start), (count, steps), progress)
+        found = chains.run_chains(oracle, mechanism, walk, chains.first_state(pilot.start), (count, steps), progress)
         return chains.inference(self, found, pilot, bound, rng)

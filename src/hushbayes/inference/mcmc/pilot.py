@@ -23,7 +23,8 @@ from hushbayes.inference.score.tuning import TUNING
 from hushbayes.models.families import Family
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
-from hushbayes.privacy.queries import Form, Oracle, Sum
+from hushbayes.privacy.queries import Form, Sum
+from hushbayes.privacy.session import Oracle
 
 _SCORE_PART = 0.82  # of the pilot's budget; the rest is for the histogram of lengths
 _FEWEST_DRAWS = 2_000

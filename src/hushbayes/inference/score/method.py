@@ -1,5 +1,6 @@
 """`score` from start to end."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -23,7 +24,8 @@ from hushbayes.inference.score.tail import Tail
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.queries import Oracle
+from hushbayes.privacy.plans import GaussianPlan, Plan
+from hushbayes.privacy.session import Oracle
 
 CHAINS = 4
 
@@ -106,6 +108,7 @@ class Score:
     """
 
     name: ClassVar[str] = "score"
+    composes_exactly: ClassVar[bool] = True
 
     draws: int = 1_000
     clip: float | None = None
@@ -118,8 +121,8 @@ class Score:
     def check(self, model: Model, budget: Budget) -> None:
         """It takes every model and budget."""
 
-    def plan(self, oracle: Oracle) -> None:
-        oracle.plan_sums()
+    def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
+        return GaussianPlan(budget)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         purse = Purse(oracle, 1.0, progress)

@@ -10,7 +10,11 @@ import numpy as np
 from hushbayes.base.arrays import Row
 from hushbayes.base.progress import Progress
 from hushbayes.privacy.budget import Budget, Neighbours
-from hushbayes.privacy.queries import Answer, Form, Noisy, Oracle, RowFunction, Sum
+from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums
+from hushbayes.privacy.mechanisms.counts import RowCount
+from hushbayes.privacy.queries import Answer, Form, Noisy, RowFunction, Sum
+from hushbayes.privacy.sensitivity import SQUARE, VECTOR
+from hushbayes.privacy.session import Oracle
 
 _COUNT_PRECISION = 14  # the count of people over its noise
 # On a person's number of rows.
@@ -21,7 +25,7 @@ _FEWEST_SAMPLED = 60_000
 
 def vector_reach(budget: Budget) -> float:
     """How far one row can move a sum of vectors of length 1."""
-    return 2.0 if budget.neighbours is Neighbours.REPLACE else 1.0
+    return float(VECTOR.under(budget.neighbours))
 
 
 def _scaled(noisy: Noisy, rate: float) -> Noisy:
@@ -44,21 +48,21 @@ class Purse:
         self._oracle = oracle
         self._portion = portion * oracle.unspent
         self._progress = progress
-        self.mu = oracle.mu * math.sqrt(self._portion)
-        self.by_person = oracle.budget.unit is not None
+        self.mu = oracle.plan.mu * math.sqrt(self._portion)
+        self.by_person = oracle.plan.budget.unit is not None
         self.left = 1.0
         self._done = 0.0
         # About the sensitivities at a bound of 1. They serve only to foresee the noise.
-        replaced = oracle.budget.neighbours is Neighbours.REPLACE
+        replaced = oracle.plan.budget.neighbours is Neighbours.REPLACE
         self.vector_reach = 2.0 if replaced else 1.15
-        self.square_reach = math.sqrt(2) if replaced else 1.0
+        self.square_reach = SQUARE.under(oracle.plan.budget.neighbours)
 
     def _count(self, share: float) -> Noisy:
         if self.by_person:
             query = Sum("people", "count of people", 1.0, share, Form.NON_NEGATIVE)
             return self.ask(_one, (), [query], averaged=True)["people"].vector
         self.left -= share
-        return self._oracle.count(share * self._portion)
+        return self._oracle.ask(RowCount(share * self._portion))
 
     def count_people(self) -> float:
         """The number of people with a usable row, to about 7% if a small share can buy that."""
@@ -114,9 +118,7 @@ class Purse:
         def advance(fraction: float) -> None:
             self._progress("Noisy passes", before + fraction * (self._done - before))
 
-        answers = self._oracle.sums(
-            function, public, scaled, keyed=keyed, rate=rate, averaged=averaged, progress=advance
-        )
+        answers = self._oracle.ask(ClippedSums(function, public, scaled, keyed, rate, averaged, advance))
         advance(1.0)
         return {
             name: Answer(*(_scaled(part, rate) for part in vars(found).values())) for name, found in answers.items()

@@ -23,7 +23,7 @@ from hushbayes.models.model import Normal
 from hushbayes.models.numpyro.checks import Layout, columns_of, explained, find_layout
 from hushbayes.models.numpyro.closure import held_lengths
 from hushbayes.models.numpyro.trace import INSTEAD, Program, Site, Traced, is_latent, log_density, split
-from hushbayes.privacy.held import LONG, about_as_long
+from hushbayes.privacy.guards import LONG, HeldTable
 from hushbayes.schema.schema import Categorical, Schema
 
 _MOST_ENUMERATED = 16
@@ -98,15 +98,8 @@ class NumPyroModel:
                 "If it holds rows, they would bypass the curator and reach the release. Take it as a column."
             )
 
-    def check_table(self, rows: int) -> None:
-        """A model that holds the table itself would put it in the release with no noise."""
-        for length, name in held_lengths(self.program.function).items():
-            # Dropping incomplete rows, or splitting off a test set, changes the length a little.
-            if length == rows or (about_as_long(length, rows) and length not in self._level_counts):
-                raise HushbayesError(
-                    f"The model closes over an array about as long as the table, through {name}. If that holds rows, "
-                    "they would bypass the curator and reach the release. Take each column as an argument."
-                )
+    def held_table(self) -> HeldTable:
+        return HeldTable(held_lengths(self.program.function), self._level_counts)
 
     def any_row(self) -> Row:
         return {name: values[0] for name, values in invented_rows(self.schema, 1).items()}

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import BudgetError
+from hushbayes.privacy import sensitivity
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.costs import Barker, Cost, Gaussians, Lots, require_replace
 
@@ -23,8 +25,8 @@ _LOT_ORDERS = np.unique(
 
 
 def all_rows_mu(lots: Lots, neighbours: Neighbours) -> float:
-    """The μ of one step if every row took part. Replacing a row moves a clipped sum by up to two bounds."""
-    return (2 if neighbours is Neighbours.REPLACE else 1) / lots.noise
+    """The μ of one step if every row took part."""
+    return sensitivity.VECTOR.under(neighbours) / lots.noise
 
 
 @contextmanager
@@ -95,13 +97,16 @@ def _one_barker_test(rows: int, batch: int) -> dict[float, float]:
 
 def curve(cost: Cost, neighbours: Neighbours, orders: Floats = ORDERS) -> Floats:
     """An upper bound on the cost's Rényi divergence at each order; infinity where none is known."""
-    if isinstance(cost, Gaussians):
-        return orders * cost.mu * cost.mu / 2
-    if isinstance(cost, Barker):
-        require_replace(neighbours)
-        known = _one_barker_test(cost.rows, cost.batch)
-        return cost.steps * np.array([known.get(order, math.inf) for order in orders])
-    return cost.steps * _one_lot(cost, neighbours, orders)
+    match cost:
+        case Gaussians():
+            return orders * cost.mu * cost.mu / 2
+        case Lots():
+            return cost.steps * _one_lot(cost, neighbours, orders)
+        case Barker():
+            require_replace(neighbours)
+            known = _one_barker_test(cost.rows, cost.batch)
+            return cost.steps * np.array([known.get(order, math.inf) for order in orders])
+    raise BudgetError("The accountant knows no bound for this kind of mechanism.")
 
 
 def epsilon_of(divergences: Floats, delta: float, orders: Floats = ORDERS) -> float:

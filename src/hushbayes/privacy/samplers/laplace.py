@@ -39,6 +39,10 @@ def on_grid(scale: Fraction) -> Fraction:
     return Fraction(math.ceil(scale * STEPS), STEPS)
 
 
+def scale_for(sensitivity: float, epsilon: Fraction) -> Fraction:
+    return on_grid(Fraction(sensitivity) / epsilon)
+
+
 def add_noise_to_all(entropy: Entropy, totals: Floats, scale: Fraction) -> Floats:
     """Totals that are multiples of 1 / `STEPS`, each plus its own discrete Laplace noise on that grid.
 

@@ -1,6 +1,6 @@
 """Exact draws from a tempered posterior on a grid: the exponential mechanism, scored by the log likelihood.
 
-Claim: if one row's log likelihood spans at most `reach` over the grid, a draw at `temper` is (temper · reach)-DP when
+Claim: if one row's log likelihood varies by at most `span` over the grid, a draw at `temper` is (temper · span)-DP when
     a row is added or removed, and twice that when one is replaced. At that ε it is also ε²/8-zCDP.
 Argument: between neighbours the log weights change by amounts that lie in one interval of length ε, and so does the
     log of the weights' sum. So the privacy loss lies in an interval of length ε that holds 0. Such a mechanism has
@@ -49,7 +49,7 @@ class Shares:
         return len(self.prior) - 1
 
     @property
-    def reach(self) -> float:
+    def span(self) -> float:
         return (len(self.prior) - 1).bit_length() * -math.log(self.edge) * (1 + 1e-14)
 
     def draw(self, entropy: Entropy, cells: Floats, temper: Fraction, count: int) -> Floats:
@@ -83,7 +83,7 @@ class Mean:
     choices = 1
 
     @property
-    def reach(self) -> float:
+    def span(self) -> float:
         return 0.5 / self.sigma**2 * (1 + 1e-14)
 
     def draw(self, entropy: Entropy, cells: Floats, temper: Fraction, count: int) -> Floats:
@@ -91,7 +91,7 @@ class Mean:
         prior = 1 / Fraction(self.spread) ** 2
         row = temper / Fraction(self.sigma) ** 2
         slope = prior * Fraction(self.centre) + row * upper
-        bend = (prior + row * (lower + upper)) / 2
+        curvature = (prior + row * (lower + upper)) / 2
         grid = np.linspace(0, 1, self.points)
-        terms = np.array([float(slope) * grid, -float(bend) * grid**2])
-        return _draws(entropy, grid, terms, lambda mean: slope * mean - bend * mean**2, count)[:, None]
+        terms = np.array([float(slope) * grid, -float(curvature) * grid**2])
+        return _draws(entropy, grid, terms, lambda mean: slope * mean - curvature * mean**2, count)[:, None]

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from hushbayes.privacy.barker_correction import NORMAL_VARIANCE
 from hushbayes.privacy.costs import Barker
 from hushbayes.privacy.queries import Form
-from hushbayes.privacy.samplers.correction import NORMAL_VARIANCE
+from hushbayes.privacy.sensitivity import SCALE
 from hushbayes.privacy.sums.clipping import integer_sums
-from hushbayes.privacy.sums.scores import SCALE
 
 
 def parameters(tests: Barker) -> dict[str, Any]:

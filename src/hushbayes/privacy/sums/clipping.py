@@ -1,6 +1,7 @@
 """All clipping: each row's vector becomes a short integer vector, and integers are summed exactly.
 
-Claim: whatever the vectors hold, the totals of neighbouring tables differ by at most `sensitivity`.
+Claim: whatever the vectors hold, the totals of neighbouring tables differ by at most
+    `sensitivity.of_clipped_sum`.
 Argument: a vector that is not finite, or whose row is unusable, becomes zero. Any other is shrunk to at most the
     bound, scaled to 2¹⁹ and rounded, which lengthens it by at most √d / 2. Entries and their products then stay below
     2³⁹, so their sums over `BLOCK` = 2¹⁴ rows are exact in float64 in any order. Blocks are added as integers.
@@ -23,51 +24,18 @@ from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.queries import LENGTH_BINS, Answer, Form, Noisy
+from hushbayes.privacy.sensitivity import SCALE, SQUARE_WEIGHT
 from hushbayes.privacy.sums import scores
-from hushbayes.privacy.sums.scores import SCALE
 
 BLOCK = 2**14
 MAX_ROWS = 2**30
 MAX_LENGTH = 2**26
-
-# The weight of v vᵀ beside v, for |v| ≤ 1. Its square must not exceed 1/2; see `sensitivity`.
-SQUARE_WEIGHT = 0.707
 
 
 def valid_bound(bound: float) -> float:
     if not 1e-100 <= bound <= 1e100:
         raise HushbayesError(f"A clip bound must lie between 1e-100 and 1e100, but it is {bound!r}.")
     return float(bound)
-
-
-def sensitivity(form: Form, bound: float, length: int, neighbours: Neighbours) -> float:
-    """How far one row of `length` entries can move `flat_total`, in Euclidean distance.
-
-    Take rows v and w of lengths a, b ≤ 1 whose cosine is c, and write k for `SQUARE_WEIGHT`. Under `add-remove` the
-    distance is the length of what v adds. Under `replace` its square is:
-    - vector: at most (a + b)² ≤ 4;
-    - non-negative vector: c ≥ 0, so at most 2, and at most 1 for a single number;
-    - square: two positive semi-definite matrices of trace at most 1 have a non-negative inner product, so at most 2;
-    - vector and square: a² + b² − 2abc + k² (a⁴ + b⁴ − 2 a²b²c²). As 2k² ≤ 1 this is largest at c = −1, where it is
-      (a + b)² (1 + k² (a − b)²) ≤ 4 (1 − t/2)² (1 + t²/2) ≤ 4, with t = |a − b|. So the square costs nothing more.
-    A vote for a length is a non-negative vector of length 1, whatever the bound. For a score, see `core.scores`.
-    """
-    if form.is_score:
-        return scores.sensitivity(length, neighbours)
-    radius = 1 + (math.sqrt(length) / 2 + 1) / SCALE
-    replace = neighbours is Neighbours.REPLACE
-    match form:
-        case Form.VECTOR:
-            return bound * radius * (2 if replace else 1)
-        case Form.LENGTHS:
-            return math.sqrt(2) if replace else 1.0
-        case Form.NON_NEGATIVE:
-            return bound * radius * (math.sqrt(2) if replace and length > 1 else 1)
-        case Form.SQUARE:
-            return (bound * radius) ** 2 * (math.sqrt(2) if replace else 1)
-        case _:
-            # At radius r the weight acts as k r, and 2 (k r)² may pass 1; a second factor r covers that.
-            return bound * radius**2 * (2 if replace else math.hypot(1, SQUARE_WEIGHT))
 
 
 def _square_weight(form: Form, bound: float) -> float:

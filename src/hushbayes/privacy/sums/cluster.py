@@ -21,7 +21,7 @@ from hushbayes.data.table import Table
 from hushbayes.data.tally import Tally
 from hushbayes.privacy.sums import stores
 from hushbayes.privacy.sums.clipping import ExactTotal, added
-from hushbayes.privacy.sums.partitions import Cutter, Pass, Piece, joined
+from hushbayes.privacy.sums.partitions import Partition, Partitioner, Pass, joined
 from hushbayes.privacy.sums.summation import Rows, check_count
 
 
@@ -44,19 +44,19 @@ def _digest(table: Table) -> tuple[int, int]:
     return digest([*table.columns.values(), table.usable, *([] if table.units is None else [table.units])])
 
 
-def _census(table: Table, cutter: Cutter) -> tuple[Tally, int, int, Piece, tuple[int, int]]:
-    piece = cutter(table, 0)
-    return table.tally, int(np.count_nonzero(piece.keep)), piece.nbytes, piece.blank(), _digest(table)
+def _census(table: Table, partitioner: Partitioner) -> tuple[Tally, int, int, Partition, tuple[int, int]]:
+    partition = partitioner(table, 0)
+    return table.tally, int(np.count_nonzero(partition.keep)), partition.nbytes, partition.blank(), _digest(table)
 
 
-def _piece(table: Table, cutter: Cutter, start: int, before: tuple[int, int]) -> Piece:
+def _partition(table: Table, partitioner: Partitioner, start: int, before: tuple[int, int]) -> Partition:
     if _digest(table) != before:
         raise HushbayesError(UNSTEADY)
-    return cutter(table, start)
+    return partitioner(table, start)
 
 
-def _joined(*pieces: Piece) -> Piece:
-    return joined(pieces)
+def _joined(*partitions: Partition) -> Partition:
+    return joined(partitions)
 
 
 def _computed(tasks: Sequence[Any], compute: Callable[..., Any] = dask.compute) -> Sequence[Any]:
@@ -75,8 +75,8 @@ def _computed(tasks: Sequence[Any], compute: Callable[..., Any] = dask.compute) 
 class Cluster:
     """See `stores.Store`. Each of `tables` is a Dask task that gives one partition, in the table's order."""
 
-    def __init__(self, tables: Sequence[Any], cutter: Cutter) -> None:
-        census = _computed([_Task(_census, cutter).on(table) for table in tables])
+    def __init__(self, tables: Sequence[Any], partitioner: Partitioner) -> None:
+        census = _computed([_Task(_census, partitioner).on(table) for table in tables])
         tallies, kept, sizes, blanks, digests = zip(*census, strict=True)
         self.tally = sum(tallies, Tally())
         self.kept = sum(kept)
@@ -85,32 +85,34 @@ class Cluster:
         self._bytes = max(sum(sizes), 1)
         check_count(self.rows)
         starts = np.cumsum([0, *(tally.rows for tally in tallies[:-1])])
-        self._partitions = [
-            _Task(_piece, cutter, int(start), before).on(table)
+        self._parts = [
+            _Task(_partition, partitioner, int(start), before).on(table)
             for table, start, before in zip(tables, starts, digests, strict=True)
         ]
         self._rate = min(1.0, stores.HELD_BYTES / self._bytes)
-        # The rough passes read a sample, which the workers keep. A lost piece is built again from its partition.
-        self._sample = _computed(self._pieces(self._rate), dask.persist)
-        _computed([_Task(Piece.blank).on(piece) for piece in self._sample])  # a random frame stops here, uncharged
+        # The rough passes read a sample, which the workers keep. A lost partition is built again from its partition.
+        self._sample = _computed(self._partitions(self._rate), dask.persist)
+        _computed(
+            [_Task(Partition.blank).on(partition) for partition in self._sample]
+        )  # a random frame stops here, uncharged
 
-    def _pieces(self, rate: float) -> Sequence[Any]:
-        """The sample at `rate`, in pieces that hold whole people."""
-        pieces = [_Task(Piece.sample, rate).on(piece) for piece in self._partitions]
+    def _partitions(self, rate: float) -> Sequence[Any]:
+        """The sample at `rate`, in partitions that hold whole people."""
+        partitions = [_Task(Partition.sample, rate).on(partition) for partition in self._parts]
         if self.blank.keys is None:
-            return pieces
-        buckets = max(math.ceil(2 * self._bytes * rate / stores.HELD_BYTES), min(len(pieces), 8))
+            return partitions
+        buckets = max(math.ceil(2 * self._bytes * rate / stores.HELD_BYTES), min(len(partitions), 8))
         return [
-            _Task(_joined).on(*(_Task(Piece.bucket, number, buckets).on(piece) for piece in pieces))
+            _Task(_joined).on(*(_Task(Partition.bucket, number, buckets).on(partition) for partition in partitions))
             for number in range(buckets)
         ]
 
     def integers(self, work: Pass, advance: stores.Advance) -> list[ExactTotal]:
         if work.rate > self._rate:
-            pieces = self._pieces(work.rate)
+            partitions = self._partitions(work.rate)
         else:
-            pieces = [_Task(Piece.sample, work.rate).on(piece) for piece in self._sample]
-        return added(_computed([_Task(Piece.integers, work).on(piece) for piece in pieces]))
+            partitions = [_Task(Partition.sample, work.rate).on(partition) for partition in self._sample]
+        return added(_computed([_Task(Partition.integers, work).on(partition) for partition in partitions]))
 
     def held(self) -> Rows:
         raise stores.too_many_rounds("a cluster")

@@ -1,4 +1,4 @@
-"""Compiled loops of queries. The curator charges a whole run first, and owns the loop.
+"""Compiled loops of queries. A whole run is charged first, since a charge inside a compiled loop would run only once.
 
 Claim: a loop releases exactly the queries that were charged, each with randomness of its own.
 Argument: noise and batches are drawn on the host, one for each query, and the loop here hands each out once. A
@@ -23,10 +23,10 @@ from hushbayes.base.errors import HushbayesError
 from hushbayes.privacy.queries import BarkerStage, Form, Loop, Stage
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import gaussian
+from hushbayes.privacy.sensitivity import SCALE
 from hushbayes.privacy.sums import barker
 from hushbayes.privacy.sums.clipping import integer_sums
 from hushbayes.privacy.sums.isolation import each_row, row_arithmetic
-from hushbayes.privacy.sums.scores import SCALE
 from hushbayes.privacy.sums.summation import Rows, tile_rows
 
 # Rows read between two returns to Python, where the progress bar moves and Ctrl-C is heard.
@@ -133,7 +133,7 @@ class _Run:
             return int(jax.eval_shape(partial(_row_values, stage), self._loop.public, self._starts[0], blank).size)
 
 
-class SumLoop(_Run):
+class SumChains(_Run):
     """Each step asks each stage for a noisy sum over all rows."""
 
     def __init__(self, stages: tuple[Stage, ...], loop: Loop, rows: Rows, entropy: Entropy) -> None:
@@ -158,7 +158,7 @@ class SumLoop(_Run):
         return self._chains(segment, logs)
 
 
-class BarkerLoop(_Run):
+class BarkerChains(_Run):
     """Each step is one Barker test on a new batch."""
 
     def __init__(self, stage: BarkerStage, loop: Loop, rows: Rows, entropy: Entropy, batch: int) -> None:

@@ -1,6 +1,6 @@
-"""A piece of a table, wherever it is held, and one pass over it. Nothing here may leave the core.
+"""A partition of a table, wherever it is held, and one pass over it. Nothing here may leave the core.
 
-Claim: the pieces' totals add up to one and the same integers however the table is cut, provided that no cut divides a
+Claim: the partitions' totals add up to one and the same integers however the table is cut, if no cut divides a
     person. One person's rows affect only that person's part.
 Argument: a row's secret word follows from its position in the whole table. The words are independent and uniform, so
     neighbouring tables can be taken to give their common rows the same ones. Whether a person is in a sample follows
@@ -47,7 +47,7 @@ class Pass:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Piece:
+class Partition:
     """`keys` is None where a person is a row. Their `lottery` is then their word, and otherwise a hash of their key.
 
     That hash is no secret, so a sample may save time and must never be charged for less than the whole table.
@@ -61,26 +61,30 @@ class Piece:
 
     def __reduce__(self) -> Any:
         """Between a cluster's workers, what is cached stays behind."""
-        return Piece, (self.columns, self.keep, self.words, self.lottery, self.keys)
+        return Partition, (self.columns, self.keep, self.words, self.lottery, self.keys)
 
     @property
     def nbytes(self) -> int:
         keys = 0 if self.keys is None else 8 * len(self.keys) + int(self.keys.estimated_size())
         return keys + sum(array.nbytes for array in (*self.columns.values(), self.keep, self.words))
 
-    def take(self, positions: NDArray[np.intp]) -> "Piece":
+    def require_one_row_each(self) -> None:
+        if self.keys is not None:
+            raise HushbayesError("This query clips each row, so it cannot protect a person who has several.")
+
+    def take(self, positions: NDArray[np.intp]) -> "Partition":
         columns = {name: column.take(positions) for name, column in self.columns.items()}
         keys = None if self.keys is None else self.keys.gather(positions)
-        return Piece(columns, self.keep[positions], self.words[positions], self.lottery[positions], keys)
+        return Partition(columns, self.keep[positions], self.words[positions], self.lottery[positions], keys)
 
-    def blank(self) -> "Piece":
+    def blank(self) -> "Partition":
         return self.take(np.zeros(0, np.intp))
 
-    def sample(self, rate: float) -> "Piece":
+    def sample(self, rate: float) -> "Partition":
         """The people whose lottery number lies below `rate`. A sample holds every smaller one."""
         return self if rate >= 1 else self.take(np.flatnonzero(self.lottery < np.uint64(int(rate * 2**64))))
 
-    def bucket(self, number: int, buckets: int) -> "Piece":
+    def bucket(self, number: int, buckets: int) -> "Partition":
         """Each person falls in one of the buckets, with all their rows."""
         return self if buckets == 1 else self.take(np.flatnonzero(self.lottery % np.uint64(buckets) == number))
 
@@ -89,7 +93,7 @@ class Piece:
         return Rows(self.columns, self.keep)
 
     @cached_property
-    def _grouped(self) -> tuple["Piece", NDArray[np.intp]]:
+    def _grouped(self) -> tuple["Partition", NDArray[np.intp]]:
         """The rows that count, sorted by person, and where each person begins."""
         assert self.keys is not None
         counted = np.flatnonzero(self.keep)
@@ -111,7 +115,7 @@ class Piece:
         return self._summer(work.salt).prepare(work.function, work.parts, work.public)
 
     def integers(self, work: Pass) -> list[ExactTotal]:
-        """Each sum's total over this piece, which must have been sampled already and hold whole people."""
+        """Each sum's total over this partition, which must have been sampled already and hold whole people."""
         summer = self._summer(work.salt)
         bounds = [query.bound for query in work.wanted]
         if isinstance(summer, People):
@@ -119,16 +123,20 @@ class Piece:
         return summer.integers(work.function, work.parts, work.public, bounds)
 
 
-def joined(pieces: Sequence[Piece]) -> Piece:
-    if len(pieces) == 1:
-        return pieces[0]
-    columns = {name: np.concatenate([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}
-    keep = np.concatenate([piece.keep for piece in pieces])
-    words = np.concatenate([piece.words for piece in pieces])
-    keys = [piece.keys for piece in pieces if piece.keys is not None]
+def joined(partitions: Sequence[Partition]) -> Partition:
+    if len(partitions) == 1:
+        return partitions[0]
+    columns = {
+        name: np.concatenate([partition.columns[name] for partition in partitions]) for name in partitions[0].columns
+    }
+    keep = np.concatenate([partition.keep for partition in partitions])
+    words = np.concatenate([partition.words for partition in partitions])
+    keys = [partition.keys for partition in partitions if partition.keys is not None]
     if not keys:
-        return Piece(columns, keep, words, words, None)
-    return Piece(columns, keep, words, np.concatenate([piece.lottery for piece in pieces]), join_units(keys))
+        return Partition(columns, keep, words, words, None)
+    return Partition(
+        columns, keep, words, np.concatenate([partition.lottery for partition in partitions]), join_units(keys)
+    )
 
 
 def _hashes(keys: pl.Series) -> Words:
@@ -141,23 +149,23 @@ def _hash_sample() -> list[int]:
 
 
 @dataclass(frozen=True)
-class Cutter:
-    """Turns a chunk of a table into a piece. `key` is secret, and tells nothing of the noise."""
+class Partitioner:
+    """Turns a chunk of a table into a partition. `key` is secret, and tells nothing of the noise."""
 
     key: int = field(repr=False)
     where: Callable[[Row], Any] | None = None
     hash_sample: list[int] = field(default_factory=_hash_sample)
 
     @classmethod
-    def drawn(cls, entropy: Entropy, where: Callable[[Row], Any] | None = None) -> "Cutter":
+    def drawn(cls, entropy: Entropy, where: Callable[[Row], Any] | None = None) -> "Partitioner":
         return cls(entropy.below(2**128), where)
 
-    def __call__(self, table: Table, start: int) -> Piece:
+    def __call__(self, table: Table, start: int) -> Partition:
         """`start` is the position of the chunk's first row in the whole table."""
         keep = table.usable if self.where is None else Rows(table.columns, table.usable).passing(self.where)
         words = AESCounter(key=self.key).advance(start).random_raw(len(keep))
         if table.units is None:
-            return Piece(table.columns, keep, words, words, None)
+            return Partition(table.columns, keep, words, words, None)
         if _hash_sample() != self.hash_sample:  # a person would fall in two buckets, and be clipped twice
             raise HushbayesError("The workers hash keys differently. Install one version of Polars on every machine.")
-        return Piece(table.columns, keep, words, _hashes(table.units), table.units)
+        return Partition(table.columns, keep, words, _hashes(table.units), table.units)

@@ -25,7 +25,7 @@ Argument: without the weight it is 1.51 − a² + a⁴ / 4 + 1.4 c(a). That is a
 
 With a unit, read a person's total for a row. One that is unusable, or not finite, has v = 0 and H = 0.
 Rounding to integers moves each of the four parts by under 2.3 e, and all together by under 3 e, where
-e = (√entries / 2 + 1) / 2¹⁹. `sensitivity` adds that for each row.
+e = (√entries / 2 + 1) / 2¹⁹. `sensitivity.of_clipped_sum` adds that for each row.
 """
 
 import math
@@ -37,21 +37,7 @@ import numpy as np
 from hushbayes.base.arrays import Floats
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.queries import COUNTED_FROM, Answer, Form, Noisy
-
-SCALE = 2.0**19  # the integer that a vector at its bound is scaled to
-_SQUARE_WEIGHT = 0.5
-_COUNT_WEIGHT = 0.7
-# Under add-remove the other parts are not free, so they get less weight beside the score.
-_SIDE_WEIGHTS = {Neighbours.REPLACE: 1.0, Neighbours.ADD_REMOVE: 0.6}
-_ROUNDING = 3.0
-
-
-def sensitivity(entries: int, neighbours: Neighbours) -> float:
-    """How far one row, which gives this many entries, can move `flat_total`."""
-    rounding = _ROUNDING * (math.sqrt(entries) / 2 + 1) / SCALE
-    if neighbours is Neighbours.REPLACE:
-        return 2 * (1 + rounding)
-    return math.sqrt(1 + _SIDE_WEIGHTS[neighbours] ** 2 * (_SQUARE_WEIGHT**2 + _COUNT_WEIGHT**2)) + rounding
+from hushbayes.privacy.sensitivity import SCALE, SCORE_COUNT_WEIGHT, SCORE_SIDE_WEIGHT, SCORE_SQUARE_WEIGHT
 
 
 def squares(integers: Any, width: int) -> Any:
@@ -73,7 +59,7 @@ def integer_sums(lines: Any, keep: Any, bound: Any, form: Form, width: int, form
 
     clipped = jnp.minimum(length, 1.0)
     count = jnp.maximum(clipped - COUNTED_FROM, 0.0) / (1 - COUNTED_FROM)
-    squared_room = jnp.maximum(2 * (1 - clipped**2) - (_COUNT_WEIGHT * (1 - count)) ** 2, 0.0)
+    squared_room = jnp.maximum(2 * (1 - clipped**2) - (SCORE_COUNT_WEIGHT * (1 - count)) ** 2, 0.0)
     room = jnp.sqrt(squared_room if form is Form.SCORE_AND_ROOTS else squared_room / 2)
 
     def shrunk(values: Any, length: Any, limit: Any) -> Any:
@@ -93,8 +79,8 @@ def integer_sums(lines: Any, keep: Any, bound: Any, form: Form, width: int, form
 def _layout(entries: int, neighbours: Neighbours) -> tuple[list[int], list[float]]:
     """Each part's number of entries, and its weight."""
     width = math.isqrt((entries - 1) // 2)  # as there are width + 2 width² + 1 entries
-    side = _SIDE_WEIGHTS[neighbours]
-    return [width, width**2, 1, width**2], [1.0, side * _SQUARE_WEIGHT, side * _COUNT_WEIGHT, side]
+    side = SCORE_SIDE_WEIGHT.under(neighbours)
+    return [width, width**2, 1, width**2], [1.0, side * SCORE_SQUARE_WEIGHT, side * SCORE_COUNT_WEIGHT, side]
 
 
 def flat_total(integers: Floats, neighbours: Neighbours) -> Floats:

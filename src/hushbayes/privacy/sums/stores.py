@@ -1,22 +1,24 @@
-"""Where the curator's rows are: in memory, or in files that are read again for each pass."""
+"""Where a session's rows are: in memory, or in files that are read again for each pass."""
 
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from hushbayes.base.arrays import Row
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data.table import Table
 from hushbayes.data.tally import Tally
+from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.sums.clipping import ExactTotal, added
-from hushbayes.privacy.sums.partitions import Cutter, Pass, Piece, joined
+from hushbayes.privacy.sums.partitions import Partition, Partitioner, Pass, joined
 from hushbayes.privacy.sums.summation import Rows, check_count
 
 # A file's rows stay in memory up to this size. Past it, only a sample for the rough passes does.
 HELD_BYTES = 2**28
-_SMALL_BYTES = 2**25  # a sample this small is gathered into one piece, and kept for the next pass
+_SMALL_BYTES = 2**25  # a sample this small is gathered into one partition, and kept for the next pass
 
 Advance = Callable[[float], None]
 
@@ -31,7 +33,7 @@ class Store(Protocol):
     rows: int
     kept: int  # rows that are usable and in the cohort
     tally: Tally
-    blank: Piece  # the columns, with no rows
+    blank: Partition  # the columns, with no rows
 
     def integers(self, work: Pass, advance: Advance) -> list[ExactTotal]:
         """Each sum's total, in which every person counts once."""
@@ -63,66 +65,72 @@ class Local:
     def __init__(
         self,
         chunks: Callable[[Advance], Iterable[Table]],
-        cutter: Cutter,
+        partitioner: Partitioner,
         in_memory: bool,
         advance: Advance = unwatched,
     ) -> None:
         self._chunks = chunks
-        self._cutter = cutter
+        self._partitioner = partitioner
         self.rows = 0
         self.kept = 0
         self.tally = Tally()
         self._bytes = 0
-        self._sample: list[Piece] = []  # everyone whose lottery number lies below `_rate`
+        self._sample: list[Partition] = []  # everyone whose lottery number lies below `_rate`
         self._rate = 1.0
-        self._last = dict[float, Piece]()
-        for piece, tally in self._read(advance):
-            self.rows = self.rows + len(piece.keep)
-            self.kept = self.kept + int(np.count_nonzero(piece.keep))
+        self._last = dict[float, Partition]()
+        for partition, tally in self._read(advance):
+            self.rows = self.rows + len(partition.keep)
+            self.kept = self.kept + int(np.count_nonzero(partition.keep))
             self.tally = self.tally + tally
-            self._bytes = self._bytes + piece.nbytes
-            self.blank = piece.blank()
+            self._bytes = self._bytes + partition.nbytes
+            self.blank = partition.blank()
             check_count(self.rows)
-            self._sample.append(piece.sample(self._rate))
+            self._sample.append(partition.sample(self._rate))
             if not in_memory and self._bytes * self._rate > HELD_BYTES:
                 self._rate = 2.0 ** math.floor(math.log2(HELD_BYTES / self._bytes))
                 self._sample = [kept.sample(self._rate) for kept in self._sample]
         if self._sample and self.blank.keys is not None:
             self._sample = [joined(self._sample)]
 
-    def _read(self, advance: Advance) -> Iterator[tuple[Piece, Tally]]:
+    @classmethod
+    def of(cls, table: Table, rng: Entropy, cohort: Callable[[Row], Any] | None = None) -> "Local":
+        """A store of one table that is typed already."""
+        return cls(lambda _: [table], Partitioner.drawn(rng, cohort), True)
+
+    def _read(self, advance: Advance) -> Iterator[tuple[Partition, Tally]]:
         start = 0
         for table in self._chunks(advance):
-            yield self._cutter(table, start), table.tally
+            yield self._partitioner(table, start), table.tally
             start += len(table.usable)
 
-    def _pieces(self, rate: float, advance: Advance) -> Iterator[Piece]:
-        """The sample at `rate`, in pieces that hold whole people."""
+    def _partitions(self, rate: float, advance: Advance) -> Iterator[Partition]:
+        """The sample at `rate`, in partitions that hold whole people."""
         if rate < self._rate and rate * self._bytes < _SMALL_BYTES:
             if rate not in self._last:
-                self._last = {rate: joined([piece.sample(rate) for piece in self._sample])}
+                self._last = {rate: joined([partition.sample(rate) for partition in self._sample])}
             yield self._last[rate]
         elif rate <= self._rate:
-            for number, piece in enumerate(self._sample, 1):
-                yield piece if rate == self._rate else piece.sample(rate)
+            for number, partition in enumerate(self._sample, 1):
+                yield partition if rate == self._rate else partition.sample(rate)
                 advance(number / len(self._sample))
         elif self.blank.keys is None:
-            yield from (piece.sample(rate) for piece, _ in self._read(advance))
+            yield from (partition.sample(rate) for partition, _ in self._read(advance))
         else:
             # A person's rows may lie anywhere, so the files are read once for each bucket of people that fits.
             buckets = math.ceil(self._bytes * rate / HELD_BYTES)
             for number in range(buckets):
                 read = self._read(lambda done, number=number: advance((number + done) / buckets))  # type: ignore[misc]
-                yield joined([piece.sample(rate).bucket(number, buckets) for piece, _ in read])
+                yield joined([partition.sample(rate).bucket(number, buckets) for partition, _ in read])
 
     def integers(self, work: Pass, advance: Advance) -> list[ExactTotal]:
-        return added(piece.integers(work) for piece in self._pieces(work.rate, advance))
+        return added(partition.integers(work) for partition in self._partitions(work.rate, advance))
 
     def held(self) -> Rows:
+        self.blank.require_one_row_each()
         if self._rate == 1 and len(self._sample) == 1:
             return self._sample[0].rows
         if self._rate < 1 and 4 * self._bytes > _memory():
             raise too_many_rounds("a table that does not fit in memory")
-        self._sample = [joined(list(self._pieces(1.0, unwatched)))]
+        self._sample = [joined(list(self._partitions(1.0, unwatched)))]
         self._rate = 1.0
         return self._sample[0].rows

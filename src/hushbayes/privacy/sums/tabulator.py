@@ -1,4 +1,4 @@
-"""Exact tabulations, chunk by chunk. Nothing here adds noise, so its results go to a `Teller` alone.
+"""Exact tabulations, chunk by chunk. Nothing here adds noise, so its results go to a mechanism alone.
 
 Claim: each person adds to a tabulation's cells, over all groups, weights that are not negative and total at most 1.
 Argument: a row's weight is 1, or with a unit at most 1 / (its person's rows that count), which depends on that person
@@ -6,6 +6,7 @@ Argument: a row's weight is 1, or with a unit at most 1 / (its person's rows tha
     All are whole steps, which float64 adds exactly for up to 2³³ people.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.errors import HushbayesError
 from hushbayes.data.table import Table
 from hushbayes.data.tally import Tally
+from hushbayes.schema.schema import Schema
 from hushbayes.schema.tabulation import STEPS, Bins, Counts, Moments, Tabulation
 
 
@@ -26,6 +29,11 @@ class Totals:
     sums: tuple[Floats, ...] = field(repr=False)
     tally: Tally = field(repr=False)
 
+    @property
+    def usable_cells(self) -> Floats:
+        """The first tabulation's, in the first group, as a model of one column needs them."""
+        return self.sums[0][0, :-1]
+
 
 @dataclass(frozen=True)
 class Tabulator:
@@ -35,6 +43,17 @@ class Tabulator:
     by: Counts = field(default_factory=Counts)
     cohort: Callable[[Row], Any] | None = None
     cohort_columns: tuple[str, ...] = ()
+
+    def check(self, schema: Schema) -> None:
+        """Refuse a tabulation that does not suit its column, for which some cell could raise an error or a NaN."""
+        for each in (self.by, *self.wanted):
+            column = None if each.column is None else schema[each.column]
+            if isinstance(each, Counts):
+                suits = each.cells == (1 if column is None else len(getattr(column, "levels", ())))
+            else:
+                suits = isinstance(each, Bins) or (each.cells in (2, 3) and 0 < each.upper - each.lower < math.inf)
+            if not suits:
+                raise HushbayesError(f"A tabulation of {each.column!r} does not suit its entry in the schema.")
 
     def _weights(self, table: Table) -> Floats:
         keep = _present(table, [*self.cohort_columns, self.by.column])

@@ -1,11 +1,12 @@
-"""What a training run is asked to do, and what it releases on the way. All of it is public."""
+"""How a training run divides its rows into lots, and a lot into batches."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.errors import HushbayesError
+from hushbayes.inference.gradient.factors import RowGradient
+from hushbayes.privacy.sums import batches
 
 MOST_STEPS = 10**7
 
@@ -33,24 +34,13 @@ class Schedule:
         return rate, int(self.steps) if self.epochs is None else math.ceil(min(self.epochs / rate, MOST_STEPS))  # type: ignore[arg-type]
 
 
-class Tallies(NamedTuple):
-    """Noisy sums over one lot's usable rows, each with noise of deviation `noise_sd`."""
-
-    count: Any
-    votes: Any  # 1 for a gradient that was clipped, and -1 for one that was not
-    losses: Any  # each loss, clamped to its range and mapped to [-1, 1]
-    noise_sd: Any
+_BATCH_ENTRIES = 2**22  # of gradients and factors, held at once by default
 
 
-class Learner(Protocol):
-    """Pure functions of released values. The state is any JAX pytree."""
-
-    def start(self, steps: int, expected_lot: float) -> Any: ...
-
-    def params(self, state: Any) -> Any: ...
-
-    def clip(self, state: Any) -> Any:
-        """The bound for the next lot."""
-
-    def tell(self, state: Any, gradient: Any, tallies: Tallies) -> Any:
-        """The state after a lot. `gradient` is its noisy clipped sum, shaped like the parameters."""
+def batch_size(gradient: RowGradient, expected_lot: float, most: int | None) -> int:
+    """The size that pads least when a lot is two deviations above its mean."""
+    fitting = _BATCH_ENTRIES // max(sum(map(sum, gradient.sizes)), 1)
+    limit = max(1, min(most or fitting, batches.MOST_BATCH))
+    large = expected_lot + 2 * math.sqrt(expected_lot)
+    size = math.ceil(large / math.ceil(large / limit))
+    return batches.allowed(min(limit, -(-size // 16) * 16))

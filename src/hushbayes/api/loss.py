@@ -1,0 +1,85 @@
+"""Checks of what `train` is given, which need no rows: the loss, the parameters and the optimiser."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.inference.gradient.descent import Descent
+from hushbayes.inference.gradient.factors import RowGradient
+from hushbayes.privacy.mechanisms.dpsgd import Tallies
+from hushbayes.privacy.sums.isolation import each_row
+
+_MOST_CONSTANTS = 1_000  # in one array
+
+
+def constants_of(gradient: RowGradient) -> list[float]:
+    """The numbers in the loss. A large array holds frozen weights, among which some would match by chance."""
+    held = (np.asarray(each) for each in gradient.held() if jnp.issubdtype(jax.typeof(each).dtype, jnp.floating))
+    return [float(number) for each in held if each.size <= _MOST_CONSTANTS for number in each.flat]
+
+
+def checked_params(params: Any) -> Any:
+    leaves = jax.tree.leaves_with_path(params)
+    for path, leaf in leaves:
+        name = f"params{jax.tree_util.keystr(path)}"
+        if not isinstance(leaf, float) and getattr(leaf, "dtype", None) not in (np.float32, np.float64):
+            raise HushbayesError(f"{name} must be a float32 or float64 array. Let the loss close over all else.")
+        if not np.isfinite(leaf).all():
+            raise HushbayesError(f"{name} is not finite. Start from finite parameters.")
+    if not sum(np.size(leaf) for _, leaf in leaves):
+        raise HushbayesError("params holds no numbers. Give the starting parameters, as a pytree of arrays.")
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), params)
+
+
+def checked_range(loss_range: Any) -> tuple[float, float]:
+    with suppress(TypeError, ValueError):
+        low, high = loss_range
+        if isinstance(low, Real) and isinstance(high, Real) and -1e30 < float(low) < float(high) < 1e30:
+            return float(low), float(high)
+    raise HushbayesError(f"loss_range must be two finite numbers, the lower first, but it is {quoted(loss_range)}.")
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    """The user's code runs here on values that are abstract or public, so its errors hold no cell."""
+    try:
+        yield
+    except HushbayesError:
+        raise
+    except Exception as error:
+        cause = next(iter(str(error).strip().splitlines()), "")
+        raise HushbayesError(f"{what} It raised {type(error).__name__}: {cause}") from error
+
+
+def traced(loss: Any, params: Any, example: Any, fast: bool) -> tuple[RowGradient, Any]:
+    """The loss's gradient, and the example and key without values on which it was traced."""
+    keyed = False
+    with suppress(TypeError, ValueError):
+        key = inspect.signature(loss).parameters.get("key")
+        keyed = key is not None and key.default is key.empty
+
+    def one(params: Any, row: Any) -> Any:
+        extra = {"key": jax.random.wrap_key_data(row[1], impl="threefry2x32")} if keyed else {}
+        return loss(params, row[0], **extra)
+
+    blank = example, jax.ShapeDtypeStruct((2,), np.uint32) if keyed else None
+    pair = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((2, *leaf.shape), leaf.dtype), blank)
+    with _explained("loss(params, example) must give one number for one example, with no batch axis, in JAX."):
+        # The loss is vetted as written, since differentiation can drop what it must be refused for.
+        jax.eval_shape(lambda *both: each_row(one, *both), params, pair)
+        gradient = RowGradient(one, params, blank, fast)
+        jax.eval_shape(lambda *both: each_row(gradient, *both), params, pair)
+    return gradient, blank
+
+
+def check_optimizer(learner: Descent) -> None:
+    with _explained("optimizer must be an optax optimiser that needs only gradients, such as optax.adam(1e-3)."):
+        state = learner.start(1, 1.0)
+        jax.eval_shape(learner.tell, state, state.params, Tallies(*np.ones(4, np.float32)))

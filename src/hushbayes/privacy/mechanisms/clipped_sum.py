@@ -1,0 +1,109 @@
+"""Clipped sums of a function of each row, with Gaussian noise."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hushbayes.base.arguments import positive
+from hushbayes.base.errors import HushbayesError
+from hushbayes.privacy import sensitivity
+from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.costs import Gaussians, Lots, Share
+from hushbayes.privacy.grant import Grant
+from hushbayes.privacy.queries import Answer, Form, Noisy, RowFunction, Sum
+from hushbayes.privacy.samplers import gaussian
+from hushbayes.privacy.sums import clipping
+from hushbayes.privacy.sums.partitions import Pass
+from hushbayes.privacy.sums.stores import Store
+
+
+def _unwatched(fraction: float) -> None:
+    """Show no progress."""
+
+
+@dataclass(frozen=True)
+class ClippedSums:
+    """Release several sums of `function(public, row)`, from one pass over the rows.
+
+    Claim: each is a Gaussian release that takes its share of the plan's μ².
+    Argument: `isolation` keeps each row's vector apart from the other rows, `clipping` bounds each person's part in the
+        total, and the noise is scaled to that bound. No shape or error depends on the rows.
+
+    Args:
+        keyed: Whether each row has a new `ROW_KEY`.
+        rate: Below 1, only a sample of the people is read, the same one each time. That saves time, and is charged as
+            if it read all.
+        averaged: Whether a person gives the mean of their rows, and not the total.
+    """
+
+    function: RowFunction
+    public: Any
+    sums: Sequence[Sum]
+    keyed: bool = False
+    rate: float = 1.0
+    averaged: bool = False
+    progress: Callable[[float], None] = _unwatched
+
+    @property
+    def cost(self) -> list[Share]:
+        return [Share(Gaussians, query.share) for query in self.sums]
+
+    def run(self, store: Store, grant: Grant) -> dict[str, Answer]:
+        sums = tuple(replace(one, form=Form(one.form), bound=clipping.valid_bound(one.bound)) for one in self.sums)
+        if len({query.name for query in sums}) != len(sums):
+            raise HushbayesError("Each sum of one pass needs its own name.")
+        salt = int(grant.rng.words(1)[0]) if self.keyed else None
+        rate = min(positive("rate", self.rate), 1.0)
+        work = Pass(self.function, self.public, sums, rate, salt, bool(self.averaged))
+        details = {"rate": rate} if rate < 1 else {}
+
+        answers = {}
+        shapes = store.blank.shapes(work)
+        for query, shape, integers in zip(sums, shapes, store.integers(work, self.progress), strict=True):
+            layout = query.form, query.bound, grant.neighbours
+            noisy = grant.release_gaussian(
+                clipping.flat_total(integers.value(), *layout),
+                query.purpose,
+                query.share,
+                sensitivity.of_clipped_sum(query.form, query.bound, math.prod(shape), grant.neighbours),
+                query.form,
+                query.bound,
+                **details,
+            )
+            answers[query.name] = clipping.unpacked(noisy, *layout)
+        return answers
+
+
+@dataclass(frozen=True)
+class LotSum:
+    """Release the clipped sum of the vector `name` over a new Poisson lot.
+
+    Claim: it costs one step of the plan's `Lots`.
+    Argument: each row joins by itself. Who is in the lot, and how many, stays here, as amplification by sampling needs.
+        The noise is the planned multiple of one row's length, and an empty lot gets it too.
+    """
+
+    function: RowFunction
+    public: Any
+    name: str
+    purpose: str
+    bound: float
+    cost = (Share(Lots),)
+
+    def run(self, store: Store, grant: Grant) -> Noisy:
+        lots = grant.spend(Lots)
+        bound = clipping.valid_bound(self.bound)
+        rows = store.held()
+        lot = rows.take(grant.rng.lot(len(rows.keep), lots.rate))
+        (integers,) = lot.integers(self.function, ((self.name, Form.VECTOR),), self.public, [bound])
+        total = clipping.flat_total(integers.value(), Form.VECTOR, bound, grant.neighbours)
+
+        # The accountant takes `noise` in units of one row's length, and itself allows for the relation.
+        noise_sd = lots.noise * sensitivity.of_clipped_sum(Form.VECTOR, bound, len(total), Neighbours.ADD_REMOVE)
+        moved = sensitivity.of_clipped_sum(Form.VECTOR, bound, len(total), grant.neighbours)
+        parameters = gaussian.parameters(Form.VECTOR, bound, moved, noise_sd) | {"rate": lots.rate}
+        noisy = grant.add_gaussian(total, parameters)
+        log = grant.enter("sampled gaussian", self.purpose, grant.sampled_share / lots.steps, parameters, repeat=True)
+        log.append(noisy.copy())
+        return Noisy(noisy, noise_sd)
