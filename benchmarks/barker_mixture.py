@@ -15,8 +15,7 @@ from common import timed
 from matplotlib.figure import Figure
 
 import hushbayes as hb
-from hushbayes.privacy.barker_correction import NORMAL_VARIANCE
-from hushbayes.privacy.barker_correction import draw_corrections
+from hushbayes.privacy.barker_correction import NORMAL_VARIANCE, draw_corrections
 
 ROWS, BATCH, TEMPERED, STEPS, PROPOSAL_SD = 10**6, 1_000, 100, 20_000, 0.1
 PRIOR_VARIANCES = np.array([10.0, 1.0])

@@ -11,11 +11,12 @@ import itertools
 import numpy as np
 
 from hushbayes.api import conjugate
+from hushbayes.api.request import release_alone
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data.tally import Tally
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.charge import Unrecorded
 from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.session import Session
 from hushbayes.privacy.sums.tabulator import Totals
 from hushbayes.schema.schema import Schema
 
@@ -47,7 +48,7 @@ def measure(family, method, rows, epsilon, replicates, lost):
     rng, entropy, held, widths = np.random.default_rng(rows), Entropy(0), [], []
     for _ in range(replicates):
         truth, totals = simulate(family, rows, lost, rng)
-        release = prepared.release(totals, entropy, Unrecorded())
+        release = release_alone(prepared, Session.invented(totals, prepared.cost, entropy), prepared.plan)
         answer = release.transcript[0 if method == "output" else -1]  # `output` ends with the counts of cells
         plain = prepared.model.named(prepared.model.plain(rng, answer, 500))
         lower, upper = np.quantile([np.vstack(list(each.values())) for each in (release.draws, plain)], [0.05, 0.95], 2)

@@ -15,15 +15,17 @@ from common import timed, whole_command
 from scratch import scratch_ledger
 
 import hushbayes as hb
-from hushbayes.api.curating import curate
 from hushbayes.inference.score.equation import QueryParams
 from hushbayes.inference.score.regression import RowScore
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.charge import Unrecorded
-from hushbayes.privacy.queries import Form
-from hushbayes.privacy.queries import Sum
-from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.guards import Screening
+from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums
+from hushbayes.privacy.plans import GaussianPlan
+from hushbayes.privacy.queries import Form, Sum
+from hushbayes.privacy.readings import StoredRows
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
 
 
 class Problem:
@@ -57,8 +59,10 @@ def one_pass(problem, frame, outcome, matrix):
     with jax.enable_x64(True):
         model = Regression.compile(problem.formula, "bernoulli", problem.schema, {})
         function = RowScore(model.likelihood)
-        curator = curate(frame, problem.schema, hb.Dialect(), Budget(1.0), Entropy(), Unrecorded())
-    curator.plan_sums()
+        session = Session.open(Source(frame), "", GaussianPlan(Budget(1.0)).charge, None, insecure_seed=0)
+        session.read(StoredRows(problem.schema))
+    session.screen(Screening(problem.schema))
+    session.charge(GaussianPlan(Budget(1.0)))
     query = QueryParams(position, 2 * np.eye(len(position)), 10.0, 100.0, ())
     gradient = [Sum("score", "gradient", 10.0, 0.01)]
     whole = [Sum("score", "score", 1.0, 0.01, Form.SCORE_AND_ROOTS)]
@@ -70,8 +74,8 @@ def one_pass(problem, frame, outcome, matrix):
         return {"score": jax.grad(model.log_likelihood)(theta, row)}
 
     passes = {
-        "the clipped, noised gradient": partial(curator.sums, row_gradient, position, gradient),
-        "score's, with a Jacobian and a variance": partial(curator.sums, function, query, whole),
+        "the clipped, noised gradient": partial(session.ask, ClippedSums(row_gradient, position, gradient)),
+        "score's, with a Jacobian and a variance": partial(session.ask, ClippedSums(function, query, whole)),
     }
     *ours, theirs = best_of(6, *passes.values(), plain)
     for name, seconds in zip(passes, ours, strict=True):

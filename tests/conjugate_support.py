@@ -3,10 +3,11 @@
 import numpy as np
 
 from hushbayes.api import conjugate
+from hushbayes.api.request import release_alone
 from hushbayes.data.tally import Tally
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.charge import Unrecorded
 from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.session import Session
 from hushbayes.privacy.sums.tabulator import Totals
 from hushbayes.schema.schema import Schema
 
@@ -24,7 +25,15 @@ def totals(cells, lost=0):
 
 
 def released(fit, cells, lost=0, seed=0):
-    return fit.release(totals(cells, lost), Entropy(seed), Unrecorded())
+    return release_alone(fit, Session.invented(totals(cells, lost), fit.cost, Entropy(seed)), fit.plan)
+
+
+def answers(fit, totals, entropy):
+    """The transcript alone."""
+    session = Session.invented(totals, fit.cost, entropy)
+    session.charge(fit.plan)
+    fit.ask(session)
+    return session.transcript()
 
 
 def stacked(release):

@@ -1,12 +1,14 @@
 """Releases made without a fit, from draws whose answers are known."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 
 import hushbayes as hb
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.privacy.record import Record
 from hushbayes.release.study import Study
@@ -25,9 +27,10 @@ COLUMNS = {
 
 def receipt_of(public, *, private=True, delta=1e-6, unit=None):
     record = Record()
-    record.charge(MechanismRecord("gaussian", "the score", 1.0, {"sensitivity": 2.0, "noise_sd": 8.5}))
-    budget = {"epsilon": 1.0, "delta": delta, "neighbours": Neighbours.REPLACE, "unit": unit}
-    return record.receipt(private=private, accountant={"name": "exact"}, public=public, **budget)
+    record.enter(MechanismRecord("gaussian", "the score", 1.0, {"sensitivity": 2.0, "noise_sd": 8.5}))
+    charge = Charge(1.0, delta, Neighbours.REPLACE, unit)
+    plan = SimpleNamespace(charge=charge, epsilon=1.0, statement=lambda: {"name": "exact"})
+    return record.receipt(plan, public, seeded=not private)
 
 
 def regression(formula="died ~ age + sex", family="bernoulli", schema=None, means=None, **receipt):

@@ -35,13 +35,8 @@ from hushbayes.data.votes import Votes
 from hushbayes.hush.runtime.mechanisms import Mechanisms
 from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import exponential
-from hushbayes.privacy.samplers import gaussian
-from hushbayes.privacy.samplers import laplace
-from hushbayes.privacy.samplers import response
-from hushbayes.privacy.sums import barker
-from hushbayes.privacy.sums import loops
-from hushbayes.privacy.sums import stores
+from hushbayes.privacy.samplers import exponential, gaussian, laplace, response
+from hushbayes.privacy.sums import barker, loops, stores
 from hushbayes.reals.numbers import nearest
 
 LEDGER = "named.db"
@@ -301,11 +296,15 @@ def _shown(result):
     return shown
 
 
+def _timeless(text):
+    return re.sub(r"\d{4}-?\d\d-?\d\dT\d\d:?\d\d:?\d\d", "TIME", text)
+
+
 def _content(path):
     if path.suffix != ".db":
         return path.read_bytes()
     with closing(sqlite3.connect(path)) as database:
-        return re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}", "TIME", "\n".join(database.iterdump()))
+        return _timeless("\n".join(database.iterdump()))
 
 
 def _filed_receipt():
@@ -332,7 +331,7 @@ def observe(job, table, folder, capfd, first=None):
         run.outputs["standard output"], run.outputs["standard error"] = capfd.readouterr()
         run.outputs["Python warnings"] = [(each.category, str(each.message)) for each in warned]
         run.outputs["log records"] = records
-        run.outputs |= {path.as_posix(): _content(path) for path in Path().rglob("*") if path.is_file()}
+        run.outputs |= {_timeless(path.as_posix()): _content(path) for path in Path().rglob("*") if path.is_file()}
         if hasattr(run.result, "receipt"):
             run.receipt = run.result.receipt.to_dict()
         elif Path(LEDGER).exists():

@@ -1,4 +1,4 @@
-"""Invented tables, and short ways to put them behind a curator."""
+"""Invented tables, and short ways to put them in a session."""
 
 import sys
 from pathlib import Path
@@ -9,10 +9,14 @@ import pandas as pd
 import hushbayes as hb
 from hushbayes.cli.app import main
 from hushbayes.data.table import Table
+from hushbayes.data.tally import Tally
+from hushbayes.inference.common.calibration import calibrate_lots
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.curator import Curator
+from hushbayes.privacy.charge import Charge
+from hushbayes.privacy.costs import Barker
+from hushbayes.privacy.plans import GaussianPlan, SampledPlan, gaussians
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.sums.partitions import Partitioner
+from hushbayes.privacy.session import Session
 from hushbayes.privacy.sums.stores import Local
 
 ROOT = Path(__file__).parents[1]
@@ -71,12 +75,30 @@ def at_a_terminal(monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
 
 
-def curator_of(values, *, neighbours="replace", epsilon=1.0, seed=0, where=None, **options):
-    """A curator of one column, `x`, whose values have not been clamped."""
-    table = Table({"x": np.asarray(values, float)}, np.ones(len(values), bool))
+def session_on(table, budget, *, seed=0, where=None, account=None):
+    """A session, not yet charged, on a `Table` whose values have not been clamped."""
     entropy = Entropy(seed)
-    store = Local(lambda _: [table], Partitioner.drawn(entropy, where), True)
-    return Curator(store, Budget(epsilon, 1e-6, neighbours), entropy, **options)
+    return Session.invented(Local.of(table, entropy, where), Charge.of(budget), entropy, account)
+
+
+def column(values):
+    return Table({"x": np.asarray(values, float)}, np.ones(len(values), bool), tally=Tally(len(values)))
+
+
+def lots_plan(rate, steps, pilot=0.0):
+    return lambda budget: SampledPlan(budget, calibrate_lots(budget, rate, steps, gaussians(budget, pilot)), pilot)
+
+
+def barker_plan(rows, batch, steps):
+    return lambda budget: SampledPlan(budget, Barker(rows, batch, steps))
+
+
+def charged(values, plan=GaussianPlan, *, neighbours="replace", epsilon=1.0, **options):
+    """A session on one column, `x`, that has charged `plan(budget)`."""
+    budget = Budget(epsilon, 1e-6, neighbours)
+    session = session_on(column(values), budget, **options)
+    session.charge(plan(budget))
+    return session
 
 
 def command(monkeypatch, capsys, *arguments):

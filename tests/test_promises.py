@@ -13,7 +13,6 @@ from support import at_a_terminal, fit, schema_of, simulate, without_cell_counts
 import hushbayes as hb
 from hushbayes.inference import choice
 from hushbayes.inference.conjugate import settings as conjugate
-from hushbayes.schema.tabulation import CELL_COUNTS
 
 TABLE, _ = simulate("gaussian", 2_000, 0)
 CANARY = 12.3456789012
@@ -38,7 +37,7 @@ def fit_by(method, table, **options):
 def answers(release):
     """But for the noisy counts of clamped and unusable cells, which are there to tell such tables apart."""
     pairs = zip(release.receipt.mechanisms, release.transcript, strict=True)
-    return [answer for mechanism, answer in pairs if mechanism.purpose != CELL_COUNTS]
+    return [answer for mechanism, answer in pairs if "clamped and unusable" not in mechanism.purpose]
 
 
 def same(one, other):
@@ -108,7 +107,7 @@ def test_a_method_refuses_what_it_cannot_do_without_the_table(method, options, r
 
 @pytest.mark.parametrize("method", conjugate.METHODS)
 def test_a_conjugate_method_clamps_and_charges_its_ledger(method, tmp_path):
-    """The other methods share the curator, which the tests below reach through `score`."""
+    """The other methods share the session, which the tests below reach through `score`."""
     ledger, many = hb.Ledger.create(tmp_path / "ledger.db", epsilon=1), TABLE.index < 1_500
     beyond, at, other = (TABLE.assign(y=TABLE["y"].mask(many, value)) for value in (1e9, 20, -20))
     schema = {"columns": {"y": {"bounds": [-20, 20], "clamp": True}}}

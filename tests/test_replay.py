@@ -260,7 +260,7 @@ def test_neighbours_give_the_same_bytes(watch, name):
     assert bool(first.draws) == case.spends
     if case.spends:
         assert any(any(moves(first, second)[0]) for second in seconds.values()), "no neighbour reached a total"
-        assert any(output.startswith("default-releases/1/") for output in first.outputs)
+        assert any(output.startswith("default-releases/1-TIME/") for output in first.outputs)
         assert first.receipt["private"]
         assert ("the number of rows" in first.receipt["public"]["facts"]) == case.public_size
 
@@ -336,7 +336,7 @@ LEAKS = {
     "warning": (count_told_to(warnings.warn), "wild", {"Python warnings"}),
     "log": (count_told_to(logging.getLogger("hushbayes.leak").debug), "wild", {"log records"}),
     "setting": (size_steers_a_setting, "added", {"queries", "receipt", "saved/report.html"}),
-    "ledgers": (size_in_the_ledgers, "added", {LEDGER, "default.db", "default-releases/1/receipt.json"}),
+    "ledgers": (size_in_the_ledgers, "added", {LEDGER, "default.db", "default-releases/1-TIME/receipt.json"}),
     "sensitivity": (understated_sensitivity, "wild", {"sensitivity"}),
     "row counted twice": (row_counted_twice, "wild", {"sensitivity"}),
     "noise": (noise_left_off_the_receipt, "wild", {"noise"}),

@@ -11,6 +11,7 @@ from support import command
 import hushbayes as hb
 from hushbayes.api import describe as api
 from hushbayes.data.read import open_table
+from hushbayes.evaluate.exact import totals_of
 from hushbayes.privacy.budget import Budget
 
 COLUMNS = {"died": {"levels": ["no", "yes"]}, "g": {"levels": ["a", "b", "c"]}, "age": {"bounds": [18, 90]}}
@@ -144,7 +145,7 @@ def test_chunks_add_up_to_the_whole():
         prepared.tabulator.sums(chunk) for chunk in open_table(table, prepared.schema, hb.Dialect()).chunks(rows=77)
     ]
     assert len(chunks) > 10
-    for whole, *parts in zip(prepared.read(table, hb.Dialect()).sums, *chunks, strict=True):
+    for whole, *parts in zip(totals_of(prepared, table).sums, *chunks, strict=True):
         assert (whole == sum(parts)).all()
 
 

@@ -58,8 +58,8 @@ def test_a_later_fit_cites_the_saved_schemas_cost_and_inherits_its_seed(tmp_path
 
 
 def test_the_one_charge_is_made_before_the_search_and_stands_if_it_fails(ledger, monkeypatch):
-    seen, search = [], discovery.Finder.search
-    monkeypatch.setattr(discovery.Finder, "search", lambda self: (seen.append(ledger.history()), search(self))[1])
+    seen, search = [], discovery.Search.run
+    monkeypatch.setattr(discovery.Search, "run", lambda *given: (seen.append(ledger.history()), search(*given))[1])
     with pytest.raises(hb.HushbayesError, match="budget is spent"):
         hb.fit("g", TABLE.assign(g="one level"), family="beta-bernoulli", epsilon=1, ledger=ledger)
     assert [[entry["charged"] for entry in history] for history in seen] == [[{"epsilon": 1, "delta": 1e-6}]]

@@ -15,17 +15,16 @@ from scipy import stats
 from support import at_a_terminal
 
 import hushbayes as hb
-from hushbayes.data.records import Field
-from hushbayes.data.records import Records
-from hushbayes.data.records import schema_for
-from hushbayes.privacy import lending
-from hushbayes.privacy.accounting import gdp
-from hushbayes.privacy.accounting import rdp
+from hushbayes.data.records import Field, Records, schema_for
+from hushbayes.hush.proofs import lot_rdp
+from hushbayes.hush.runtime.mechanisms import Mechanisms
+from hushbayes.privacy.accounting import gdp, rdp
+from hushbayes.privacy.booking import Booking
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.costs import Barker
-from hushbayes.privacy.costs import Lots
-from hushbayes.privacy.programs import Proof
+from hushbayes.privacy.costs import Barker, Lots, Proof
+from hushbayes.privacy.mechanisms.program import ProofPlan, ProvedProgram
 from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.session import Session
 from hushbayes.reals.numbers import pi
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
@@ -45,7 +44,7 @@ def echo(params, body, result):
 
 @pytest.fixture
 def no_charge(monkeypatch):
-    monkeypatch.setattr(lending.Loan, "lend", lambda *_: pytest.fail("the rows were lent"))
+    monkeypatch.setattr(Booking, "charge", lambda *_: pytest.fail("a charge was made"))
 
 
 @pytest.mark.parametrize("seed", [None, 0])
@@ -133,7 +132,7 @@ def test_rdp_is_what_the_accountant_of_fit_says(relation, grade, step, cost):
 
 
 def test_an_irrational_order_takes_the_next_known_one():
-    costs = [lending.lot_rdp(order, Fraction(1, 2), 2, Neighbours.ADD_REMOVE) for order in (3, pi(), 3.5)]
+    costs = [lot_rdp(order, Fraction(1, 2), 2, Neighbours.ADD_REMOVE) for order in (3, pi(), 3.5)]
     assert costs[0] < costs[1] == costs[2]
 
 
@@ -217,7 +216,7 @@ def test_a_fault_of_the_interpreter_carries_no_cell_and_no_frame(monkeypatch):
     def faulty(self, total, scale):
         raise ValueError(f"cannot add noise to {total}")
 
-    monkeypatch.setattr(lending.Mechanisms, "laplace", faulty)
+    monkeypatch.setattr(Mechanisms, "laplace", faulty)
     with pytest.raises(hb.HushbayesError, match=r"\(ValueError\).*spent") as caught:
         run()
     assert "30" not in str(caught.value)
@@ -227,12 +226,15 @@ def test_a_fault_of_the_interpreter_carries_no_cell_and_no_frame(monkeypatch):
 def test_a_grade_pays_for_one_run():
     fields = [Field("x", "bool")]
     records = Records(COINS, fields, schema_for(fields, None), hb.Dialect())
-    loan = lending.Loan(Proof("", Neighbours.REPLACE, "dp(1)", "dp", (1.0,), {}, ()), 1e-6, Entropy())
+    plan = ProofPlan(Proof("", Neighbours.REPLACE, "dp(1)", "dp", (1.0,), {}, ()), 1e-6)
+    session = Session.invented(records, plan.charge, Entropy())
+    count = ProvedProgram(lambda rows, *_: len(rows))
     with pytest.raises(hb.BudgetError):
-        loan.close([], {})
-    assert loan.lend(records, lambda rows, _: len(rows)) == 100
+        session.ask(count)
+    session.charge(plan)
+    assert session.ask(count) == 100
     with pytest.raises(hb.BudgetError):
-        loan.lend(records, lambda rows, _: len(rows))
+        session.ask(count)
 
 
 MESSY = pl.DataFrame({"n": ["3", "2.5", "SECRET", "1e9", "inf"], "x": ["0.1", "1", "1", "-1e38", "1"], "c": ["b"] * 5})
@@ -243,8 +245,8 @@ def test_cells_are_exact_and_an_unusable_row_is_dropped_or_stood_in_for():
     fields = [Field("n", "int"), Field("x", "real"), Field("c", "int"), Field("@usable", "bool")]
     records = Records(MESSY, fields, schema_for(fields, hb.Schema(BOUNDS)), hb.Dialect())
     first, fourth, stand_in = (3, Fraction(1, 10), 1, True), (10, -1, 1, True), (5, Fraction(1, 2), 2, False)
-    assert records.rows(Neighbours.ADD_REMOVE, lambda n: n - 1) == [first, fourth]
-    assert records.rows(Neighbours.REPLACE, lambda n: n - 1) == [first, stand_in, stand_in, fourth, stand_in]
+    assert records.rows(lambda n: n - 1, keep_all=False) == [first, fourth]
+    assert records.rows(lambda n: n - 1, keep_all=True) == [first, stand_in, stand_in, fourth, stand_in]
 
 
 def test_bad_cells_are_told_to_the_custodian_alone(capsys, monkeypatch):

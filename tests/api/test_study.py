@@ -10,8 +10,8 @@ import pytest
 from support import FORMULA, at_a_terminal, command, fit, schema_of, simulate
 
 import hushbayes as hb
+from hushbayes.api.preparing import PreparedModel
 from hushbayes.privacy.accounting import gdp
-from hushbayes.privacy.curator import Curator
 
 TABLE = simulate("gaussian", 2_000, 0)[0].round(4)
 MODEL = {"formula": FORMULA, "family": "gaussian"}
@@ -174,7 +174,7 @@ def test_the_command_saves_one_study_with_names_as_text(run, tmp_path):
 
 
 def test_a_part_that_stops_is_paid_for_and_loses_no_other(run, ledger, monkeypatch):
-    calls, receipt = [], Curator.receipt
+    calls, receipt = [], PreparedModel.run
 
     def fail_first(*arguments):
         calls.append(len(ledger.history()))
@@ -182,7 +182,7 @@ def test_a_part_that_stops_is_paid_for_and_loses_no_other(run, ledger, monkeypat
             raise MemoryError("a secret")
         return receipt(*arguments)
 
-    monkeypatch.setattr(Curator, "receipt", fail_first)
+    monkeypatch.setattr(PreparedModel, "run", fail_first)
     code, output, error = run("study", "study/study.toml", "--ledger", "ledger.db", "--json")
     found = json.loads(output)
     assert (code, list(found["parts"]), calls) == (1, [FORMULA], [1, 1])
@@ -198,7 +198,7 @@ def test_a_part_that_stops_is_paid_for_and_loses_no_other(run, ledger, monkeypat
 def test_a_column_found_with_a_seed_is_never_in_a_private_study(monkeypatch, stops):
     schema = hb.find_schema(TABLE, epsilon=5, columns=["g"], insecure_seed=0)
     if stops:
-        monkeypatch.setattr("hushbayes.api.describe.PreparedDescription.release", lambda *_: 1 / 0)
+        monkeypatch.setattr("hushbayes.api.describe.PreparedDescription.run", lambda *_: 1 / 0)
     source = {
         "epsilon": 1,
         "schema": schema.merged(hb.Schema.of(schema_of("gaussian"))),

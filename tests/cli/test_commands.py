@@ -64,7 +64,7 @@ def test_the_terminal_shows_estimates_priors_and_the_promise_with_names_as_text(
     ],
 )
 def test_a_mistake_gives_one_message_before_any_charge(run, monkeypatch, arguments, message):
-    monkeypatch.delattr("hushbayes.privacy.curator.Curator.plan_sums")
+    monkeypatch.delattr("hushbayes.privacy.session.Session.charge")
     code, output, error = run(*arguments)
     assert (code, output, error.count("error:")) == (2, "", 1)
     assert message in error

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
-from conjugate_support import prepared, released, totals
+from conjugate_support import answers, prepared, released, totals
 from hush_support import hush
 from scipy import signal, special, stats
 from support import ROOT
@@ -16,13 +16,13 @@ from hushbayes.base.errors import BudgetError
 from hushbayes.hush.runtime.outcomes import Evaluator
 from hushbayes.hush.syntax import load
 from hushbayes.privacy.accounting import rdp
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.charge import Charge
-from hushbayes.privacy.charge import Unrecorded
+from hushbayes.privacy.budget import Budget
+from hushbayes.privacy.costs import Gaussians, Pure
+from hushbayes.privacy.mechanisms.histogram import Histogram, RandomizedResponse
+from hushbayes.privacy.plans import PurePlan
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import exponential
-from hushbayes.privacy.samplers import response
-from hushbayes.privacy.teller import Teller
+from hushbayes.privacy.samplers import exponential, response
+from hushbayes.privacy.session import Session
 from hushbayes.reals.numbers import nearest
 
 
@@ -39,7 +39,7 @@ def log_chances(monkeypatch):
 
     def law(fit, cells, lost=0):
         seen.clear()
-        fit.answers(totals(cells, lost), Entropy(0))
+        answers(fit, totals(cells, lost), Entropy(0))
         return reduce(np.add.outer, seen).ravel()
 
     monkeypatch.setattr(exponential, "choose_many", listen)
@@ -172,7 +172,7 @@ def test_input_agrees_with_its_hush_program():
     """That program's exponential mechanism gives odds of exp(eps / 2), so it runs at twice the epsilon."""
     theirs, fit, entropy = hush_law("talk_input_noise", 2, 1, 1, ROWS), prepared("input", count_share=0), Entropy(0)
     assert law_of_responses(1, [1, 3]) == pytest.approx(in_order(theirs), rel=1e-9)
-    drawn = np.bincount([int(fit.answers(totals([1, 3], 1), entropy)[0][1]) for _ in range(4_000)])
+    drawn = np.bincount([int(answers(fit, totals([1, 3], 1), entropy)[0][1]) for _ in range(4_000)])
     same, off = (stats.chisquare(drawn, 4_000 * law_of_responses(k, [1, 3], 1)).pvalue for k in (1, 1.4))
     assert same > 1e-3 > 1e-6 > off
 
@@ -190,18 +190,19 @@ def test_output_adds_the_noise_of_its_hush_program_and_its_receipt(neighbours, s
 
 def test_each_row_of_numbers_gets_its_own_gaussian_noise():
     fit, entropy = prepared("input", 0), Entropy(0)
-    noise = np.array([fit.answers(totals([60, 40]), entropy)[0] for _ in range(1_000)]) - [60, 40]
+    noise = np.array([answers(fit, totals([60, 40]), entropy)[0] for _ in range(1_000)]) - [60, 40]
     assert noise.std(0) == pytest.approx([10 * 2**0.5 / 0.23670] * 2, rel=0.07)
 
 
-def test_the_teller_gives_no_more_than_was_charged():
-    cells = np.zeros(2)
-    teller = Teller(Charge(1.0, 0.0, Neighbours.ADD_REMOVE), Entropy(0), Unrecorded())
-    teller.laplace(cells, "", Fraction(2, 3))
-    with pytest.raises(BudgetError):
-        teller.laplace(cells, "", Fraction(1, 2))
-    with pytest.raises(BudgetError):
-        teller.respond(cells, 5, "", Fraction(1, 3))
-    with pytest.raises(BudgetError):
-        Teller(Charge(1.0, 1e-6, Neighbours.REPLACE), Entropy(0), Unrecorded()).gaussian(cells, "")
-    assert len(teller.transcript()) == 1
+def test_tabulations_get_no_more_than_was_charged():
+    plan = PurePlan(Budget(1.0, neighbours="add-remove"))
+    session = Session.invented(totals([3, 2]), plan.charge, Entropy(0))
+    session.charge(plan)
+    session.ask(Histogram(0, "", Fraction(2, 3), Pure))
+    too_much = Histogram(0, "", Fraction(1, 2), Pure)
+    of_another_kind = Histogram(0, "", Fraction(1, 9), Gaussians)
+    needs_the_size = RandomizedResponse("", Fraction(1, 3))
+    for mechanism in (too_much, of_another_kind, needs_the_size):
+        with pytest.raises(BudgetError):
+            session.ask(mechanism)
+    assert len(session.transcript()) == 1

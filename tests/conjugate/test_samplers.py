@@ -10,13 +10,8 @@ from scipy import special, stats
 import hushbayes as hb
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import exponential
-from hushbayes.privacy.samplers import gaussian
-from hushbayes.privacy.samplers import laplace
-from hushbayes.privacy.samplers import response
-from hushbayes.privacy.samplers import variates
-from hushbayes.reals import distances
-from hushbayes.reals import estimates
+from hushbayes.privacy.samplers import exponential, gaussian, laplace, response, variates
+from hushbayes.reals import distances, estimates
 from hushbayes.reals.numbers import nearest
 
 MANY = 100_000

@@ -6,14 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from hushbayes import Dialect
-from hushbayes import HushbayesError
-from hushbayes import Schema
-from hushbayes.data.read import read_table
-from hushbayes.data.read import type_partition
-from hushbayes.schema.schema import Categorical
-from hushbayes.schema.schema import Date
-from hushbayes.schema.schema import date_of
+from hushbayes import Dialect, HushbayesError, Schema
+from hushbayes.data.read import read_table, type_partition
+from hushbayes.schema.schema import Categorical, Date, date_of
 
 
 def read(cells, entry, reader=read_table):

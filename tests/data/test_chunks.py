@@ -12,16 +12,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from hushbayes import Dialect
-from hushbayes import HushbayesError
-from hushbayes import Schema
+from hushbayes import Dialect, HushbayesError, Schema
 from hushbayes.data import delimited
 from hushbayes.data.paths import File
-from hushbayes.data.read import open_table
-from hushbayes.data.read import read_table
-from hushbayes.data.read import type_partition
-from hushbayes.data.tally import Tally
-from hushbayes.data.tally import review
+from hushbayes.data.read import open_table, read_table, type_partition
+from hushbayes.data.tally import Tally, review
 
 SCHEMA = Schema({"x": {"bounds": [0, 10]}, "g": {"levels": ["a", "ö"]}})
 FRAME = pl.DataFrame({"x": [1.0, 2, None, 40, 5.5, 6, 7], "g": ["a", "ö", "a", "a", "?", "ö", "a"], "id": range(7)})

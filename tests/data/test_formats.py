@@ -8,12 +8,9 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from hushbayes import Dialect
-from hushbayes import HushbayesError
-from hushbayes import Schema
-from hushbayes.data.read import column_names
-from hushbayes.data.read import open_table
-from hushbayes.data.screening import Screening
+from hushbayes import Dialect, HushbayesError, Schema
+from hushbayes.data.read import column_names, open_table
+from hushbayes.data.screening import TableChecks
 from hushbayes.data.source import open_columns
 from hushbayes.schema.schema import days
 
@@ -75,7 +72,7 @@ def test_a_sheets_row_of_totals_stops_the_run(tmp_path):
     people = [[number, 2] for number in range(1, 21)]
     path = workbook(tmp_path / "t.xlsx", data=[["id", "x"], *people, [], ["Total", 40]])
     with pytest.raises(HushbayesError, match="sums or averages"):
-        Screening(path, ["x"], Schema({"x": X}), Dialect(), None).check_totals()
+        TableChecks(path, ["x"], Schema({"x": X}), Dialect(), None).check_totals()
 
 
 def test_a_stray_cell_far_away_is_refused_before_the_sheet_is_loaded(tmp_path):

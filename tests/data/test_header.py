@@ -12,12 +12,16 @@ import pytest
 from support import command
 
 import hushbayes as hb
-from hushbayes.api.template import header_names
 from hushbayes.data.source import open_columns
+from hushbayes.privacy.source import Source
 from hushbayes.schema.dialect import Dialect
 
 PEOPLE = [{"name": "Secret", "age": 44}, {"name": "Other", "age": 51}]
 FORMS = ["csv", "folder", "xlsx", "parquet", "pandas", "polars", "lazy", "dask"]
+
+
+def header_names(data):
+    return Source(data).names()
 
 
 def table(text, form, folder):

@@ -9,12 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushbayes import Dialect
-from hushbayes import HushbayesError
-from hushbayes import Schema
+from hushbayes import Dialect, HushbayesError, Schema
 from hushbayes.data.delimited import _cells
-from hushbayes.data.read import column_names
-from hushbayes.data.read import read_table
+from hushbayes.data.read import column_names, read_table
 
 SCHEMA = Schema({"pay": {"bounds": [0, 5_000]}, "town": {"levels": ["Bonn", "Köln"]}, "ill": {"levels": ["no", "yes"]}})
 CLEAN = "pay,town,ill\n1250.5,Bonn,yes\n30,Köln,no\n"

@@ -11,14 +11,14 @@ from support import command
 
 import hushbayes as hb
 from hushbayes.api import discovery
+from hushbayes.api.unknown_columns import hints
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.rng import Entropy
-from hushbayes.schema.hints import Hint
-from hushbayes.schema.hints import Use
-from hushbayes.schema.schema import Date
-from hushbayes.schema.schema import Numeric
-from hushbayes.schema.schema import days
+from hushbayes.privacy.guards import Screening
+from hushbayes.privacy.session import Session
+from hushbayes.privacy.source import Source
+from hushbayes.schema.hints import Hint, Use
+from hushbayes.schema.schema import Date, Numeric, days
 
 ROWS, NOTHING = 10_000, hb.Schema({})
 RNG = np.random.default_rng(0)
@@ -42,8 +42,12 @@ def repeated(**shares):
 
 def found(table, model=None, family=None, where=None, seed=0, rows=None, **budget):
     table = pd.DataFrame(table)
-    wanted = discovery.hints(model or list(table), family, where, NOTHING)
-    return discovery.Finder(table, wanted, hb.Dialect(), Budget(1.0, **budget), Entropy(seed), declared_rows=rows).run()
+    wanted = hints(model or list(table), family, where, NOTHING)
+    search = discovery.Search(wanted, discovery.plan_before_fit(len(wanted), Budget(1.0, **budget), rows))
+    session = Session.open(Source(table, one_row_each=True), "a test", search.plan.charge, None, seed)
+    session.screen(Screening(NOTHING, to_find=wanted))
+    search.read(session)
+    return search.run(session)
 
 
 @cache
@@ -94,7 +98,7 @@ def test_levels_are_canonical_and_sorted_and_rare_ones_are_pooled():
 def test_the_model_says_what_it_needs():
     formula = "y ~ C(ward) + log(pay) + I(age >= 65) + years(born, '2020-01-01') + cut(bmi, [25]) + g + (1 | site)"
     where = "kind in ['A', 'b'] and not flag and z > -2"
-    assert discovery.hints(formula, "poisson", where, hb.Schema({"age": Numeric(0, 1)}), {"g[High]": "x"}) == {
+    assert hints(formula, "poisson", where, hb.Schema({"age": Numeric(0, 1)}), {"g[High]": "x"}) == {
         "y": Hint(Use.COUNT),
         "ward": Hint(Use.LEVELS),
         "pay": Hint(Use.POSITIVE),
@@ -106,9 +110,11 @@ def test_the_model_says_what_it_needs():
         "flag": Hint(Use.TRUTH),
         "z": Hint(points=(-2,)),
     }
-    assert list(discovery.hints(lambda x, y=None, w=None, *rest: 0, None, None, NOTHING, header=["Y"])) == ["x", "y"]
+    assert list(
+        hints(lambda x, y=None, w=None, *rest: 0, None, None, NOTHING, source=Source(pd.DataFrame(columns=["Y"])))
+    ) == ["x", "y"]
     with pytest.raises(hb.HushbayesError, match="Did you mean 'age'"):
-        discovery.hints("y ~ Age", "gaussian", None, hb.Schema({"age": Numeric(0, 1)}))
+        hints("y ~ Age", "gaussian", None, hb.Schema({"age": Numeric(0, 1)}))
 
 
 def test_hints_shape_what_is_found():
@@ -143,12 +149,12 @@ def test_no_and_yes_take_the_words_that_the_model_uses():
 
 def test_a_stop_after_the_charge_gives_back_what_was_found():
     table = {"y": repeated(dead=0.999, alive=0.001), "x": NUMBERS["years"], "id": [f"p{i // 70}" for i in range(ROWS)]}
-    with pytest.raises(discovery.NotFound, match=r"I\(y != 'dead'\).*No value of 'id' is shared") as stop:
-        found(table, "y ~ x + id", "bernoulli")
+    with pytest.raises(hb.HushbayesError, match=r"I\(y != 'dead'\).*No value of 'id' is shared") as stop:
+        hb.fit("y ~ x + id", pd.DataFrame(table), family="bernoulli", epsilon=1, one_row_each=True, insecure_seed=0)
     message = str(stop.value)
     assert "alive" not in message
     assert 'columns = ["x"]' in message
-    assert stop.value.found.schema["x"].lower > 1900
+    assert "x = { bounds = [19" in message
 
 
 @pytest.mark.parametrize(
@@ -177,14 +183,14 @@ def test_the_exact_count_sets_nothing(neighbours):
     table = pd.DataFrame({"x": NUMBERS["years"], "g": repeated(a=0.5, b=0.5)})
     one, other = (found(each, neighbours=neighbours) for each in (table, table.reindex(range(10 * ROWS))))
     assert one.schema == other.schema
-    assert one.mechanisms == other.mechanisms
+    assert one.receipt.mechanisms == other.receipt.mechanisms
     assert found(table[:3_000], rows=3_000).receipt.epsilon > found(table[:3_000], rows=ROWS).receipt.epsilon
 
 
 def test_with_a_unit_the_number_of_readable_identifiers_sets_nothing():
     table = pd.DataFrame({"g": np.resize(["a", "b"], ROWS), "id": np.arange(ROWS)})
     one, other = (found(table.assign(id=table["id"].where(table["id"] < n)), "g ~ 1", unit="id") for n in (3e3, ROWS))
-    assert (one.receipt.accountant, one.mechanisms) == (other.receipt.accountant, other.mechanisms)
+    assert (one.receipt.accountant, one.receipt.mechanisms) == (other.receipt.accountant, other.receipt.mechanisms)
     with pytest.raises(hb.HushbayesError, match="there are fewer"):
         found(table[:100], "g ~ 1", unit="id")
 

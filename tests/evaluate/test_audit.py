@@ -10,18 +10,14 @@ import pytest
 from support import ROOT, command
 
 import hushbayes as hb
-from hushbayes.evaluate.audit import bounds
-from hushbayes.evaluate.audit import mechanisms
-from hushbayes.evaluate.audit import methods
+from hushbayes.evaluate.audit import bounds, mechanisms, methods
 from hushbayes.evaluate.audit.subject import Asked
-from hushbayes.privacy import pollster
-from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy import sensitivity
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.mechanisms import threshold
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import gaussian
-from hushbayes.privacy.samplers import laplace
-from hushbayes.privacy.sums import clipping
-from hushbayes.privacy.sums import summation
+from hushbayes.privacy.samplers import gaussian, laplace
+from hushbayes.privacy.sums import clipping, summation
 
 PROGRAM = ROOT / "tests/programs/proved/count_replace.hush"
 
@@ -66,8 +62,8 @@ def skip_clipping(patch):
 
 
 def forget_replace(patch):
-    sensitivity = clipping.sensitivity
-    patch.setattr(clipping, "sensitivity", lambda *given: sensitivity(*given[:3], Neighbours.ADD_REMOVE))
+    real = sensitivity.of_clipped_sum
+    patch.setattr(sensitivity, "of_clipped_sum", lambda *given: real(*given[:3], Neighbours.ADD_REMOVE))
 
 
 def reuse_within_an_answer(patch):
@@ -134,7 +130,7 @@ def test_the_runs_that_choose_a_test_do_not_score_it():
 
 @pytest.mark.parametrize(("name", "settings"), [("score", {}), ("penalty", {}), ("sgld", {"rate": 1.0})])
 def test_without_noise_the_witness_predicts_every_answer(name, settings, monkeypatch):
-    """The ratio is then ±μ²/2, which ties the witness to the curator. And no method shows more than it claims."""
+    """The ratio is then ±μ²/2, which ties the witness to the session. And no method shows more than it claims."""
     monkeypatch.setattr(Entropy, "normal", lambda self, shape: np.zeros(shape))
     subject = methods.method(name, Asked(Budget(4.0), settings), Entropy(0))
     first, second = (subject.pairs[0].draw(side, 1).item() for side in (0, 1))
@@ -153,7 +149,7 @@ def test_a_method_is_audited_on_its_transcript(noise, violated, monkeypatch):
 @pytest.mark.parametrize("violated", [False, True])
 def test_a_threshold_that_names_one_persons_level_is_caught(violated, monkeypatch):
     if violated:
-        monkeypatch.setattr(pollster, "threshold", lambda *given: -math.inf)
+        monkeypatch.setattr(threshold, "threshold", lambda *given: -math.inf)
     assert audit("schema", 40).violated == violated
 
 

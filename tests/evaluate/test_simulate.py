@@ -13,8 +13,7 @@ from hushbayes.api.request import Request
 from hushbayes.data.read import read_table
 from hushbayes.evaluate import frames
 from hushbayes.evaluate.assumptions import Assumptions
-from hushbayes.evaluate.population import Population
-from hushbayes.evaluate.population import Sample
+from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.problem import General
 from hushbayes.privacy.budget import Budget
 

@@ -8,10 +8,7 @@ from pathlib import Path
 import pytest
 
 from hushbayes.hush.checker import check_source
-from hushbayes.hush.syntax import InvalidProgram
-from hushbayes.hush.syntax import limits
-from hushbayes.hush.syntax import load
-from hushbayes.hush.syntax import read_source
+from hushbayes.hush.syntax import InvalidProgram, limits, load, read_source
 from hushbayes.hush.syntax import tree as s
 
 PROGRAMS = Path(__file__).parents[1] / "programs"

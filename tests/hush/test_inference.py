@@ -10,8 +10,7 @@ from scipy import stats
 
 from hushbayes.hush.runtime import nuts
 from hushbayes.hush.runtime.interpreter import Interpreter
-from hushbayes.hush.runtime.values import Failure
-from hushbayes.hush.runtime.values import OutOfReach
+from hushbayes.hush.runtime.values import Failure, OutOfReach
 from hushbayes.hush.syntax import load
 from hushbayes.reals.numbers import Unsettled
 

@@ -13,7 +13,6 @@ from scipy.special import expit
 from support import fit, holds, simulate
 
 import hushbayes as hb
-from hushbayes.data.table import Table
 from hushbayes.inference.choice import choose
 from hushbayes.inference.gradient import diagonal
 from hushbayes.inference.gradient.centring import level_effects
@@ -21,8 +20,6 @@ from hushbayes.inference.gradient.frame import Frame
 from hushbayes.inference.gradient.sgld import Dynamics
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.curator import Curator
-from hushbayes.privacy.rng import Entropy
 
 SIZE = 4
 
@@ -199,18 +196,6 @@ def test_a_thin_frame_is_the_matrix_that_it_was_made_from():
     np.testing.assert_allclose(frame.offsets(np.eye(6)), matrix.T)
     np.testing.assert_allclose(frame.gradients(np.eye(6)), matrix)
     np.testing.assert_allclose(frame.curvature(np.diag(weights**0.5)), np.diag(matrix.T * weights @ matrix))
-
-
-def test_a_pilot_is_paid_for_and_ends_at_the_first_lot():
-    def curator():
-        return Curator(Table({"x": np.ones(10)}, np.ones(10, bool)), Budget(1.0), Entropy(0))
-
-    piloted, plain = curator(), curator()
-    piloted.plan_lots(1.0, 20, 0.25)
-    plain.plan_lots(1.0, 20)
-    assert piloted.sampled.noise > 1.1 * plain.sampled.noise
-    piloted.lot_sum(lambda public, row: row, (), "x", "a lot", 1.0)
-    assert piloted.unspent == 0
 
 
 @pytest.mark.parametrize(

@@ -8,18 +8,14 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 from scipy.stats import kstest
-from support import FORMULA, curator_of, fit, holds, schema_of, simulate
+from support import FORMULA, barker_plan, charged, fit, holds, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.inference.mcmc import chains
-from hushbayes.inference.mcmc import widening
-from hushbayes.inference.mcmc.barker import BatchStage
-from hushbayes.inference.mcmc.barker import FullStage
-from hushbayes.inference.mcmc.hmc import AcceptStage
-from hushbayes.inference.mcmc.hmc import Dynamics
-from hushbayes.inference.mcmc.hmc import LeapfrogStage
-from hushbayes.inference.mcmc.hmc import resting_state
+from hushbayes.inference.mcmc import chains, widening
+from hushbayes.inference.mcmc.barker import BatchStage, FullStage
+from hushbayes.inference.mcmc.hmc import AcceptStage, Dynamics, LeapfrogStage, resting_state
 from hushbayes.inference.mcmc.penalty import PenaltyStage
+from hushbayes.privacy.mechanisms.loops import BarkerLoop
 from hushbayes.privacy.queries import Loop
 
 SAMPLERS = [hb.Penalty(), hb.HMC(), hb.Barker(), hb.Barker(full_data=True)]
@@ -82,13 +78,12 @@ def test_barker_on_all_rows_keeps_the_posterior_invariant(declared_sd, invariant
 
 @pytest.mark.parametrize(("corrected", "invariant"), [(True, True), (False, False)])
 def test_barker_on_batches_keeps_the_posterior_invariant(corrected, invariant, monkeypatch):
-    """Through the curator, with a batch noise near its limit. Without the correction the test is too sharp."""
+    """Through the session, with a batch noise near its limit. Without the correction the test is too sharp."""
     if not corrected:
         monkeypatch.setattr("hushbayes.privacy.rng.Entropy.corrections", lambda self, count: np.zeros(count))
-    curator = curator_of(np.resize([4.0, -4.0], 5_000), epsilon=1e5)
-    curator.plan_barker(100, 0.0, 1, 100_000)
+    session = charged(np.resize([4.0, -4.0], 5_000), barker_plan(5_000, 100, 100_000), epsilon=1e5)
     loop = Loop(chains.Walk(NormalMean(), np.eye(1), 1.0), [chains.first_state(np.zeros(1))], 100_000, ("position",))
-    draws = curator.barker_loop(BatchStage(NormalMean(5_000)), loop)["position"].ravel()
+    draws = session.ask(BarkerLoop(BatchStage(NormalMean(5_000)), loop))["position"].ravel()
     assert (abs(draws.var() - 1) < 0.05 and kstest(draws[::20], "norm").pvalue > 1e-4) == invariant
 
 

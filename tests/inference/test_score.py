@@ -7,10 +7,7 @@ import statsmodels.formula.api as smf
 from support import FORMULA, OUTCOMES, fit, holds, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.inference.score import measure
-from hushbayes.inference.score import method
-from hushbayes.inference.score import search
-from hushbayes.inference.score import solver
+from hushbayes.inference.score import measure, method, search, solver
 from hushbayes.inference.score.tuning import TUNING
 
 

@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from hushbayes.inference.score.tail import HEADROOM
-from hushbayes.inference.score.tail import Tail
-from hushbayes.privacy.queries import LENGTH_BINS
-from hushbayes.privacy.queries import Noisy
+from hushbayes.inference.score.tail import HEADROOM, Tail
+from hushbayes.privacy.queries import LENGTH_BINS, Noisy
 
 PEOPLE = 10_000
 

@@ -13,8 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import hushbayes as hb
-from hushbayes.inference.score import measure
-from hushbayes.inference.score import spread
+from hushbayes.inference.score import measure, spread
 from hushbayes.inference.score.tuning import TUNING
 
 GROUPS, BIT = {"levels": ["a", "b"]}, {"levels": [0, 1]}

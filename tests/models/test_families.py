@@ -10,11 +10,7 @@ import pytest
 from release_support import regression
 
 import hushbayes as hb
-from hushbayes.models.families import FAMILIES
-from hushbayes.models.families import Family
-from hushbayes.models.families import Link
-from hushbayes.models.families import family_choices
-from hushbayes.models.families import family_named
+from hushbayes.models.families import FAMILIES, Family, Link, family_choices, family_named
 from hushbayes.models.families.links import LOG
 from hushbayes.models.formula.hints import formula_mentions
 from hushbayes.models.formula.left_side import LeftSide

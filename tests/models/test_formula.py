@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hushbayes import HushbayesError
-from hushbayes import Schema
+from hushbayes import HushbayesError, Schema
 from hushbayes.data.read import read_table
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import condition

@@ -18,7 +18,7 @@ from support import command, fit, schema_of, simulate
 import hushbayes as hb
 from hushbayes.models.numpyro.model import NumPyroModel
 from hushbayes.models.numpyro.trace import split
-from hushbayes.privacy.curator import Curator
+from hushbayes.privacy.session import Session
 
 SCHEMA = hb.Schema.of(schema_of("gaussian"))
 TABLE, _ = simulate("gaussian", 300, 0)
@@ -132,7 +132,7 @@ def hidden_callback(x, y):
     ],
 )
 def test_a_model_is_refused_with_its_reason_before_any_charge(model, reason, monkeypatch):
-    monkeypatch.delattr(Curator, "plan_sums")
+    monkeypatch.delattr(Session, "charge")
     with pytest.raises(hb.HushbayesError, match=reason):
         hb.fit(model, TABLE, schema=SCHEMA, epsilon=1)
 

@@ -6,8 +6,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from hushbayes import HushbayesError
-from hushbayes import Schema
+from hushbayes import HushbayesError, Schema
 from hushbayes.models.prediction import Predictor
 from hushbayes.models.regression import Regression
 

@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 from support import FORMULA, schema_of
 
-from hushbayes import HushbayesError
-from hushbayes import Schema
+from hushbayes import HushbayesError, Schema
 from hushbayes.models.families import FAMILIES
 from hushbayes.models.priors import Prior
 from hushbayes.models.regression import Regression

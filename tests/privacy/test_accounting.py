@@ -8,18 +8,11 @@ import numpy as np
 import pytest
 from prv_accountant import PoissonSubsampledGaussianMechanism, PRVAccountant
 
-from hushbayes import BudgetError
-from hushbayes import HushbayesError
-from hushbayes.privacy.accounting import compose
-from hushbayes.privacy.accounting import gdp
-from hushbayes.privacy.accounting import pld
-from hushbayes.privacy.accounting import rdp
-from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.budget import HypotheticalBudget
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.costs import Barker
-from hushbayes.privacy.costs import Gaussians
-from hushbayes.privacy.costs import Lots
+from hushbayes import BudgetError, HushbayesError
+from hushbayes.inference.common.calibration import calibrate_barker, calibrate_lots
+from hushbayes.privacy.accounting import compose, gdp, pld, rdp
+from hushbayes.privacy.budget import Budget, HypotheticalBudget, Neighbours
+from hushbayes.privacy.costs import Barker, Gaussians, Lots
 
 REPLACE, ADD_REMOVE = Neighbours.REPLACE, Neighbours.ADD_REMOVE
 
@@ -71,17 +64,17 @@ def test_lots_agree_with_another_accountant():
 @pytest.mark.parametrize("neighbours", Neighbours)
 def test_calibration_finds_the_least_noise(neighbours):
     budget = Budget(1.0, 1e-5, neighbours)
-    lots = compose.calibrate_lots(budget, 0.05, 40)
+    lots = calibrate_lots(budget, 0.05, 40)
     assert compose.fits((lots,), budget)
     assert not compose.fits((Lots(lots.noise * 0.99, 0.05, 40),), budget)
 
 
 def test_barker_gets_the_most_steps_that_fit_beside_a_pilot():
     budget, pilot = Budget(1.0), (Gaussians(0.1),)
-    steps = compose.calibrate_barker(budget, 10**6, 1_000, pilot, 10**6).steps
+    steps = calibrate_barker(budget, 10**6, 1_000, pilot, 10**6).steps
     assert compose.fits((*pilot, Barker(10**6, 1_000, steps)), budget)
     assert not compose.fits((*pilot, Barker(10**6, 1_000, steps + 1)), budget)
-    assert compose.calibrate_barker(budget, 10**6, 1_000, (), 10**6).steps > 1.1 * steps
+    assert calibrate_barker(budget, 10**6, 1_000, (), 10**6).steps > 1.1 * steps
 
 
 def test_a_pilot_counts_in_a_plan_of_lots():

@@ -4,13 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hushbayes.privacy import sensitivity
 from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.queries import LENGTH_BINS
-from hushbayes.privacy.queries import Form
-from hushbayes.privacy.sums.clipping import BLOCK
-from hushbayes.privacy.sums.clipping import ExactTotal
-from hushbayes.privacy.sums.clipping import flat_total
-from hushbayes.privacy.sums.clipping import sensitivity
+from hushbayes.privacy.queries import LENGTH_BINS, Form
+from hushbayes.privacy.sums.clipping import BLOCK, ExactTotal, flat_total
 from hushbayes.privacy.sums.summation import Rows
 
 WILD = [np.nan, np.inf, -np.inf, 1e38, -1e38, 1e308, 5e-324, 0.0]
@@ -38,7 +35,10 @@ def totals(rows, bound=1.0, keep=None):
 
 def moves(one, other, bound, neighbours):
     """Each part's change, over its stated sensitivity."""
-    stated = [sensitivity(form, bound, length, neighbours) for (_, form), length in zip(PARTS, LENGTHS, strict=True)]
+    stated = [
+        sensitivity.of_clipped_sum(form, bound, length, neighbours)
+        for (_, form), length in zip(PARTS, LENGTHS, strict=True)
+    ]
     return (
         np.array([np.linalg.norm(a - b) for a, b in zip(totals(one, bound), totals(other, bound), strict=True)])
         / stated

@@ -11,10 +11,7 @@ from scipy import special, stats
 from hushbayes.base.errors import HushbayesError
 from hushbayes.hush.runtime.mechanisms import Mechanisms
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.samplers import exponential
-from hushbayes.privacy.samplers import laplace
-from hushbayes.privacy.samplers import response
-from hushbayes.privacy.samplers import variates
+from hushbayes.privacy.samplers import exponential, laplace, response, variates
 from hushbayes.reals import distances
 from hushbayes.reals import numbers as n
 

@@ -7,8 +7,7 @@ from jax.experimental import hijax
 from jax.extend.core import Primitive
 
 from hushbayes import HushbayesError
-from hushbayes.privacy.sums import isolation
-from hushbayes.privacy.sums import primitives
+from hushbayes.privacy.sums import isolation, primitives
 
 LAYERS = {
     "convolution": lambda w, x: jnp.convolve(x.ravel(), w.ravel()[:3], "valid"),

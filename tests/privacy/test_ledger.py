@@ -12,19 +12,18 @@ import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from support import ROOT, command, fit, simulate
 
 import hushbayes as hb
 from hushbayes.privacy import ledger as book
-from hushbayes.privacy.accounting import compose
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.booking import Booking
-from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.budget import Budget, Neighbours
 from hushbayes.privacy.charge import Charge
-from hushbayes.privacy.costs import Lots
+from hushbayes.privacy.plans import GaussianPlan
 from hushbayes.privacy.rng import Entropy
 
 REPLACE = Neighbours.REPLACE
@@ -39,11 +38,11 @@ def make(tmp_path):
 
 
 def spend(ledger, cost):
-    Booking(ledger, "a test", cost, Entropy(None)).charge(cost)
+    Booking(ledger, "a test", cost, True).charge(cost)
 
 
 def gaussian(epsilon, delta=1e-6):
-    return compose.gaussian_charge(Budget(epsilon, delta))
+    return GaussianPlan(Budget(epsilon, delta)).charge
 
 
 def sql(ledger, statement):
@@ -99,7 +98,7 @@ def disk():
 
 def test_a_disk_that_fills_at_any_byte_takes_a_charge_whole_or_not_at_all(make):
     ledger, cost, taken = make(), gaussian(0.01, 1e-9), []
-    account = Booking(ledger, "long " * 4_000, cost, Entropy(None))
+    account = Booking(ledger, "long " * 4_000, cost, True)
     for size in range(0, 64_000, 2_500):
         try:
             with disk() as limit:
@@ -117,7 +116,7 @@ def test_no_noise_is_drawn_if_the_disk_fills_just_before_the_charge(make, monkey
     ledger = make()
     monkeypatch.setattr(Entropy, "normal", lambda *_: pytest.fail("noise was drawn"))
     with disk() as limit:
-        monkeypatch.setattr("hushbayes.privacy.custodian.tell", lambda _: limit(0))
+        monkeypatch.setattr("hushbayes.privacy.custodian.Custodian.tell", lambda *_: limit(0))
         with pytest.raises(hb.HushbayesError, match="disk is full"):
             fit(TABLE, ledger=ledger)
     assert ledger.history() == []
@@ -147,7 +146,7 @@ def test_a_read_only_ledger_can_be_read_and_refuses_before_any_row_is(folder_mod
         os.seteuid(user or 65534)  # root may write anywhere
         try:
             with pytest.raises(hb.HushbayesError, match="read-only"):
-                Booking(ledger, "", Charge(0.1, 0, REPLACE), Entropy(None))
+                Booking(ledger, "", Charge(0.1, 0, REPLACE), True)
             assert ledger.balance()["left"]["epsilon"] == 0.5
         finally:
             os.seteuid(user)
@@ -159,9 +158,9 @@ def test_a_split_pays_for_that_many_releases_and_wastes_little(make, zcdp, relea
     spend(ledger := make(zcdp=zcdp), gaussian(0.3))
     each = ledger.split(releases, pure=pure)
     for _ in range(releases):
-        spend(ledger, compose.pure_charge(each["epsilon"], REPLACE) if pure else gaussian(**each))
+        spend(ledger, Charge.pure(each["epsilon"], REPLACE) if pure else gaussian(**each))
     with pytest.raises(hb.BudgetError):
-        spend(ledger, compose.pure_charge(each["epsilon"] / 8, REPLACE))
+        spend(ledger, Charge.pure(each["epsilon"] / 8, REPLACE))
 
 
 @pytest.mark.parametrize("epsilon", [1e-3, 1, 1e3])
@@ -205,11 +204,10 @@ def test_a_fit_that_the_ledger_cannot_take_is_refused_before_rows_are_read(make,
         fit(TABLE, ledger=make(**terms), **options)
 
 
-def test_a_sampled_plan_cannot_take_more_rho_than_was_quoted(make):
-    budget = Budget(0.1)
-    account = Booking(ledger := make(zcdp=True), "", compose.gaussian_charge(budget), Entropy(None))
+def test_sampled_training_does_not_take_many_times_its_epsilon_from_a_zcdp_ledger(make):
+    ledger = make(zcdp=True)
     with pytest.raises(hb.BudgetError, match="sampling"):
-        account.charge(compose.charge((Lots(40, 0.5),), budget))
+        hb.train(lambda p, x: (p - x) ** 2, 0.0, np.zeros(1_000), epsilon=0.1, steps=5, rows=1_000, ledger=ledger)
     assert ledger.history() == []
 
 
@@ -277,7 +275,7 @@ def test_the_commands_print_names_as_text_and_agree_with_python(tmp_path, monkey
     run, path = functools.partial(command, monkeypatch, capsys, "budget"), tmp_path / "odd ?#% name" / "l.db"
     assert "0.35 of the noise" in run("init", path, "--epsilon", 1, "--unit", "[red]'\x1b")[1]
     cost = Charge(0.2, 0, REPLACE, "[RED]'\x1b")
-    Booking(path, "'); DROP TABLE charges; \x1b[2J\udcff", cost, Entropy(1)).charge(cost)
+    Booking(path, "'); DROP TABLE charges; \x1b[2J\udcff", cost, False).charge(cost)
     shown, history = run("show", path, "--releases", 4)[1], run("history", path)[1]
     assert "--epsilon 0.2 --delta 2.5e-06" in shown
     assert "[NOT PRIVATE]  [no receipt]  '); DROP TABLE charges; \\x1b[2J" in history

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from support import curator_of
+from support import barker_plan, charged
 
-from hushbayes import BudgetError
-from hushbayes import HushbayesError
+from hushbayes import BudgetError, HushbayesError
+from hushbayes.privacy.mechanisms.loops import BarkerLoop, SumLoop
 from hushbayes.privacy.queries import Loop
 
 
@@ -36,11 +36,10 @@ def loop(steps, chains=1, public=0.0):
 
 
 def test_a_compiled_loop_is_charged_for_every_query_and_noises_each_afresh():
-    curator = curator_of([0.5, 7.0, np.nan])
-    curator.plan_sums()
-    mu = curator.mu
-    kept = curator.sum_loop([Echo(3), Echo()], [0.75, 0.25], loop(700, chains=2))
-    mechanisms, transcript = curator.receipt({}).to_dict()["mechanisms"], curator.transcript()
+    session = charged([0.5, 7.0, np.nan])
+    mu = session.plan.mu
+    kept = session.ask(SumLoop([Echo(3), Echo()], [0.75, 0.25], loop(700, chains=2)))
+    mechanisms, transcript = session.close({}).to_dict()["mechanisms"], session.transcript()
     assert [m["count"] for m in mechanisms] == list(map(len, transcript)) == [4_200, 1_400]
     assert sum(m["count"] * (m["sensitivity"] / m["noise_sd"]) ** 2 for m in mechanisms) == pytest.approx(mu**2)
     assert np.array_equal(kept["answer"].ravel(), transcript[1])
@@ -51,26 +50,23 @@ def test_a_compiled_loop_is_charged_for_every_query_and_noises_each_afresh():
 
 
 def test_a_loop_clips_each_row():
-    curator = curator_of([0.5, 7.0, np.nan, -1e38, 1e38], epsilon=1e6)
-    curator.plan_sums()
-    assert curator.sum_loop([Echo()], [1.0], loop(4))["answer"] == pytest.approx(1.5, abs=0.02)
+    session = charged([0.5, 7.0, np.nan, -1e38, 1e38], epsilon=1e6)
+    assert session.ask(SumLoop([Echo()], [1.0], loop(4)))["answer"] == pytest.approx(1.5, abs=0.02)
 
 
 def test_a_loop_that_the_plan_cannot_pay_for_does_not_start():
-    curator = curator_of(np.zeros(100_000))
-    curator.plan_barker(500, 0.0, 1, 100)
-    with pytest.raises(BudgetError, match="used up"):
-        curator.barker_loop(Echo(), loop(51, chains=2))
+    session = charged(np.zeros(100_000), barker_plan(100_000, 500, 100))
+    with pytest.raises(BudgetError, match="more than is left"):
+        session.ask(BarkerLoop(Echo(), loop(51, chains=2)))
     with pytest.raises(BudgetError, match="no budget"):
-        curator.sum_loop([Echo()], [1.0], loop(1))
-    assert (curator.sampled.steps, curator.receipt({}).mechanisms) == (100, ())
+        session.ask(SumLoop([Echo()], [1.0], loop(1)))
+    assert (session.plan.sampled.steps, session.close({}).mechanisms) == (100, ())
 
 
 def accepted(terms, offset, batch=100, steps=20_000):
-    curator = curator_of(terms, epsilon=1e4)
-    curator.plan_barker(batch, 0.0, 1, steps)
-    bits = curator.barker_loop(Echo(), loop(steps, public=offset))["answer"]
-    assert set(curator.transcript()[0]) == {0, 1}  # only the bit leaves
+    session = charged(terms, barker_plan(len(terms), batch, steps), epsilon=1e4)
+    bits = session.ask(BarkerLoop(Echo(), loop(steps, public=offset)))["answer"]
+    assert set(session.transcript()[0]) == {0, 1}  # only the bit leaves
     return bits.mean()
 
 
@@ -88,4 +84,10 @@ def test_the_barker_test_clamps_each_term():
 
 def test_barker_refuses_add_remove():
     with pytest.raises(HushbayesError, match="exact number of rows"):
-        curator_of(np.zeros(1_000), neighbours="add-remove").plan_barker(100, 0.0, 1, 10)
+        charged(np.zeros(1_000), barker_plan(1_000, 100, 10), neighbours="add-remove")
+
+
+def test_barker_tests_that_were_planned_for_a_larger_table_do_not_run():
+    session = charged(np.zeros(1_000), barker_plan(100_000, 500, 100))
+    with pytest.raises(BudgetError, match="another size"):
+        session.ask(BarkerLoop(Echo(), loop(1)))

@@ -4,15 +4,16 @@ import jax.numpy as jnp
 import numpy as np
 import polars as pl
 import pytest
+from support import lots_plan, session_on
 
 from hushbayes import HushbayesError
 from hushbayes.data.table import Table
 from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.curator import Curator
-from hushbayes.privacy.queries import LENGTH_BINS
-from hushbayes.privacy.queries import Form
-from hushbayes.privacy.queries import Sum
-from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums
+from hushbayes.privacy.mechanisms.counts import RowCount
+from hushbayes.privacy.mechanisms.loops import SumLoop
+from hushbayes.privacy.plans import GaussianPlan
+from hushbayes.privacy.queries import LENGTH_BINS, Form, Sum
 
 FORMS = [form for form in Form if not form.is_score]  # for those, see test_scores.py
 SUMS = [Sum(str(form), "a test", 1.5, 0.15, form) for form in FORMS]
@@ -22,19 +23,21 @@ def vectors(public, row):
     return dict.fromkeys(map(str, Form), jnp.stack([row["a"], row["b"]]))
 
 
-def curator(rows, neighbours="replace", unit="id"):
+def session(rows, neighbours="replace", plan=None):
     """Each row is (person, a, b)."""
     person, a, b = np.array(rows, float).reshape(-1, 3).T
     table = Table({"a": a, "b": b}, np.ones(len(a), bool), units=pl.Series(person.astype(int)))
-    return Curator(table, Budget(1.0, 1e-6, neighbours, unit), Entropy(0))
+    budget = Budget(1.0, 1e-6, neighbours, "id")
+    asked = session_on(table, budget)
+    asked.charge(plan or GaussianPlan(budget))
+    return asked
 
 
 def released(rows, neighbours="replace", averaged=False, sums=SUMS):
     """The noisy answers and their stated sensitivities. One seed gives every table the same noise."""
-    asked = curator(rows, neighbours)
-    asked.plan_sums()
-    asked.sums(vectors, (), sums, averaged=averaged)
-    return asked.transcript(), [mechanism.parameters["sensitivity"] for mechanism in asked.receipt({}).mechanisms]
+    asked = session(rows, neighbours)
+    asked.ask(ClippedSums(vectors, (), sums, averaged=averaged))
+    return asked.transcript(), [mechanism.parameters["sensitivity"] for mechanism in asked.close({}).mechanisms]
 
 
 def moves(one, other, neighbours, **options):
@@ -88,21 +91,15 @@ def test_sums_are_of_peoples_totals_or_means(others, averaged):
 
 
 def test_queries_that_clip_rows_are_refused_with_a_unit():
-    for ask in (
-        lambda asked: asked.plan_lots(0.5, 2),
-        lambda asked: asked.plan_sums(looped=True),
-        lambda asked: (asked.plan_sums(), asked.count(0.1)),
-        lambda asked: (asked.plan_sums(), asked.sum_loop([], [], None)),
-    ):
+    budget = Budget(1.0, unit="id")
+    for plan in (lots_plan(0.5, 2)(budget), GaussianPlan(budget, in_memory=True)):
         with pytest.raises(HushbayesError, match="clips each row"):
-            ask(curator([[1, 0, 0]]))
-
-
-def test_the_unit_is_in_both_the_table_and_the_budget_or_in_neither():
-    with pytest.raises(HushbayesError, match="disagree"):
-        curator([[1, 0, 0]], unit=None)
+            session([[1, 0, 0]], plan=plan)
+    for mechanism in (RowCount(0.1), SumLoop([], [], None)):
+        with pytest.raises(HushbayesError, match="clips each row"):
+            session([[1, 0, 0]]).ask(mechanism)
 
 
 def test_with_a_unit_the_number_of_rows_is_not_public():
-    with pytest.raises(HushbayesError, match="a person who has several"):
-        curator([[1, 0, 0]] * 4).public_rows()
+    with pytest.raises(HushbayesError, match="a person may have several"):
+        session([[1, 0, 0]] * 4).public_rows()

@@ -1,22 +1,24 @@
 import copy
 import pickle
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import hushbayes as hb
-from hushbayes.privacy import ledger
+from hushbayes.privacy import barker_correction, ledger
 from hushbayes.privacy import rng as sampling
 from hushbayes.privacy.accounting.filters import Terms
-from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.budget import HypotheticalBudget
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.lending import guarantee
+from hushbayes.privacy.budget import Budget, HypotheticalBudget, Neighbours
+from hushbayes.privacy.costs import Proof
+from hushbayes.privacy.mechanisms.program import ProofPlan
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy import barker_correction
+
+
+def program_cost(kind, cost, delta):
+    charge = ProofPlan(Proof("", Neighbours.REPLACE, "", kind, cost, {}, ()), delta).charge
+    return charge.epsilon, charge.delta
 
 
 def test_unseeded_sources_differ_and_seeded_ones_repeat():
@@ -106,11 +108,11 @@ def test_a_budget_refuses_a_delta_that_noise_cannot_honour(delta):
 @pytest.mark.parametrize(("kind", "cost", "delta"), [("dp", (1.0, 1e-40), 1e-6), ("zcdp", (0.1,), 1e-40)])
 def test_a_program_is_refused_such_a_delta_from_its_grade_or_its_conversion(kind, cost, delta):
     with pytest.raises(hb.HushbayesError, match="at least 1e-30"):
-        guarantee(SimpleNamespace(kind=kind, cost=cost), delta)
+        program_cost(kind, cost, delta)
 
 
 def test_a_smaller_delta_is_allowed_where_no_noise_rests_on_it():
-    assert guarantee(SimpleNamespace(kind="dp", cost=(1.0,)), 1e-40) == (1, 0)
+    assert program_cost("dp", (1.0,), 1e-40) == (1, 0)
     assert HypotheticalBudget(1, 1e-100).delta == 1e-100
     assert hb.accuracy("gaussian", epsilon=1, delta=1e-100).delta == 1e-100
 
@@ -139,7 +141,10 @@ def test_every_batch_is_equally_likely(rows, size):
 
 
 def test_the_correction_makes_the_normal_part_logistic():
-    points, sd = np.linspace(-30, 30, 6_001)[:, None], np.sqrt(barker_correction.NORMAL_VARIANCE + barker_correction.COMPONENT_SD**2)
+    points, sd = (
+        np.linspace(-30, 30, 6_001)[:, None],
+        np.sqrt(barker_correction.NORMAL_VARIANCE + barker_correction.COMPONENT_SD**2),
+    )
     places = np.array(barker_correction.PLACES)
     cdf = (stats.norm.cdf(points, places, sd) + stats.norm.cdf(points, -places, sd)) @ barker_correction.WEIGHTS / 2
     assert np.abs(cdf - stats.logistic.cdf(points[:, 0])).max() < 0.0006

@@ -6,15 +6,15 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import session_on
 
 from hushbayes import HushbayesError
 from hushbayes.data.table import Table
-from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.curator import Curator
-from hushbayes.privacy.queries import Form
-from hushbayes.privacy.queries import Sum
-from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums
+from hushbayes.privacy.plans import GaussianPlan
+from hushbayes.privacy.queries import Form, Sum
+from hushbayes.privacy.sensitivity import of_clipped_sum
 from hushbayes.privacy.sums import scores
 from hushbayes.privacy.sums.people import People
 from hushbayes.privacy.sums.summation import Rows
@@ -54,7 +54,7 @@ def total(people, form, neighbours, by_person=False):
 def test_nobody_moves_a_score_by_more_than_its_sensitivity(form, by_person, others, person, replacement):
     for neighbours, instead in ((Neighbours.REPLACE, [replacement]), (Neighbours.ADD_REMOVE, [])):
         first, second = (total([*own, *others], form, neighbours, by_person) for own in ([person], instead))
-        assert np.linalg.norm(first - second) <= scores.sensitivity(6, neighbours)
+        assert np.linalg.norm(first - second) <= of_clipped_sum(Form.SCORE_AND_ROOTS, 1.0, 6, neighbours)
 
 
 def extremes(form, neighbours):
@@ -70,22 +70,27 @@ def extremes(form, neighbours):
 def test_the_worst_rows_reach_the_sensitivity_and_do_not_pass_it(form):
     """Random rows are seldom the worst, so this sets every length against every other."""
     found = extremes(form, Neighbours.REPLACE)
-    distances = np.linalg.norm(found[:, None] - found, axis=2) / scores.sensitivity(6, Neighbours.REPLACE)
+    distances = np.linalg.norm(found[:, None] - found, axis=2) / of_clipped_sum(
+        Form.SCORE_AND_ROOTS, 1.0, 6, Neighbours.REPLACE
+    )
     assert 0.9999 < distances.max() <= 1
     lengths = np.linalg.norm(extremes(form, Neighbours.ADD_REMOVE), axis=1)
-    assert 0.9999 < lengths.max() / scores.sensitivity(6, Neighbours.ADD_REMOVE) <= 1
+    assert 0.9999 < lengths.max() / of_clipped_sum(Form.SCORE_AND_ROOTS, 1.0, 6, Neighbours.ADD_REMOVE) <= 1
 
 
 def test_a_heavier_square_would_pass_it(monkeypatch):
-    monkeypatch.setattr(scores, "_SQUARE_WEIGHT", 1.0)
+    monkeypatch.setattr(scores, "SCORE_SQUARE_WEIGHT", 1.0)
     found = extremes(Form.SCORE_AND_ROOTS, Neighbours.REPLACE)
-    assert np.linalg.norm(found[:, None] - found, axis=2).max() > scores.sensitivity(6, Neighbours.REPLACE)
+    assert np.linalg.norm(found[:, None] - found, axis=2).max() > of_clipped_sum(
+        Form.SCORE_AND_ROOTS, 1.0, 6, Neighbours.REPLACE
+    )
 
 
-def curator(rows, neighbours, ids=None):
+def session(rows, neighbours, ids=None):
     table = Table(columns(rows), np.ones(len(rows), bool), units=None if ids is None else pl.Series(ids))
-    asked = Curator(table, Budget(1e6, 1e-6, neighbours, None if ids is None else "id"), Entropy(0))
-    asked.plan_sums()
+    budget = Budget(1e6, 1e-6, neighbours, None if ids is None else "id")
+    asked = session_on(table, budget)
+    asked.charge(GaussianPlan(budget))
     return asked
 
 
@@ -96,8 +101,8 @@ def test_the_four_answers_are_the_sums_that_they_claim_to_be(form, rows_each, ne
     rows = np.random.default_rng(0).uniform(-0.15, 0.2, (6_000, 3, 2))
     rows[:rows_each, 0] = 50.0  # one person is cut: they are counted, and have no curvature
     ids = np.arange(len(rows)) // rows_each
-    asked = curator(rows, neighbours, ids if rows_each > 1 else None)
-    answer = asked.sums(lines, (), [Sum("score", "", 2.0, 1.0, form)])["score"]
+    asked = session(rows, neighbours, ids if rows_each > 1 else None)
+    answer = asked.ask(ClippedSums(lines, (), [Sum("score", "", 2.0, 1.0, form)]))["score"]
 
     people = rows[:, 0].reshape(-1, rows_each, 2).sum(axis=1) / 2
     people[0] = np.sqrt(0.5)
@@ -111,8 +116,8 @@ def test_the_four_answers_are_the_sums_that_they_claim_to_be(form, rows_each, ne
 
 @pytest.mark.parametrize("ids", [None, [1]])
 @pytest.mark.parametrize("form", FORMS)
-def test_a_score_without_a_curvature_is_refused_before_it_is_charged(form, ids):
-    asked = curator([[0.0] * 6], "replace", ids)
+def test_a_score_without_a_curvature_is_refused(form, ids):
+    asked = session([[0.0] * 6], "replace", ids)
     with pytest.raises(HushbayesError, match="lines of its curvature"):
-        asked.sums(lines, (), [Sum("flat", "", 1.0, 0.5, form)])
-    assert asked.unspent == pytest.approx(1)
+        asked.ask(ClippedSums(lines, (), [Sum("flat", "", 1.0, 0.5, form)]))
+    assert asked.transcript() == ()

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from safety_support import SPENDING, describe, free_stop, patients
 
-from hushbayes.data.screening import Screening
+from hushbayes.data.screening import TableChecks
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
 
@@ -78,4 +78,4 @@ def test_ordinary_rows_are_not_taken_for_totals():
         columns |= {"wave": np.arange(rows) % 4}
         imputed = np.where(rng.random(rows) < 0.3, normal.mean(), normal)
         table = pd.DataFrame(columns | {"g": imputed}).astype(float)
-        assert Screening(table, ["a"], Schema({}), Dialect(), None).check_totals() is None
+        assert TableChecks(table, ["a"], Schema({}), Dialect(), None).check_totals() is None

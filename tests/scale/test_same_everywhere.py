@@ -17,8 +17,7 @@ from support import FORMULA, command, fit, schema_of, simulate
 import hushbayes as hb
 from hushbayes.data import partitions
 from hushbayes.inference.score.purse import Purse
-from hushbayes.privacy.sums import cluster
-from hushbayes.privacy.sums import stores
+from hushbayes.privacy.sums import cluster, stores
 
 X = hb.Schema({"x": {"bounds": [0, 1]}})
 ROWS = {"one_row_each": True}  # although the table's `id` repeats

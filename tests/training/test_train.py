@@ -14,12 +14,12 @@ from scipy.stats import kstest
 from support import at_a_terminal
 
 import hushbayes as hb
+from hushbayes.data.arrays import Examples
 from hushbayes.privacy.accounting import compose
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.costs import Lots
 from hushbayes.privacy.rng import Entropy
-from hushbayes.privacy.trainer import RowPicker
-from hushbayes.privacy.trainer import shuffled_lot
+from hushbayes.privacy.sums.lots import Population, shuffled_lot
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(400, 3)).astype(np.float32)
@@ -164,7 +164,7 @@ def test_the_ledger_is_charged_before_any_noise_and_keeps_the_receipt(neighbours
 
 def test_a_lot_takes_one_usable_row_of_each_sampled_person():
     keys = pl.Series(["b", "a", None, "b", "z", "b", "b", "c"])
-    people, entropy = RowPicker(np.array([1, 1, 0, 1, 0, 0, 1, 0], bool), keys), Entropy(0)
+    people, entropy = Population(Examples({}, np.array([1, 1, 0, 1, 0, 0, 1, 0], bool)), keys), Entropy(0)
     lots = [rows[kept] for rows, kept in (people.lot(entropy, 0.6) for _ in range(3_000))]
     assert people.usable.tolist() == [True, True, False, False]
     assert all(keys.gather(lot).is_unique().all() for lot in lots)
@@ -179,7 +179,7 @@ def test_a_person_with_many_rows_weighs_as_one(unit, people):
     options["one_row_each"] = not unit
     trained = train(table, lambda p, row: (p - row["y"]) ** 2, 0.5, **options, clip=2.0, epsilon=8.0)
     assert float(trained.params) == pytest.approx(0 if unit else 0.91, abs=0.1)
-    assert trained.receipt.mechanisms[0].parameters["rate"] == 100 / people
+    assert trained.receipt.mechanisms[0].parameters["rate"] == 100 / round(people, -2)
     assert trained.receipt.unit_column == unit
 
 

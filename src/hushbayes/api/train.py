@@ -202,7 +202,7 @@ def train(
     session.guard(HeldExamples(gradient.held(), gradient.shapes))
     session.screen(Screening(known, constants_of(gradient)))
     batch = batch_size(gradient, min(schedule.lot, declared or math.inf), batch)
-    check_arithmetic(tuple(gradient.sizes), batch)
+    check_arithmetic(gradient.sizes, batch)  # as the mechanism will, but while a stop is free
 
     split = None
     part = session

@@ -126,8 +126,10 @@ class Session:
         self._is_screened = True
 
     def read(self, reading: Reading) -> None:
-        """Take the rows, in the form that some mechanisms need. It may stop at their cells, until a charge is made."""
+        """Take the rows, in the form that some mechanisms need. It may stop at their cells."""
         _require_kernel(reading)
+        if self._plan:
+            raise BudgetError("The plan is already fixed for the rows that were read.")
         if reading.schema is not None:
             check_found(reading.schema, self._reader.cost.unit)
         self._rows = reading.read(self._reader)

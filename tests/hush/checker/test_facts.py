@@ -9,19 +9,11 @@ from itertools import pairwise, zip_longest
 import mpmath
 import pytest
 
-from hushbayes.hush.checker import algebra
-from hushbayes.hush.checker import facts
-from hushbayes.hush.checker import theory
+from hushbayes.hush.checker import algebra, facts, theory
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.checker.theorems import Unfolding
 from hushbayes.hush.syntax.builtins import BUILTINS
-from hushbayes.hush.syntax.types import BOOL
-from hushbayes.hush.syntax.types import INT
-from hushbayes.hush.syntax.types import REAL
-from hushbayes.hush.syntax.types import VEC
-from hushbayes.hush.syntax.types import Type
-from hushbayes.hush.syntax.types import dist_of
-from hushbayes.hush.syntax.types import list_of
+from hushbayes.hush.syntax.types import BOOL, INT, REAL, VEC, Type, dist_of, list_of
 
 UNKNOWN = -7.25  # what a partial operation gives outside its domain; no fact may mind
 INTS, REALS = list_of(INT), theory.REALS

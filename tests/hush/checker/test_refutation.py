@@ -10,11 +10,7 @@ import pytest
 from hush_support import live, result
 
 import hushbayes as hb
-from hushbayes.hush.refutation.regions import EXACT
-from hushbayes.hush.refutation.regions import ROUGH
-from hushbayes.hush.refutation.regions import Law
-from hushbayes.hush.refutation.regions import Measure
-from hushbayes.hush.refutation.regions import narrowed
+from hushbayes.hush.refutation.regions import EXACT, ROUGH, Law, Measure, narrowed
 from hushbayes.hush.refutation.search import refute
 from hushbayes.hush.runtime.values import Meter
 from hushbayes.hush.syntax import load

@@ -9,15 +9,12 @@ from threading import Timer
 
 import pytest
 
-from hushbayes.hush.checker import check_source
-from hushbayes.hush.checker import solver
-from hushbayes.hush.checker import theory
+from hushbayes.hush.checker import check_source, solver, theory
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.checker.smtlib import Script
 from hushbayes.hush.runtime.values import unlimited_depth
 from hushbayes.hush.syntax import limits
-from hushbayes.hush.syntax.types import INT
-from hushbayes.hush.syntax.types import list_of
+from hushbayes.hush.syntax.types import INT, list_of
 
 COUNT = "import counts\ndef main (rows : private bool list) : M[dp(1)] real = laplace {} (count rows)"
 # Twelve pigeons in eleven holes, which takes Z3 far longer than these tests wait.

@@ -8,12 +8,10 @@ from itertools import product
 import pytest
 from hush_support import hush
 
-from hushbayes.hush.checker import check_program
-from hushbayes.hush.checker import mechanisms
+from hushbayes.hush.checker import check_program, mechanisms
 from hushbayes.hush.checker import terms as t
 from hushbayes.hush.runtime.outcomes import Evaluator
-from hushbayes.hush.runtime.values import Failure
-from hushbayes.hush.runtime.values import rough_key
+from hushbayes.hush.runtime.values import Failure, rough_key
 from hushbayes.hush.syntax import load
 from hushbayes.reals import numbers as n
 

@@ -106,7 +106,7 @@ class DpSgd:
     def run(self, population: Population, grant: Grant) -> tuple[Any, Floats, Tallies]:
         lots = grant.spend(Lots, self.steps)
         sizes = self.gradient.sizes
-        batches.check_arithmetic(tuple(sizes), self.batch)
+        batches.check_arithmetic(sizes, self.batch)
         size = sum(map(math.prod, sizes))
         # The accountant takes `noise` in units of one row's length, and itself allows for the relation.
         radius = batches.radius(size)

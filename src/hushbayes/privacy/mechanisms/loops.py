@@ -67,9 +67,10 @@ class BarkerLoop:
 
     def run(self, store: Store, grant: Grant) -> dict[str, Floats]:
         tests = grant.spend(Barker, self._steps)
-        if tests.rows != grant.public_rows():
+        rows = store.held()
+        if not tests.rows == len(rows.keep) == grant.public_rows():
             raise BudgetError("The Barker tests were planned for a table of another size.")
-        chains = BarkerChains(self.stage, self.loop, store.held(), grant.rng, tests.batch)
+        chains = BarkerChains(self.stage, self.loop, rows, grant.rng, tests.batch)
         share = grant.sampled_share * chains.count / tests.steps
         return chains.run(
             grant.enter("barker", self.stage.purpose, share, barker.parameters(tests), count=chains.count)

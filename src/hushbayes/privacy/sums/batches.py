@@ -22,7 +22,7 @@ Not covered: running time, and a compiler under which a row's factors depend on 
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from typing import Any
 
 import jax
@@ -86,8 +86,7 @@ def _block_sums(part: Sequence[jax.Array], scale: jax.Array) -> jax.Array:
     return sums.reshape(blocks, left.shape[1] * right.shape[1])
 
 
-@lru_cache(1)
-def check_arithmetic(sizes: tuple[tuple[int, ...], ...], batch: int) -> None:
+def check_arithmetic(sizes: Sequence[Sequence[int]], batch: int) -> None:
     """Refuse a device that shortens the factors of a product although asked not to. It sees no row."""
     entry = np.float32(4 / 3)  # which has no short form in binary
 

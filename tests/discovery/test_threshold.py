@@ -10,10 +10,12 @@ from scipy.stats import norm
 import hushbayes as hb
 from hushbayes.data.votes import read_votes
 from hushbayes.inference.discovery.bounds import FIRST_BINS
-from hushbayes.privacy import pollster
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES
+from hushbayes.privacy.accounting import gdp
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.mechanisms.threshold import FEWEST_VOTES, ThresholdedHistogram, VoteHistogram, threshold
+from hushbayes.privacy.plans import ThresholdPlan
 from hushbayes.privacy.rng import Entropy
+from hushbayes.privacy.session import Session
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.hints import Use
 
@@ -24,8 +26,15 @@ def votes_of(table, unit=None, seed=0):
     return read_votes(table, uses, Dialect(), unit, Entropy(seed).words)[0]
 
 
-def poll_of(votes, mu=1.0, delta=1e-7, seed=0, neighbours=Neighbours.REPLACE):
-    return pollster.Pollster(votes, mu, delta, neighbours, Entropy(seed))
+def session_of(votes, delta=1e-6, neighbours=Neighbours.REPLACE):
+    plan = ThresholdPlan(Budget(3.0, delta, neighbours))
+    session = Session.invented(votes, plan.charge, Entropy(0))
+    session.charge(plan)
+    return session
+
+
+def named(session, share=1.0):
+    return session.ask(ThresholdedHistogram(["x"], "test", share))["x"].votes
 
 
 @pytest.mark.parametrize("cell", [7, 1e300, -1e-320, np.inf, "text", "2020-01-31", "NA", None, "x" * 999, "20200131"])
@@ -60,32 +69,31 @@ def test_a_date_has_one_name_in_any_time_unit():
 
 @pytest.mark.parametrize(("neighbours", "squared"), [(Neighbours.REPLACE, 6), (Neighbours.ADD_REMOVE, 3)])
 def test_the_noise_is_what_the_record_states_and_fits_the_share(neighbours, squared):
-    poll = poll_of(votes_of(dict.fromkeys("abc", ("text",))), mu=0.5, neighbours=neighbours)
-    tallies = poll.count(dict.fromkeys("abc", FIRST_BINS), "test", 0.25)
-    stated = poll.record.receipt(private=False, epsilon=1, delta=0, neighbours=neighbours, accountant={}, public={})
-    noise_sd = stated.mechanisms[0].parameters["noise_sd"]
-    assert noise_sd == pytest.approx(math.sqrt(squared) / 0.25)
+    session = session_of(votes_of(dict.fromkeys("abc", ("text",))), neighbours=neighbours)
+    tallies = session.ask(VoteHistogram(dict.fromkeys("abc", FIRST_BINS), "test", 0.25))
+    noise_sd = session.close({}).mechanisms[0].parameters["noise_sd"]
+    assert noise_sd == pytest.approx(math.sqrt(squared) / (gdp.mu_of(3.0, 9e-7) / 2))
     noise = np.array([tally.numbers for tally in tallies.values()])
     assert noise.std() == pytest.approx(noise_sd, rel=0.1)
     assert abs(np.corrcoef(noise)[0, 1]) < 0.2
 
 
 def test_the_threshold_lets_the_smallest_cell_through_with_the_stated_chance():
-    assert 0.99999e-7 < 4 * norm.sf(pollster.threshold(30.0, 4, 1e-7), FEWEST_VOTES, 30) <= 1e-7
+    assert 0.99999e-7 < 4 * norm.sf(threshold(30.0, 4, 1e-7), FEWEST_VOTES, 30) <= 1e-7
     # Each of these names has the fewest votes that can pass, so the share that does estimates delta.
     votes = votes_of({"x": np.arange(20_000).repeat(FEWEST_VOTES)})
-    assert len(poll_of(votes, delta=0.05).name(["x"], "test", 1.0)["x"].votes) == pytest.approx(1_000, abs=110)
-    poll = poll_of(votes)
-    assert poll.name(["x"], "test", 1.0)["x"].votes == {}
-    assert poll.record.transcript()[0].size == 0
+    assert len(named(session_of(votes, delta=0.5))) == pytest.approx(1_000, abs=110)
+    session = session_of(votes)
+    assert named(session) == {}
+    assert session.transcript()[0].size == 0
     fewer = votes_of({"x": np.arange(20_000).repeat(FEWEST_VOTES - 1)})
-    assert poll_of(fewer, delta=0.05).name(["x"], "test", 1.0)["x"].votes == {}
+    assert named(session_of(fewer, delta=0.5)) == {}
 
 
 def test_neither_the_shares_nor_the_threshold_can_be_spent_twice():
-    poll = poll_of(votes_of({"x": ["a"]}))
-    poll.name(["x"], "test", 0.5)
-    with pytest.raises(hb.BudgetError, match="delta is used up"):
-        poll.name(["x"], "test", 0.1)
+    session = session_of(votes_of({"x": ["a"]}))
+    named(session, 0.5)
     with pytest.raises(hb.BudgetError, match="more than is left"):
-        poll.count({"x": FIRST_BINS}, "test", 0.51)
+        named(session, 0.1)
+    with pytest.raises(hb.BudgetError, match="more than is left"):
+        session.ask(VoteHistogram({"x": FIRST_BINS}, "test", 0.51))

@@ -2,25 +2,28 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from dp_accounting.pld import privacy_loss_distribution as pld
 from dp_accounting.pld.common import DifferentialPrivacyParameters
+from support import column, session_on
 
+from hushbayes.api.division import divide, remainder
 from hushbayes.base.errors import BudgetError
-from hushbayes.privacy.accounting import compose
 from hushbayes.privacy.accounting import gdp
-from hushbayes.privacy.accounting.split import Plan
-from hushbayes.privacy.accounting.split import divide
-from hushbayes.privacy.accounting.split import remainder
-from hushbayes.privacy.budget import Budget
-from hushbayes.privacy.budget import Neighbours
-from hushbayes.privacy.charge import Charge
-from hushbayes.privacy.charge import Unrecorded
+from hushbayes.privacy.accounting.split import Composition
+from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.charge import Charge, Unrecorded
+from hushbayes.privacy.custodian import Custodian
+from hushbayes.privacy.mechanisms.counts import RowCount
+from hushbayes.privacy.plans import GaussianPlan
+from hushbayes.privacy.split import Split
+from hushbayes.schema.schema import Schema
 
 KINDS = {
-    "gaussian": compose.gaussian_charge,
-    "pure": lambda budget: compose.pure_charge(budget.epsilon, budget.neighbours),
+    "gaussian": lambda budget: GaussianPlan(budget).charge,
+    "pure": lambda budget: Charge.pure(budget.epsilon, budget.neighbours),
     "sampled": lambda budget: Charge(budget.epsilon, budget.delta, budget.neighbours),
 }
 MIXES = [["gaussian"] * 4, ["pure"] * 3, ["sampled"] * 3, ["gaussian", "pure", "gaussian", "sampled"], ["gaussian"]]
@@ -29,6 +32,10 @@ MIXES = [["gaussian"] * 4, ["pure"] * 3, ["sampled"] * 3, ["gaussian", "pure", "
 def costs_of(budget, kinds):
     budgets = divide(budget, [KINDS[kind](budget) for kind in kinds], [1, 0.3, 7, 2][: len(kinds)])
     return [KINDS[kind](own) for kind, own in zip(kinds, budgets, strict=True)]
+
+
+def composed(budget, costs):
+    return Composition(budget, dict(enumerate(costs)))
 
 
 def oracle_delta(costs, epsilon):
@@ -55,9 +62,9 @@ def test_a_divided_budget_holds_by_an_independent_accountant(kinds):
 )
 def test_a_division_fits_its_budget_and_no_smaller_one(budget, kinds):
     costs = costs_of(budget, kinds)
-    assert sum(Plan(budget, costs).shares) == pytest.approx(1)
+    assert sum(composed(budget, costs).shares.values()) == pytest.approx(1)
     with pytest.raises(BudgetError):
-        Plan(replace(budget, epsilon=budget.epsilon * 0.9999), costs)
+        composed(replace(budget, epsilon=budget.epsilon * 0.9999), costs)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -65,19 +72,19 @@ def test_the_remainder_allows_for_a_thresholds_delta(kind):
     budget, rho = Budget(1, 1e-6), gdp.mu_of(1, 1e-6) ** 2 / 10
     first = Charge(1, 1e-6, budget.neighbours, rho=rho, extra_delta=4e-7, gaussian=True)
     costs = [first, KINDS[kind](remainder(budget, first, KINDS[kind](budget)))]
-    plan = Plan(budget, costs)
+    plan = composed(budget, costs)
     assert oracle_delta(costs, 1.001) <= 6e-7
-    assert (plan.cost.extra_delta, plan.cost.rho is None) == (4e-7, kind == "sampled")
+    assert (plan.charge.extra_delta, plan.charge.rho is None) == (4e-7, kind == "sampled")
     with pytest.raises(BudgetError):
-        Plan(budget, [replace(first, extra_delta=4.1e-7), costs[1]])
+        composed(budget, [replace(first, extra_delta=4.1e-7), costs[1]])
 
 
 def test_a_share_takes_one_charge_within_its_cost_once_the_whole_is_paid():
     costs = costs_of(Budget(1), ["gaussian", "pure"])
-    plan = Plan(Budget(1), costs)
+    plan = Split(composed(Budget(1), costs), Unrecorded(), Custodian())
     with pytest.raises(BudgetError):
         plan.accounts[0].charge(costs[0])
-    plan.pay(Unrecorded())
+    plan.charge()
     for place, change in [
         (0, {"rho": math.nextafter(costs[0].rho, 1)}),
         (0, {"gaussian": False}),
@@ -93,3 +100,28 @@ def test_a_share_takes_one_charge_within_its_cost_once_the_whole_is_paid():
     plan.accounts[0].charge(costs[0])
     with pytest.raises(BudgetError):
         plan.accounts[0].charge(costs[0])
+
+
+def test_a_split_session_makes_one_charge_and_files_one_receipt():
+    charges = []
+    receipts = []
+    whole = Budget(1)
+    session = session_on(column([1.0]), whole, account=SimpleNamespace(charge=charges.append, file=receipts.append))
+    budgets = dict(zip("ab", divide(whole, [GaussianPlan(whole).charge] * 2, [1, 3]), strict=True))
+    split, parts = session.split(Composition(whole, {name: GaussianPlan(own).charge for name, own in budgets.items()}))
+    split.charge()
+    for again in (split.charge, lambda: session.charge(GaussianPlan(whole))):
+        with pytest.raises(BudgetError):
+            again()
+    for name, part in parts.items():
+        part.charge(GaussianPlan(budgets[name]))
+        part.ask(RowCount(1))
+        part.close({})
+
+    receipt, views = split.close_study("A study", Schema({}))
+    assert ([charge.epsilon for charge in charges], receipts) == ([1], [receipt])
+    assert [used.share for used in receipt.mechanisms] == pytest.approx([0.25, 0.75])
+    mus = [used.parameters["sensitivity"] / used.parameters["noise_sd"] for used in receipt.mechanisms]
+    assert 0.999 < gdp.epsilon_of(math.hypot(*mus), 1e-6) <= 1
+    assert [(view.epsilon, view.part_of_study) for view in views.values()] == [(1, True)] * 2
+    assert not receipt.part_of_study
