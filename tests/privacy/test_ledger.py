@@ -199,7 +199,7 @@ def test_a_threshold_is_paid_from_the_allowance_alone(make):
     ],
 )
 def test_a_fit_that_the_ledger_cannot_take_is_refused_before_rows_are_read(make, monkeypatch, terms, options, message):
-    monkeypatch.delattr("hushbayes.api.preparing.curate")
+    monkeypatch.delattr("hushbayes.privacy.session.Session.read")
     with pytest.raises(hb.HushbayesError, match=message):
         fit(TABLE, ledger=make(**terms), **options)
 
