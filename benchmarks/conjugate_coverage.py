@@ -37,7 +37,8 @@ def simulate(family, rows, lost, rng):
     else:
         truth = rng.dirichlet(np.ones(len(COLUMNS[family][0]["levels"])))
         cells = rng.multinomial(usable, truth)
-    return truth[1:] if family == "beta-bernoulli" else truth, Totals((np.append(cells, 0.0)[None],), Tally(rows))
+    totals = Totals((np.append(cells, 0.0)[None],), Tally(rows), are_counts=True)
+    return truth[1:] if family == "beta-bernoulli" else truth, totals
 
 
 def measure(family, method, rows, epsilon, replicates, lost):

@@ -21,7 +21,7 @@ def prepared(method, levels=2, *, epsilon=1.0, neighbours="replace", priors=None
 
 
 def totals(cells, lost=0):
-    return Totals((np.array([[*cells, lost]], float),), Tally(round(sum(cells)) + lost))
+    return Totals((np.array([[*cells, lost]], float),), Tally(round(sum(cells)) + lost), are_counts=True)
 
 
 def released(fit, cells, lost=0, seed=0):

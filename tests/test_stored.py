@@ -75,6 +75,20 @@ def test_a_stored_folder_is_shown(folder, name, monkeypatch, capsys):
     assert "NOT PRIVATE" in output
 
 
+def test_what_a_stored_receipt_said_in_sentences_becomes_fields(folder):
+    study = hb.load(folder / "study")
+    regression = hb.load(folder / "regression")
+    assert [part.receipt.part_of_study for part in study.parts.values()] == [True] * len(study.parts)
+    assert not study.receipt.part_of_study
+    assert not regression.receipt.part_of_study
+    assert regression.receipt.size_is_public
+    assert "Rows used: about" in repr(regression)
+
+    # Once it has the fields, the sentences decide nothing.
+    stored = regression.receipt.to_dict()
+    assert not hb.Receipt.from_dict({**stored, "size_is_public": False}).size_is_public
+
+
 def test_a_stored_ledger_and_schema_go_on_serving(folder):
     ledger, data = hb.Ledger(folder / "ledger.db"), ROOT / "examples" / "smoking" / "data.csv"
     options = {"family": "beta-bernoulli", "schema": folder / "regression" / "schema.toml", "ledger": ledger}

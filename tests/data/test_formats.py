@@ -10,9 +10,9 @@ import xlsxwriter
 
 from hushbayes import Dialect, HushbayesError, Schema
 from hushbayes.data.read import column_names, open_table
-from hushbayes.data.screening import TableChecks
 from hushbayes.data.source import open_columns
 from hushbayes.schema.schema import days
+from hushbayes.screening.table import TableChecks
 
 DAY = date(1961, 2, 3)
 X, BORN = {"bounds": [0, 5_000]}, {"bounds": ["1900-01-01", "2020-01-01"]}

@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from support import ROOT, command, fit, simulate
@@ -204,10 +205,13 @@ def test_a_fit_that_the_ledger_cannot_take_is_refused_before_rows_are_read(make,
         fit(TABLE, ledger=make(**terms), **options)
 
 
-def test_sampled_training_does_not_take_many_times_its_epsilon_from_a_zcdp_ledger(make):
+@pytest.mark.parametrize("is_named", [True, False])
+def test_sampled_training_does_not_take_many_times_its_epsilon_from_a_zcdp_ledger(make, is_named, monkeypatch):
     ledger = make(zcdp=True)
+    monkeypatch.setenv("HUSHBAYES_LEDGER", "" if is_named else os.fspath(ledger))
+    options = {"epsilon": 0.1, "steps": 5, "rows": 1_000, "ledger": ledger if is_named else None}
     with pytest.raises(hb.BudgetError, match="sampling"):
-        hb.train(lambda p, x: (p - x) ** 2, 0.0, np.zeros(1_000), epsilon=0.1, steps=5, rows=1_000, ledger=ledger)
+        hb.train(lambda p, x: (p - x) ** 2, 0.0, np.zeros(1_000), **options)
     assert ledger.history() == []
 
 
@@ -283,3 +287,12 @@ def test_the_commands_print_names_as_text_and_agree_with_python(tmp_path, monkey
     assert json.loads(run("show", path, "--json")[1]).items() >= hb.Ledger(path).balance().items()
     assert json.loads(run("history", path, "--json")[1]) == {"history": hb.Ledger(path).history()}
     assert run("show", path, "--releases", 0)[0] == run("init", path, "--epsilon", 1)[0] == 2
+
+
+def test_a_named_ledger_is_not_charged_for_a_program_that_the_default_one_refuses(make, tmp_path, monkeypatch):
+    named = make(epsilon=5)
+    monkeypatch.setenv("HUSHBAYES_LEDGER", os.fspath(hb.Ledger.create(tmp_path / "default.db", epsilon=0.5)))
+    program = ROOT / "tests" / "programs" / "proved" / "count_replace.hush"
+    with pytest.raises(hb.BudgetError, match=r"default ledger.*Nothing was spent"):
+        hb.run(program, pd.DataFrame({"y": [0, 1] * 50}), columns="y", arguments={"eps": 1}, ledger=named)
+    assert named.history() == []

@@ -2,6 +2,7 @@
 
 import dataclasses
 from fractions import Fraction
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from support import barker_plan, lots_plan
 from hushbayes.base.errors import BudgetError, HushbayesError
 from hushbayes.base.progress import silent
 from hushbayes.data.records import Field
+from hushbayes.data.tally import Tally
 from hushbayes.inference.cell_shares import marks_of
 from hushbayes.inference.conjugate.families import family_of
 from hushbayes.inference.discovery.bounds import FIRST_BINS
@@ -35,13 +37,14 @@ from hushbayes.privacy.mechanisms.threshold import ThresholdedHistogram, VoteHis
 from hushbayes.privacy.plans import GaussianPlan, PurePlan, ThresholdPlan
 from hushbayes.privacy.queries import Loop, Sum
 from hushbayes.privacy.readings import ColumnVotes, ProgramRows, StoredRows, Tabulations, TrainingExamples
+from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import tempering
 from hushbayes.privacy.session import Session
 from hushbayes.privacy.source import Source
-from hushbayes.privacy.sums.tabulator import Tabulator
+from hushbayes.privacy.sums.tabulator import Tabulator, Totals
 from hushbayes.schema.hints import Use
 from hushbayes.schema.schema import Schema
-from hushbayes.schema.tabulation import Counts, Moments
+from hushbayes.schema.tabulation import Bins, Counts, Moments
 
 ROWS = 400
 SCHEMA = Schema({"x": {"bounds": [-5, 5]}, "g": {"levels": ["a", "b"]}})
@@ -179,8 +182,30 @@ def test_a_sensitivity_that_forgets_replacement_fails_that_check(name, entry, mo
     assert movement(name) == pytest.approx(2, abs=1e-3)
 
 
-@pytest.mark.parametrize("tabulation", [Counts("g", 1), Counts("x", 2), Moments("x", 1.0, 1.0)], ids=repr)
+@pytest.mark.parametrize(
+    "tabulation", [Counts("g", 1), Counts("x", 2), Moments("x", 1.0, 1.0), Bins("x", (0, 5, 2, 8))], ids=repr
+)
 def test_a_tabulation_that_does_not_suit_its_column_is_refused(tabulation):
     session = Session.open(Source(TABLES[0]), "a test", Charge.of(Budget(1)), None, insecure_seed=0)
     with pytest.raises(HushbayesError, match="does not suit"):
         session.read(Tabulations(SCHEMA, Tabulator((tabulation,))))
+
+
+def test_a_posterior_whose_span_is_not_known_is_refused():
+    shares = tempering.Shares((1, 1), 0.1, 9)
+    imitation = SimpleNamespace(span=1.0, points=9, draw=pytest.fail)
+    for posterior, are_counts in [(shares, False), (imitation, True)]:
+        plan = PurePlan(Budget(1))
+        totals = Totals((np.array([[1.5, 0.5, 0]]),), Tally(2), are_counts)
+        session = Session.invented(totals, plan.charge, Entropy(0))
+        session.charge(plan)
+        with pytest.raises(BudgetError, match="No sensitivity"):
+            session.ask(TemperedDraws(posterior, "", 1, Pure))
+    with pytest.raises(HushbayesError, match="edge"):
+        tempering.Shares((1, 1), 0.95, 9)
+
+
+def test_a_programs_rows_are_not_read_for_a_unit():
+    session = Session.open(Source(TABLES[0]), "a test", Charge.of(Budget(1, unit="g")), None, insecure_seed=0)
+    with pytest.raises(HushbayesError, match="single rows"):
+        session.read(ProgramRows(SCHEMA, [Field("x", "real")]))

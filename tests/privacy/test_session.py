@@ -14,7 +14,7 @@ from support import charged, column, lots_plan, session_on
 
 from hushbayes import BudgetError, HushbayesError
 from hushbayes.privacy.accounting import gdp
-from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.budget import Budget, HypotheticalBudget, Neighbours
 from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.costs import Gaussians, Pure, Share
 from hushbayes.privacy.guards import Screening
@@ -336,3 +336,33 @@ def test_a_trial_releases_nothing():
     trial.screen(Screening(schema))
     with pytest.raises(BudgetError, match="trial"):
         trial.charge(GaussianPlan(Budget(1)))
+
+
+def test_the_number_of_rows_that_a_trial_uses_shows_in_the_receipt():
+    session, schema = opened()
+    trial = session.trial()
+    trial.read(StoredRows(schema))
+    assert trial.public_rows() == 50
+    session.screen(Screening(schema))
+    session.charge(GaussianPlan(Budget(1)))
+    assert session.close({}).size_is_public
+    with pytest.raises(BudgetError, match="nothing more"):
+        session.public_rows()
+
+
+def test_a_caller_cannot_alter_what_the_kernel_states():
+    session = charged([1.0])
+    noise_sd = session.ask(RowCount(1)).noise_sd
+    session.mechanisms[0].parameters["noise_sd"] = 1e9
+    with pytest.raises(BudgetError, match="facts"):
+        session.close({"facts": []})
+    assert session.close({}).mechanisms[0].parameters["noise_sd"] == noise_sd
+
+
+def test_a_relation_that_is_given_as_text_is_that_relation():
+    assert Charge(1, 0, "replace").neighbours is Neighbours.REPLACE
+
+
+def test_a_delta_that_the_noise_cannot_honour_is_never_charged():
+    with pytest.raises(HushbayesError, match="cannot honour"):
+        session_on(column([1.0]), Budget(1)).charge(GaussianPlan(HypotheticalBudget(1, 1e-80)))

@@ -81,7 +81,7 @@ def test_the_remainder_allows_for_a_thresholds_delta(kind):
 
 def test_a_share_takes_one_charge_within_its_cost_once_the_whole_is_paid():
     costs = costs_of(Budget(1), ["gaussian", "pure"])
-    plan = Split(composed(Budget(1), costs), Unrecorded(), Custodian())
+    plan = Split(composed(Budget(1), costs), Unrecorded(), Custodian(), lambda: None)
     with pytest.raises(BudgetError):
         plan.accounts[0].charge(costs[0])
     plan.charge()
@@ -125,3 +125,26 @@ def test_a_split_session_makes_one_charge_and_files_one_receipt():
     assert 0.999 < gdp.epsilon_of(math.hypot(*mus), 1e-6) <= 1
     assert [(view.epsilon, view.part_of_study) for view in views.values()] == [(1, True)] * 2
     assert not receipt.part_of_study
+    with pytest.raises(BudgetError, match="written already"):
+        split.close_study("Again", Schema({}))
+
+
+def test_a_part_that_the_receipt_calls_stopped_answers_nothing_afterwards():
+    half = Budget(0.5, 5e-7)
+    session = session_on(column([1.0]), Budget(1))
+    session.public_rows()
+    split, parts = session.split(Composition(Budget(1), dict.fromkeys("ab", Charge.of(half))))
+    split.charge()
+    for part in parts.values():
+        part.charge(GaussianPlan(half))
+    parts["a"].close({})
+    receipt, _ = split.close_study("A study", Schema({}))
+    assert receipt.size_is_public
+    with pytest.raises(BudgetError, match="nothing more"):
+        parts["b"].ask(RowCount(1))
+
+
+@pytest.mark.parametrize("lacking", [{"rho": None}, {"delta": 0}], ids=str)
+def test_a_gaussian_part_states_all_its_cost(lacking):
+    with pytest.raises(BudgetError, match="needs a rho and a delta"):
+        replace(GaussianPlan(Budget(1)).charge, **lacking)

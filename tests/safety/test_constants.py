@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 from safety_support import DECLARING, describe, fit, free_stop, patients, schema_with
 
 import hushbayes as hb
-from hushbayes.data import constants
+from hushbayes.screening import constants
 
 TABLE = patients(3_001)
 INCOME = TABLE.income

@@ -10,7 +10,7 @@ from safety_support import SPENDING, describe, free_stop, patients, schema_with
 from support import command
 
 import hushbayes as hb
-from hushbayes.data import repeats
+from hushbayes.screening import repeats
 
 TABLE = patients()
 TENS = TABLE.index // 10

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from safety_support import SPENDING, describe, free_stop, patients
 
-from hushbayes.data.screening import TableChecks
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
+from hushbayes.screening.table import TableChecks
 
 TABLE = patients(1_500).assign(name="Smith")[["name", "age", "income"]]
 MEANS, SUMS = TABLE[["age", "income"]].mean(), TABLE[["age", "income"]].sum()

@@ -15,8 +15,8 @@ _MOST_STEPS = 10**9
 def _account(cost: Lots | Barker, delta: float, neighbours: Neighbours) -> dict[str, Any]:
     if cost.steps > _MOST_STEPS:
         raise HushbayesError(f"steps may be at most {_MOST_STEPS:,}.")
-    found = compose.spent((cost,), valid_delta(delta), neighbours)
-    return {**asdict(found), "delta": delta, "neighbours": str(neighbours), **asdict(cost)}
+    spent = compose.spent((cost,), valid_delta(delta), neighbours)
+    return {**asdict(spent), "delta": delta, "neighbours": str(neighbours), **asdict(cost)}
 
 
 def account_gaussian(

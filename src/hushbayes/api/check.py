@@ -28,5 +28,5 @@ def _with_counterexample(result: CheckResult) -> CheckResult:
         return result
     from hushbayes.hush.refutation.search import refute  # here, so that a proof does not wait for the import
 
-    found = refute(result.program, result.hints)
-    return replace(result, verdict="refuted", counterexample=found) if found else result
+    counterexample = refute(result.program, result.hints)
+    return replace(result, verdict="refuted", counterexample=counterexample) if counterexample else result

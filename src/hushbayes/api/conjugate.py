@@ -107,28 +107,28 @@ class PreparedConjugate(Tabulated):
         cells = model.tabulation.cells
         epsilon = max(cost.epsilon * used.share, SMALLEST_EPSILON)
         if used.kind == "randomized response":
-            found = accuracy(used.kind, epsilon=epsilon, rows=rows, levels=cells)
+            bound = accuracy(used.kind, epsilon=epsilon, rows=rows, levels=cells)
             error = "the error that the responses put in each level's share of the table's rows"
         elif used.kind == "exponential":
-            found = accuracy(
+            bound = accuracy(
                 used.kind, epsilon=epsilon, sensitivity=given["sensitivity"], candidates=given["candidates"]
             )
             error = "the chosen posterior's distance from the table's, beyond the nearest candidate's,"
-            found = replace(found, alpha=min(found.alpha, 1.0))
-            error += " which never exceeds 1," * (found.alpha == 1)
+            bound = replace(bound, alpha=min(bound.alpha, 1.0))
+            error += " which never exceeds 1," * (bound.alpha == 1)
         elif isinstance(self.method, OPS):
             epsilon = max(float(epsilon_a_draw(self.plan.cost(Pure | Concentrated), used.count)), SMALLEST_EPSILON)
             sizes = {"candidates": given["points"], "count": used.count * _tempered(model, self.method).choices}
-            found = accuracy("exponential", epsilon=epsilon, sensitivity=epsilon / 2, **sizes)
+            bound = accuracy("exponential", epsilon=epsilon, sensitivity=epsilon / 2, **sizes)
             error = "the shortfall of each draw's tempered log posterior from the grid's highest, in each split,"
         else:
             sensitivity = given["sensitivity"] * (rows**0.5 if rows and cost.gaussian else 1)
-            found = accuracy(used.kind, epsilon=epsilon, delta=cost.delta, sensitivity=sensitivity, count=cells)
+            bound = accuracy(used.kind, epsilon=epsilon, delta=cost.delta, sensitivity=sensitivity, count=cells)
             error = "the noise in each level's count"
             if isinstance(model, Mean):
                 error = f"the noise in the sum of {model.column!r}, measured from either bound,"
                 unit = model.width
-        return {**found.to_dict(), "statement": found.sentence(error, unit), "alpha": found.alpha * unit}
+        return {**bound.to_dict(), "statement": bound.sentence(error, unit), "alpha": bound.alpha * unit}
 
 
 def _tempered(model: Family, method: OPS) -> tempering.Shares | tempering.Mean:

@@ -84,8 +84,8 @@ class PreparedDescription(Tabulated):
         """`last` has its share of the budget, so it is as noisy as a larger sensitivity with all of it."""
         cost = self.cost
         moved = last.parameters["sensitivity"] / (math.sqrt(last.share) if cost.gaussian else last.share)
-        found = accuracy(last.kind, epsilon=cost.epsilon, delta=cost.delta, sensitivity=moved, count=cells)
-        return {**found.to_dict(), "statement": found.sentence("the noise in every count of a single group")}
+        bound = accuracy(last.kind, epsilon=cost.epsilon, delta=cost.delta, sensitivity=moved, count=cells)
+        return {**bound.to_dict(), "statement": bound.sentence("the noise in every count of a single group")}
 
 
 def prepare(

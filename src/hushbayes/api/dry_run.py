@@ -71,9 +71,11 @@ class DryRun:
         lines = []
         cost = self.charge
         for title, part in self.parts.items():
-            own = _part_lines(part)
+            details = _part_lines(part)
             lines += (
-                [f"{title} ({part['share']:.0%} of the budget)", *(f"  {line}" for line in own), ""] if title else own
+                [f"{title} ({part['share']:.0%} of the budget)", *(f"  {line}" for line in details), ""]
+                if title
+                else details
             )
         person = "" if cost.unit is None else f", for each value of {cost.unit!r}"
         lines.append(

@@ -96,7 +96,7 @@ class Finding:
         session.screen(Screening(declared, trial.constants, self.wanted, together=True))
         split, parts = session.split(composition)
         search.read(parts[_SEARCH])
-        self._stop_for_free(session, trial, declared)
+        self._stop_for_free(parts[_FIT], trial, declared)
 
         split.charge()
         discovered = search.run(parts[_SEARCH])

@@ -156,7 +156,7 @@ def _named(model: Model, thetas: Floats) -> dict[str, Floats]:
     """What the user named, by chain and draw."""
     chains, draws, size = thetas.shape
     values = model.values(thetas.reshape(-1, size))
-    return {name: np.asarray(found).reshape(chains, draws, *found.shape[1:]) for name, found in values.items()}
+    return {name: np.asarray(value).reshape(chains, draws, *value.shape[1:]) for name, value in values.items()}
 
 
 def _model(request: Request, schema: Schema, moments: Moments | None = None) -> Model:

@@ -85,7 +85,7 @@ class Ledger:
         """
         balance, entries = book.history(self._path)
         terms = balance.terms
-        found = {
+        stated = {
             "format_version": book.format_version(terms),
             "accounting": "added" if terms.rho is None else "zcdp",
             "neighbours": str(terms.neighbours),
@@ -97,13 +97,13 @@ class Ledger:
             "private": all(entry.private for entry in entries),
         }
         if terms.capped:
-            return found
+            return stated
         runs = book.runs(self._path)
         paths = dict.fromkeys(run.table.path for run in runs)
         tables = {
             path or "frames and arrays": totals_of(run for run in runs if run.table.path == path) for path in paths
         }
-        return found | dict.fromkeys(["neighbours", "total", "left"]) | {"tables": tables}
+        return stated | dict.fromkeys(["neighbours", "total", "left"]) | {"tables": tables}
 
     def history(self) -> list[dict[str, Any]]:
         """Each charge, oldest first. Its `receipt` is None if the run stopped, or is still going.

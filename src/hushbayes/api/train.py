@@ -11,7 +11,6 @@ import numpy as np
 from hushbayes.api.keeping import kept
 from hushbayes.api.loss import check_optimizer, checked_params, checked_range, constants_of, traced
 from hushbayes.api.names import declared_rows
-from hushbayes.api.spending import keeps_zcdp
 from hushbayes.base import console
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.errors import BudgetError, HushbayesError, quoted
@@ -94,17 +93,6 @@ def _count_first(session: Session, whole: Budget) -> tuple[Split, Session, Budge
     count = parts[_COUNT].ask(PeopleCount(purpose))
     parts[_COUNT].close({})
     return split, parts[_LOTS], rest, count
-
-
-def _lots_plan(budget: Budget, schedule: Schedule, rows: float, ledger: LedgerPath | None) -> SampledPlan:
-    plan = SampledPlan(budget, calibrate_lots(budget, *schedule.over(rows)))
-    # Sampling lowers ε but not ρ, so such a plan would take many times what its ε suggests.
-    if (plan.charge.rho or 0) > 1.01 * (GaussianPlan(budget).charge.rho or 0) and keeps_zcdp(ledger):
-        raise BudgetError(
-            "This method's guarantee rests on sampling rows, which earns nothing under zCDP. Use the method score, "
-            "or a ledger made without --zcdp."
-        )
-    return plan
 
 
 def _warnings(params: Any, tallies: Tallies, expected_lot: float) -> list[str]:
@@ -211,7 +199,7 @@ def train(
         split, part, budget, count = _count_first(session, budget)
         noisy_count = float(count.value[0])
         size = max(noisy_count, count.noise_sd, 1.0)
-    plan = _lots_plan(budget, schedule, size, ledger)
+    plan = SampledPlan(budget, calibrate_lots(budget, *schedule.over(size)))
     part.charge(plan)
     lots = plan.cost(Lots)
     start = learner.start(lots.steps, lots.rate * size)

@@ -9,7 +9,7 @@ from hushbayes.base.text import printable
 from hushbayes.cli import options
 
 if TYPE_CHECKING:
-    from hushbayes.data.inspection import Inspection
+    from hushbayes.screening.inspection import Inspection
 
 _COUNTS = ("usable", "missing", "unreadable", "clamped", "far", "pooled")
 
@@ -50,9 +50,9 @@ def command(
 ) -> None:
     """Count a table's unusable and clamped cells, exactly and for free. The output is NOT private: never publish it."""
     from hushbayes.api.names import column_list
-    from hushbayes.data.inspection import inspect
     from hushbayes.schema.dialect import Dialect
     from hushbayes.schema.schema import Schema
+    from hushbayes.screening.inspection import inspect
 
     known = Schema.of(schema)
     inspection = inspect(

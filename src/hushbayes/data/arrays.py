@@ -1,6 +1,5 @@
 """Arrays whose first axis is the person, as rows. Their types and their other axes are public."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,12 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushbayes.base.errors import HushbayesError
-from hushbayes.data import constants
-from hushbayes.data.naming import TableName
 from hushbayes.data.table import Table
 
 _CELLS_AT_ONCE = 2**22
-_MOST_FEATURES = 8  # a loss that holds one feature's statistic usually holds them all
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Examples:
         return cls(dict(table.columns), table.usable)
 
 
-def _array(leaf: Any) -> NDArray[Any]:
+def checked_array(leaf: Any) -> NDArray[Any]:
     # The type that NumPy infers for a list or a frame depends on single cells, so only real arrays will do.
     if not isinstance(leaf, np.ndarray | jax.Array) or np.ma.isMaskedArray(leaf):
         raise HushbayesError(
@@ -44,7 +40,7 @@ def _array(leaf: Any) -> NDArray[Any]:
 
 def read_arrays(data: Any) -> Examples:
     """The arrays as they are, with no copy. Row i is usable if its own cells are all finite."""
-    arrays = jax.tree.map(_array, data)
+    arrays = jax.tree.map(checked_array, data)
     leaves = jax.tree.leaves(arrays)
     if len({len(leaf) for leaf in leaves}) > 1:
         raise HushbayesError("The arrays in data differ in length. The first axis of each must be the row.")
@@ -59,21 +55,3 @@ def read_arrays(data: Any) -> Examples:
     bad = len(usable) - np.count_nonzero(usable)
     notices = (f"left out {bad:,} row{'s' * int(bad != 1)} with a cell that is not finite",) if bad else ()
     return Examples(arrays, usable, notices)
-
-
-def screen_arrays(data: Any, published: Collection[float], delta: float) -> TableName:
-    """Refuse a δ or a number that was computed from an array, or from one of its channels or features.
-
-    Among so many statistics a rounded number would match by chance, so only those with all their digits count.
-    """
-    arrays = list(map(_array, jax.tree.leaves(data)))
-    copied = list(filter(constants.is_copied, published))
-    for number, array in enumerate(arrays if copied else (), 1):
-        features: Any = array.reshape(-1, array.shape[-1]).T if array.ndim > 1 else []
-        for values in (array.reshape(-1), *features[:_MOST_FEATURES]):
-            profile = constants.Profile()
-            for start in range(0, len(values), _CELLS_AT_ONCE):
-                profile.add(values[start : start + _CELLS_AT_ONCE].astype(float))
-            constants.stop_at_copies({f"array {number}": profile}, {}, copied)
-    constants.stop_at_delta(delta, len(arrays[0]))
-    return TableName(None, tuple(f"{array.dtype}{list(array.shape[1:])}" for array in arrays))

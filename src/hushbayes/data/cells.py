@@ -58,21 +58,21 @@ def typed(cells: pl.Series, column: Column, decimal: str | None, point_is_usual:
         faults[Fault.NO_LEVEL] = len(good) - int(np.count_nonzero(good))
         return Typed(np.maximum(places, 0), good, faults, places)
     if isinstance(column, Date):
-        found = dates(cells, column, faults)
+        parsed = dates(cells, column, faults)
         fault = Fault.NO_DATE
     else:
-        found = numbers(cells, column, decimal, point_is_usual, faults)
+        parsed = numbers(cells, column, decimal, point_is_usual, faults)
         fault = Fault.NO_NUMBER
     lower = column.lower
     upper = column.upper
-    if lower <= found.min(initial=lower) and found.max(initial=upper) <= upper:  # false if any is NaN
-        return Typed(found, None, faults, found)
-    good = np.isfinite(found)
-    values = found.clip(lower, upper)
+    if lower <= parsed.min(initial=lower) and parsed.max(initial=upper) <= upper:  # false if any is NaN
+        return Typed(parsed, None, faults, parsed)
+    good = np.isfinite(parsed)
+    values = parsed.clip(lower, upper)
     values[~good] = lower
     faults[fault] = len(good) - int(np.count_nonzero(good))
-    faults[Fault.CLAMPED] = int(np.count_nonzero(values != found)) - faults[fault]
-    return Typed(values, good, faults, found)
+    faults[Fault.CLAMPED] = int(np.count_nonzero(values != parsed)) - faults[fault]
+    return Typed(values, good, faults, parsed)
 
 
 def far_outside(cells: Typed, column: Numeric) -> Mask:
@@ -89,10 +89,10 @@ def unreadable(raw: pl.Series, cells: Typed, column: Column, decimal: str | None
     """The unusable cells that are neither blank nor one of the schema's missing codes."""
     if isinstance(column, Categorical) or cells.good is None:
         return np.asarray(cells.read == UNKNOWN) & isinstance(column, Categorical)
-    found = ~cells.good
-    unusable = raw.filter(found)
+    unread = ~cells.good
+    unusable = raw.filter(unread)
     codes = [str(code).strip().lower() for code in column.missing]
     listed = as_text(unusable).str.strip_chars().str.to_lowercase().is_in(codes).fill_null(False).to_numpy()
     read_as_code = np.isfinite(typed(unusable, replace(column, missing=()), decimal, point_is_usual).read)
-    found[found] = ~(blank(unusable) | listed | read_as_code)
-    return found
+    unread[unread] = ~(blank(unusable) | listed | read_as_code)
+    return unread

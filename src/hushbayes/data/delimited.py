@@ -36,12 +36,12 @@ def _first_records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]
 
 
 def _header(path: Path, text: str, separator: str | None, wanted: Sequence[str]) -> Header:
-    found = [header for mark in separator or _SEPARATORS for header in candidates(_first_records(text, mark), mark)]
-    if not found and len(text) > _HEAD_BYTES:
+    headers = [header for mark in separator or _SEPARATORS for header in candidates(_first_records(text, mark), mark)]
+    if not headers and len(text) > _HEAD_BYTES:
         refuse_json(path.name, text[:200].partition("\n")[0])
         raise HushbayesError(f"The header of {path.name!r} is not within its first {_HEAD_BYTES >> 20} MB.")
     hint = " If they are not divided by commas, semicolons, tabs or bars, give --separator."
-    return choose(path.name, found, wanted, if_title=None if separator else "give --separator", hint=hint)
+    return choose(path.name, headers, wanted, if_title=None if separator else "give --separator", hint=hint)
 
 
 def _unclosed(path: Path, line: int) -> HushbayesError:
@@ -129,10 +129,10 @@ class Delimited:
             pl.when("whole").then(cells.list.get(i, null_on_oob=True)).alias(str(i)) for i in self._positions.values()
         )
         quoted = records.str.contains('"', literal=True).any()
-        found = (
+        cells_read = (
             _unquoted(cells) if quoted and cells.str.contains('"', literal=True).any() else cells for cells in picked
         )
-        columns = dict(zip(self._positions, found, strict=True))
+        columns = dict(zip(self._positions, cells_read, strict=True))
         return Raw(columns, separator == ",", ~frame["whole"].to_numpy(), done)
 
     def chunks(self, rows: int) -> Iterator[Raw]:

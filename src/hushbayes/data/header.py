@@ -71,25 +71,25 @@ def _absent(name: str, names: Sequence[str], wanted: Sequence[str]) -> Hushbayes
 
 
 def choose(
-    file: str, found: Iterable[Header], wanted: Sequence[str], *, if_title: str | None, hint: str = ""
+    file: str, headers: Iterable[Header], wanted: Sequence[str], *, if_title: str | None, hint: str = ""
 ) -> Header:
     """The first line that names every wanted column; with none wanted, the first with several cells.
 
     `if_title` tells the custodian how to confirm that a line of one cell is a title, unless they have.
     """
-    found = sorted(found, key=lambda header: (header.line, -len(header.names)))
-    if not found:
+    headers = sorted(headers, key=lambda header: (header.line, -len(header.names)))
+    if not headers:
         raise HushbayesError(f"{file!r} is empty: it has no header line.")
-    for header in found:
-        if header.separator and header.line == found[0].line:
+    for header in headers:
+        if header.separator and header.line == headers[0].line:
             refuse_json(file, header.names[0])
     names = set(map(folded, wanted))
     if wanted:
-        best = max(found, key=lambda header: len(names.intersection(map(folded, header.names))))
+        best = max(headers, key=lambda header: len(names.intersection(map(folded, header.names))))
     else:
-        best = next((header for header in found if sum(map(bool, header.names)) > 1), found[0])
+        best = next((header for header in headers if sum(map(bool, header.names)) > 1), headers[0])
     present = set(map(folded, best.names))
-    first = best.line == found[0].line
+    first = best.line == headers[0].line
     if not wanted and not first and if_title:
         raise HushbayesError(
             f"The first line of {file!r} has one cell, so it may be a title or the only column's name. If it is a "
@@ -120,14 +120,17 @@ def locate(header: Sequence[str], wanted: Sequence[str]) -> list[int]:
         loose[folded(name)].append(position)
     positions: dict[int, str] = {}
     for name in wanted:
-        found = exact[name] or loose[folded(name)]
-        if not found:
+        matches = exact[name] or loose[folded(name)]
+        if not matches:
             raise _absent(name, header, wanted)
-        if len(found) > 1:
+        if len(matches) > 1:
             raise HushbayesError(
-                f"Columns {found[0] + 1} and {found[1] + 1} of the table are both named {name!r}. Rename one of them."
+                f"Columns {matches[0] + 1} and {matches[1] + 1} of the table are both named {name!r}. "
+                "Rename one of them."
             )
-        if found[0] in positions:
-            raise HushbayesError(f"The table has no column {name!r} apart from {header[found[0]]!r}, which is in use.")
-        positions[found[0]] = name
+        if matches[0] in positions:
+            raise HushbayesError(
+                f"The table has no column {name!r} apart from {header[matches[0]]!r}, which is in use."
+            )
+        positions[matches[0]] = name
     return list(positions)

@@ -96,8 +96,8 @@ class Labelled:
         total = self._about.number_rows
         while total is None or start < total:  # an SPSS file need not state its length
             read = partial(self._read, usecols=list(self._stored.values()), row_offset=start, row_limit=rows)
-            found = quietly(read, self._complaint)[0]
-            raw = {name: self._column(name, found[stored]) for name, stored in self._stored.items()}
+            cells_read = quietly(read, self._complaint)[0]
+            raw = {name: self._column(name, cells_read[stored]) for name, stored in self._stored.items()}
             start += (count := Raw(raw).rows)
             if count:
                 yield Raw(raw, done=start / (total or 2 * start))

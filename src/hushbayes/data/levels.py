@@ -22,7 +22,7 @@ def _unique(pairs: Iterable[tuple[Hashable, int]]) -> dict[Hashable, int]:
     positions: dict[Hashable, set[int]] = {}
     for key, position in pairs:
         positions.setdefault(key, set()).add(position)
-    return {key: min(found) for key, found in positions.items() if len(found) == 1 and key is not None}
+    return {key: min(places) for key, places in positions.items() if len(places) == 1 and key is not None}
 
 
 class _Spellings:
@@ -79,27 +79,27 @@ def _matches(cells: pl.Series, spellings: _Spellings, marks: str, faults: Faults
         likely = pl.Series(list(spellings.exact), dtype=pl.String)
     places = [spellings.position(text, marks) for text in likely.cast(pl.String)]
     if len(likely) <= 8:  # a few comparisons are quicker than hashing every cell
-        found = np.full(len(cells), UNKNOWN, np.int32)
+        matched = np.full(len(cells), UNKNOWN, np.int32)
         for cell, place in zip(likely, places, strict=True):
-            found += cells.eq_missing(cell).to_numpy() * np.int32(place - UNKNOWN)
+            matched += cells.eq_missing(cell).to_numpy() * np.int32(place - UNKNOWN)
     else:
-        found = cells.replace_strict(likely, places, default=UNKNOWN, return_dtype=pl.Int32).to_numpy(writable=True)
-    if found.min(initial=0) == UNKNOWN:
-        rest = cells.filter(slow := found == UNKNOWN)
+        matched = cells.replace_strict(likely, places, default=UNKNOWN, return_dtype=pl.Int32).to_numpy(writable=True)
+    if matched.min(initial=0) == UNKNOWN:
+        rest = cells.filter(slow := matched == UNKNOWN)
         others = np.nan_to_num(each(rest, lambda cell: spellings.reading(cell, marks), faults), nan=UNKNOWN)
-        found[slow] = np.where((others == UNKNOWN) & blank(rest), _ABSENT, others)
-    return found
+        matched[slow] = np.where((others == UNKNOWN) & blank(rest), _ABSENT, others)
+    return matched
 
 
 def positions(cells: pl.Series, column: Categorical, decimal: str | None, faults: Faults) -> NDArray[np.int32]:
     """Each cell's position among the levels; negative where it has none, and `UNKNOWN` unless it is missing."""
     spellings = _spellings(column, repr(column))
-    found = _matches(cells, spellings, decimal or ".,", faults)
+    matched = _matches(cells, spellings, decimal or ".,", faults)
     for word, fault in (("no", Fault.AS_NO), ("yes", Fault.AS_YES)) if spellings.binary else ():
-        faults[fault] = int(np.count_nonzero(found == spellings.position(word, ".")))
+        faults[fault] = int(np.count_nonzero(matched == spellings.position(word, ".")))
     for level, outcome, fault in ((MISSING, _ABSENT, Fault.AS_MISSING), (OTHER, UNKNOWN, Fault.AS_OTHER)):
         if level in column.levels:
-            taken = found == outcome
-            found[taken] = column.levels.index(level)
+            taken = matched == outcome
+            matched[taken] = column.levels.index(level)
             faults[fault] = int(np.count_nonzero(taken))
-    return found
+    return matched

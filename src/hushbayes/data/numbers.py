@@ -78,13 +78,13 @@ def _from_text(cells: pl.Series, column: Numeric, decimal: str | None, point_is_
     text = cells.filter(slow).str.replace_many(_PLAIN_SIGNS).str.strip_chars().str.to_lowercase()
     text = text.str.replace_all(r"\s+", " ")
     if decimal:
-        found = _reading(text, decimal)
+        parsed = _reading(text, decimal)
     else:
-        found = _settled(_reading(text, "."), _reading(text, ","), column, point_is_usual, faults)
+        parsed = _settled(_reading(text, "."), _reading(text, ","), column, point_is_usual, faults)
     if (column.lower, column.upper) == (0, 1):
         truths = text.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64).to_numpy()
-        found = np.where(np.isnan(truths), found, truths)
-    values[slow.to_numpy()] = found
+        parsed = np.where(np.isnan(truths), parsed, truths)
+    values[slow.to_numpy()] = parsed
     return values
 
 

@@ -54,12 +54,12 @@ def _refuse(error: OSError) -> None:
 
 def _in_folder(folder: Path) -> list[Path]:
     """Hidden files, Spark's `_SUCCESS` and `_temporary`, and Excel's lock files are no part of a table."""
-    found = []
+    files = []
     skipped = (".", "_", "~$")
     for parent, folders, names in os.walk(folder, onerror=_refuse):
         folders[:] = [name for name in folders if not name.startswith(skipped)]
-        found += [Path(parent, name) for name in names if not name.startswith(skipped)]
-    return [path for path in found if _kind(path).removesuffix(".gz") in TABLE_SUFFIXES]
+        files += [Path(parent, name) for name in names if not name.startswith(skipped)]
+    return [path for path in files if _kind(path).removesuffix(".gz") in TABLE_SUFFIXES]
 
 
 def _refuse_repeats(given: str, files: Sequence[Path]) -> None:

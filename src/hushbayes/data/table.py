@@ -1,4 +1,4 @@
-"""Rows as they are read, and as the curator holds them."""
+"""Rows as they are read, and as a session holds them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Exact votes from columns that have no schema yet. Only the core may see them.
+"""Exact votes from columns that have no schema yet. Only the kernel may see them.
 
 Claim: each person has at most one vote in each column, and what it is for depends on their own rows alone.
 Argument: a row's cell is read by itself, as `cells` reads it, under bounds that are fixed and vast. With a unit, the
@@ -25,7 +25,7 @@ from hushbayes.data.tally import Tally, review
 from hushbayes.data.text import as_text, blank
 from hushbayes.data.units import join_units, unit_keys
 from hushbayes.schema.dialect import Dialect
-from hushbayes.schema.hints import WITH_LEVELS, Name, Use, name_of
+from hushbayes.schema.hints import Name, Use, name_of
 from hushbayes.schema.schema import Date, Numeric, days
 from hushbayes.schema.tabulation import VoteBins
 
@@ -33,9 +33,6 @@ LONGEST_NAME = 200
 _ANY_DATE = Date(days("0001-01-01"), days("9999-12-31"))
 _AMBIGUITIES = (Fault.UNKNOWN_MARK, Fault.ASSUMED_POINT, Fault.DECIMAL_COMMA, Fault.DATE_ORDER)
 
-_THRESHOLDS_NEEDED = 3  # people in all, over those that it takes to name a level
-_HOPELESS_SHORTFALL = 5
-_MOST_LISTED = 12
 
 Words = Callable[[int], NDArray[np.uint64]]
 
@@ -176,9 +173,9 @@ def read_votes(
         faults = Counter[tuple[str, Fault]]()
         voting = raw.columns if voters is None else voters.among(raw)
         for name, so_far in parts.items():
-            frame, found = _read(voting[name], dialect.decimal, raw.point_is_usual, uses[name] is Use.DATE)
-            unordered[name] += found.pop(Fault.DATE_ORDER, 0)
-            faults.update({(name, fault): count for fault, count in found.items()})
+            frame, column_faults = _read(voting[name], dialect.decimal, raw.point_is_usual, uses[name] is Use.DATE)
+            unordered[name] += column_faults.pop(Fault.DATE_ORDER, 0)
+            faults.update({(name, fault): count for fault, count in column_faults.items()})
             so_far.append(frame)
             if sum(map(len, so_far)) > 4 * len(so_far[0]):  # memory then follows the distinct cells, not the rows
                 so_far[:] = [_pooled(so_far)]
@@ -188,25 +185,3 @@ def read_votes(
     for name in names if all_needed else ():
         _stop_if_hopeless(name, votes[name].cells, 0 if uses[name] is Use.LEVELS else unordered[name])
     return votes, tally.rows if voters is None else len(voters.people)
-
-
-def stop_if_too_few(names: Sequence[str], people: int, threshold: float, epsilon: float) -> None:
-    """Refuse a table with too few people for levels to pass the threshold. The exact count sets nothing."""
-    needed = _THRESHOLDS_NEEDED * threshold
-    if people < needed:
-        listed = ", ".join(map(repr, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
-        raise HushbayesError(
-            f"At epsilon = {epsilon:g} it takes about {needed:,.0f} people to find the schema of {listed} privately, "
-            "and there are fewer. Declare bounds or levels from public knowledge (--schema), which is free: "
-            "`hushbayes schema DATA` prints a template."
-        )
-
-
-def stop_if_scattered(name: str, votes: Votes, use: Use, threshold: float) -> None:
-    """Refuse a column in which no group of votes comes near the threshold."""
-    has_levels = None if use is Use.ANY else use in WITH_LEVELS
-    if votes.largest_group(has_levels) < threshold / _HOPELESS_SHORTFALL:
-        raise HushbayesError(
-            f"Column {name!r} cannot be found privately at this budget: it holds identifiers or free text, or "
-            "too few of its cells are filled. Declare it in a schema, or leave it out."
-        )

@@ -106,12 +106,12 @@ class Workbook:
         failures = []
         for sheet in book.sheet_names if named is None else [named]:
             text, visible = self._load(book, sheet, "string")
-            found = list(candidates(enumerate(text.iter_rows(), 1)))
-            if named is None and not (visible and found):
+            headers = list(candidates(enumerate(text.iter_rows(), 1)))
+            if named is None and not (visible and headers):
                 continue
             if_title = None if named else f"name the sheet, as in {f'{self._file}#{sheet}'!r}"
             try:
-                tables.append((sheet, text, choose(self._file, found, wanted, if_title=if_title)))
+                tables.append((sheet, text, choose(self._file, headers, wanted, if_title=if_title)))
             except HushbayesError as error:
                 failures.append((sheet, error))
         rivals = [sheet for sheet, *_ in tables] + [sheet for sheet, _ in failures if not (wanted and tables)]

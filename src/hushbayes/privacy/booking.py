@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from hushbayes.base import console
-from hushbayes.base.errors import HushbayesError
+from hushbayes.base.errors import BudgetError, HushbayesError
 from hushbayes.base.spent import note_spending
-from hushbayes.data.naming import TableName
 from hushbayes.privacy import home
 from hushbayes.privacy import ledger as book
 from hushbayes.privacy.accounting.filters import UNCAPPED
@@ -17,6 +16,7 @@ from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.custodian import is_sensitive
 from hushbayes.privacy.ledger import LedgerPath
 from hushbayes.privacy.receipt import Receipt
+from hushbayes.screening.naming import TableName
 
 
 @contextmanager
@@ -57,19 +57,35 @@ class Booking:
         self._private = private
         self.table = TableName()
         self._numbers: dict[Path, int] = {}
-        self._paths = [] if ledger is None else [book.path_of(ledger)]
-        for path in self._paths:
-            book.charge(path, expected, "", True, commit=False)
+        self._expected = expected
+        self._named = None if ledger is None else book.path_of(ledger)
+        self._paths = [self._named] if self._named else []
+        self._default: Path | None = None
+        self._try(expected)
         with _about_the_default():
             self._default = _opened_default() if private and is_sensitive() else None
-            if self._default:
-                book.charge(self._default, expected, "", True, commit=False)
-        if self._default and any(os.path.samefile(self._default, named) for named in self._paths):
-            self._default = self._paths[0]
+        if self._default and self._named and os.path.samefile(self._default, self._named):
+            self._default = self._named
         elif self._default:
             self._paths.append(self._default)
+            self._try(expected)
+
+    def _try(self, cost: Charge) -> None:
+        """Refuse a cost that any of the ledgers would, so that none is charged for a release that another stops."""
+        for path in self._paths:
+            with _about_the_default() if path is self._default and path is not self._named else nullcontext():
+                book.charge(path, cost, "", True, commit=False)
 
     def charge(self, cost: Charge) -> None:
+        # Sampling lowers ε but not ρ, so a sampled plan would take many times what its ε suggests.
+        is_sampled = self._expected.gaussian and (cost.rho or 0) > 1.01 * (self._expected.rho or 0)
+        if is_sampled and any(book.terms_of(path).rho for path in self._paths):
+            raise BudgetError(
+                "This method's guarantee rests on sampling rows, which earns nothing under zCDP. Use the method score, "
+                "or a ledger made without --zcdp."
+            )
+        if len(self._paths) > 1:
+            self._try(cost)
         for path in self._paths:
             self._numbers[path] = book.charge(path, cost, self._purpose, self._private, self.table)
             note_spending()

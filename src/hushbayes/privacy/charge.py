@@ -49,6 +49,9 @@ class Charge:
     def __post_init__(self) -> None:
         if not all(0 <= cost < math.inf for cost in (self.epsilon, self.delta, self.rho or 0, self.extra_delta)):
             raise BudgetError("A charge must be finite, and cannot be negative.")
+        if self.gaussian and not (self.rho and self.delta):
+            raise BudgetError("A charge for Gaussian noise needs a rho and a delta.")
+        object.__setattr__(self, "neighbours", Neighbours.named(self.neighbours))
 
     @classmethod
     def of(cls, budget: Budget, **more: Any) -> "Charge":

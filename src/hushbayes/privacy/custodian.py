@@ -9,9 +9,9 @@ from typing import Any
 
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.base.text import printable
-from hushbayes.data import spoilage
 from hushbayes.data.tally import Tally, review
 from hushbayes.schema.schema import Schema
+from hushbayes.screening import spoilage
 
 _sensitive = ContextVar("sensitive", default=True)
 

@@ -1,20 +1,16 @@
-"""Checks that read the rows before a charge. They can stop a release, and give nothing else back."""
+"""Checks that read the rows before a charge. They can stop a release, and change none of its answers."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, product
 from typing import Any, Protocol
 
-import numpy as np
-
 from hushbayes.base.errors import HushbayesError, quoted
-from hushbayes.data.naming import TableName
-from hushbayes.data.screening import TableChecks
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.reader import Reader
 from hushbayes.schema.schema import Schema
-
-LONG = 100  # a shorter array is more likely a constant of the model
+from hushbayes.screening.held import stop_at_held_examples, stop_at_held_table
+from hushbayes.screening.naming import TableName
+from hushbayes.screening.table import TableChecks
 
 
 class Guard(Protocol):
@@ -45,7 +41,7 @@ class Screening:
         if not reader.custodian.is_present:
             return TableName()
         if self.declared is None:
-            from hushbayes.data.arrays import screen_arrays  # JAX is slow to import
+            from hushbayes.screening.arrays import screen_arrays  # JAX is slow to import
 
             return screen_arrays(source.data, self.constants, cost.delta)
         used = [*self.declared.columns, *self.to_find]
@@ -64,7 +60,10 @@ class Screening:
 
 @dataclass(frozen=True)
 class RoughSize:
-    """Let `refuse` raise, given the number of rows to two digits. Its message then cannot give the size away."""
+    """Let `refuse` raise, given the number of rows to two digits. Its message then cannot give the size away.
+
+    That number has no noise, so `refuse` must do nothing else with it.
+    """
 
     refuse: Callable[[int], None]
 
@@ -75,11 +74,6 @@ class RoughSize:
 
 def rough(size: int) -> int:
     return int(float(f"{max(round(size, -1), 10):.2g}"))
-
-
-def _about_as_long(length: int, rows: int) -> bool:
-    """Dropping incomplete rows, or splitting off a test set, changes a table's length a little."""
-    return max(LONG, rows / 2) <= length <= 2 * rows
 
 
 @dataclass(frozen=True)
@@ -93,13 +87,7 @@ class HeldTable:
     explained: Collection[int] = ()
 
     def check(self, rows: Any) -> None:
-        size = rows.tally.rows
-        for length, name in self.lengths.items():
-            if length == size or (_about_as_long(length, size) and length not in self.explained):
-                raise HushbayesError(
-                    f"The model closes over an array about as long as the table, through {name}. If that holds rows, "
-                    "they would bypass the curator and reach the release. Take each column as an argument."
-                )
+        stop_at_held_table(self.lengths, self.explained, rows.tally.rows)
 
 
 @dataclass(frozen=True)
@@ -110,16 +98,4 @@ class HeldExamples:
     shapes: Sequence[tuple[int, ...]]
 
     def check(self, rows: Any) -> None:
-        arrays = [array for array in rows.leaves if len(array) > 1]
-        explained = set(chain(*self.shapes, *(array.shape[1:] for array in arrays)))
-        for held, array in product(self.held, arrays):
-            shape = np.shape(held)
-            alike = len(shape) == array.ndim and shape[1:] == array.shape[1:] and _about_as_long(shape[0], len(array))
-            same = (shape == one.shape and np.allclose(held, one, equal_nan=True) for one in (array, array.T))
-            # Such as a frame's columns, stacked.
-            row_for_row = len(array) >= LONG and len(array) in set(shape) - explained
-            if alike or row_for_row or any(same):
-                raise HushbayesError(
-                    "The loss closes over an array like one in data, or with an entry for each row. Its rows would "
-                    "bypass the clipping and reach the parameters. Read each value from the loss's example argument."
-                )
+        stop_at_held_examples(self.held, self.shapes, rows.leaves)

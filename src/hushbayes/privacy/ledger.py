@@ -19,11 +19,11 @@ from typing import Any
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.base.files import check_format, reading
-from hushbayes.data.naming import TableName
 from hushbayes.privacy.accounting.filters import Balance, Terms
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.receipt import Receipt
+from hushbayes.screening.naming import TableName
 
 FORMAT_VERSION = 2  # which adds ledgers with no cap. One with a cap is still written as version 1.
 PATIENCE = 60  # seconds to wait for another process, which holds the lock for milliseconds
@@ -196,8 +196,8 @@ def file(path: Path, number: int, receipt: Receipt) -> None:
 def kept_release(path: Path, number: int) -> Path | None:
     """Where that charge's release is kept. The time keeps it apart from those of an earlier ledger at this path."""
     with _opened(path) as (database, _):
-        found = database.execute("SELECT time FROM charges WHERE id = ?", [number]).fetchone()
-    return found and _folder(path, number, found[0])
+        row = database.execute("SELECT time FROM charges WHERE id = ?", [number]).fetchone()
+    return row and _folder(path, number, row[0])
 
 
 def _folder(path: Path, number: int, time: str) -> Path:

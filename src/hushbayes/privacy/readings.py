@@ -9,15 +9,17 @@ import numpy as np
 
 from hushbayes.base.arrays import Row
 from hushbayes.base.console import progress_bar
-from hushbayes.base.errors import HushbayesError
+from hushbayes.base.errors import BudgetError, HushbayesError
 from hushbayes.data.records import Field, Records
 from hushbayes.data.tally import Tally
-from hushbayes.data.votes import Votes, read_votes, stop_if_scattered, stop_if_too_few
+from hushbayes.data.votes import Votes, read_votes
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.reader import Reader
 from hushbayes.privacy.sums.tabulator import Tabulator, Totals
 from hushbayes.schema.hints import Use
 from hushbayes.schema.schema import Schema
+from hushbayes.schema.tabulation import Counts
+from hushbayes.screening.votes import stop_if_scattered, stop_if_too_few
 
 _HELD_CHUNK = 2**21  # rows; a frame's chunks cost no memory, and the cores wait for each other after each
 
@@ -74,6 +76,8 @@ class Tabulations:
 
     def read(self, reader: Reader) -> Totals:
         tabulator = self.tabulator
+        if type(tabulator) is not Tabulator:
+            raise BudgetError("Only the kernel's own tabulator may read the rows.")
         tabulator.check(self.schema)
         table = reader.open(self.schema)
         tally = Tally()
@@ -89,7 +93,7 @@ class Tabulations:
         reader.custodian.review(
             tally, self.schema, counted, cohort=tabulator.cohort is not None, censored=self.censored
         )
-        return Totals(tuple(sums), tally)
+        return Totals(tuple(sums), tally, reader.cost.unit is None and isinstance(tabulator.wanted[0], Counts))
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,8 @@ class ProgramRows:
     fields: Sequence[Field]
 
     def read(self, reader: Reader) -> Records:
+        if reader.cost.unit is not None:
+            raise HushbayesError("A proof is about single rows, so it cannot protect a person who has several.")
         records = Records(reader.source.data, self.fields, self.schema, reader.source.dialect)
         reader.custodian.review(records.tally, self.schema, records.count - records.unusable)
         notices = list(records.notices)

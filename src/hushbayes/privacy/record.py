@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.base.errors import HushbayesError
+from hushbayes.base.errors import BudgetError, HushbayesError
 from hushbayes.base.version import __version__
 from hushbayes.privacy.plans import Plan
 from hushbayes.privacy.receipt import MechanismRecord, Receipt, unit_named
@@ -39,11 +39,11 @@ def _versions() -> dict[str, str]:
 
 def check_found(schema: Schema, unit: str | None) -> None:
     """Refuse columns whose search did not protect this unit: a release would publish them as if it had."""
-    for found in schema.found if unit is not None else ():
-        if folded(found.receipt["unit"]) != folded(unit_named(unit)):
+    for search in schema.found if unit is not None else ():
+        if folded(search.receipt["unit"]) != folded(unit_named(unit)):
             raise HushbayesError(
-                f"The bounds or levels of {', '.join(map(repr, found.columns))} were found with the unit "
-                f"{found.receipt['unit']!r}, so they may give away a person with many rows. Find them again with the "
+                f"The bounds or levels of {', '.join(map(repr, search.columns))} were found with the unit "
+                f"{search.receipt['unit']!r}, so they may give away a person with many rows. Find them again with the "
                 f"unit {unit!r}, or declare them. If no person had two rows in the table that was searched, change "
                 f"the unit in the schema's [[found]] entry to {unit_named(unit)!r}."
             )
@@ -65,16 +65,16 @@ def citation(found: Mapping[str, Any], neighbours: str) -> str:
 
 
 def citations(found_schema: Mapping[str, Any] | None, neighbours: str) -> list[str]:
-    return [citation(found, neighbours) for found in found_schema["found"]] if found_schema else []
+    return [citation(search, neighbours) for search in found_schema["found"]] if found_schema else []
 
 
 def apart(public: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any] | None]:
     """Separate what is public from the part of its schema that was found privately."""
-    if not (found := public.get("schema", {}).get("found")):
+    if not (searches := public.get("schema", {}).get("found")):
         return public, None
     columns = dict(public["schema"]["columns"])
-    paid_for = {name: columns.pop(name) for each in found for name in each["columns"] if name in columns}
-    return {**public, "schema": {"columns": columns}}, {"columns": paid_for, "found": found}
+    paid_for = {name: columns.pop(name) for each in searches for name in each["columns"] if name in columns}
+    return {**public, "schema": {"columns": columns}}, {"columns": paid_for, "found": searches}
 
 
 class Record:
@@ -119,6 +119,8 @@ class Record:
             assumptions.append(_FOLLOWS)
 
         facts = ["the column names", "the number of rows"] if self.size_is_public else ["the column names"]
+        if "facts" in public:
+            raise BudgetError("A receipt's public facts are the kernel's to state.")
         return Receipt(
             private=private,
             epsilon=plan.epsilon,

@@ -5,6 +5,7 @@ A release goes `open`, `screen`, `read`, `charge`, `ask` and `close`. Nothing is
 
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -13,7 +14,7 @@ from hushbayes.base.errors import BudgetError
 from hushbayes.privacy import mechanisms
 from hushbayes.privacy.accounting.split import Composition
 from hushbayes.privacy.booking import Booking, DefaultEntry
-from hushbayes.privacy.budget import Neighbours
+from hushbayes.privacy.budget import Neighbours, honoured_delta
 from hushbayes.privacy.charge import Account, Charge, Refusing, Unrecorded
 from hushbayes.privacy.costs import Barker, Gaussians, Lots, Share
 from hushbayes.privacy.custodian import Unconcerned
@@ -76,7 +77,8 @@ class Session:
         also where each is chosen from earlier answers. Only listed mechanisms see the rows, and each has its own
         argument. An unusable row counts for as little as an absent one, so the number of rows shows only through
         `public_rows`.
-    Not covered: running time; and the stops, notices and reports of progress, which only the custodian sees.
+    Not covered: running time; and the stops, notices and reports of progress, which only the custodian sees. For
+        one stop, `guards.RoughSize` tells its caller the table's size to two digits.
     """
 
     def __init__(self, reader: Reader, account: Account) -> None:
@@ -115,7 +117,9 @@ class Session:
         With `quiet`, it neither tells of the table's cells nor stops at them, as suits an invented schema.
         """
         custodian = Unconcerned() if quiet else self._reader.custodian
-        return Session(replace(self._reader, rng=Entropy(), custodian=custodian), Refusing())
+        trial = Session(replace(self._reader, rng=Entropy(), custodian=custodian), Refusing())
+        trial._record = self._record  # so that a use of the number of rows there shows in this receipt
+        return trial
 
     def screen(self, screening: Screening) -> None:
         """Stop if the guarantee would plainly not hold for this table. No session is charged without this."""
@@ -144,6 +148,7 @@ class Session:
         """The exact number of rows, for a method whose proof needs it. The receipt then lists it as public."""
         if self._reader.cost.neighbours is not Neighbours.REPLACE or self._reader.cost.unit is not None:
             raise BudgetError("The number of rows is secret under add-remove, and where a person may have several.")
+        self._require_open()
         self._record.size_is_public = True
         return int(self._rows.tally.rows)
 
@@ -151,8 +156,14 @@ class Session:
         """A seed for a method's own draws, which tells nothing of the privacy noise."""
         return self._reader.rng.below(2**bits)
 
+    def _require_open(self) -> None:
+        if self._is_closed:
+            raise BudgetError("The session is split or its receipt is written, so it can release nothing more.")
+
     def _check_charge(self, charge: Charge) -> None:
         expected = self._reader.cost
+        if charge.delta:
+            honoured_delta(charge.delta)
         if self._plan or self._is_closed:
             raise BudgetError("The plan is already fixed, and cannot change once it is.")
         if (charge.neighbours, charge.unit) != (expected.neighbours, expected.unit):
@@ -183,12 +194,18 @@ class Session:
         self._check_charge(composition.charge)
         self._require_screened()
         self._is_closed = True
-        split = Split(composition, self._account, self._reader.custodian)
+
+        def close_parts() -> None:
+            for part in parts.values():
+                part._is_closed = True
+
+        split = Split(composition, self._account, self._reader.custodian, close_parts)
         parts = {title: Session(self._reader, account) for title, account in split.accounts.items()}
         for part in parts.values():
             part._rows = self._rows
             part._schema = self._schema
             part._is_screened = True
+            part._record.size_is_public = self._record.size_is_public
         return split, parts
 
     @property
@@ -212,8 +229,7 @@ class Session:
             self._allowance.left.pop(Gaussians, None)  # the pilot is composed as one release, made before the steps
 
         def run() -> Result:
-            if self._is_closed:
-                raise BudgetError("The receipt is written, so nothing more can be released.")
+            self._require_open()
             means = reader.rng, reader.custodian, reader.cost.neighbours, self.public_rows
             return mechanism.run(self._rows, Grant(plan, allowance, self._record, *means))
 
@@ -226,7 +242,7 @@ class Session:
     @property
     def mechanisms(self) -> tuple[MechanismRecord, ...]:
         """Those that have run, as the receipt will list them."""
-        return tuple(self._record.mechanisms)
+        return deepcopy(tuple(self._record.mechanisms))
 
     def transcript(self) -> tuple[Floats, ...]:
         """For each of `mechanisms`, the flat vector that got the noise."""
@@ -234,8 +250,7 @@ class Session:
 
     def close(self, public: Mapping[str, Any]) -> Receipt:
         """Write the receipt, once, and file it. `public` is what else it lists as public, beside the rows' schema."""
-        if self._is_closed:
-            raise BudgetError("The receipt is written already.")
+        self._require_open()
         if self._schema is not None:
             public = {**public, "schema": self._schema.to_dict()}
         receipt = self._record.receipt(self.plan, public, seeded=not self._reader.rng.private)

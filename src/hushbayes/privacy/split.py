@@ -1,6 +1,6 @@
 """A session that is split into parts: one charge for them all, and one receipt."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +46,11 @@ class Split:
     Argument: no account takes a charge until the whole is paid for, nor a second one, nor one beyond its part's cost.
     """
 
-    def __init__(self, composition: Composition, account: Account, custodian: Custodian) -> None:
+    def __init__(
+        self, composition: Composition, account: Account, custodian: Custodian, close_parts: Callable[[], None]
+    ) -> None:
+        self._close_parts = close_parts
+        self._is_filed = False
         self._custodian = custodian
         self._is_paid = False
         self._composition = composition
@@ -81,6 +85,10 @@ class Split:
         return replace(part, **guarantee | changes)
 
     def _filed(self, receipt: Receipt) -> Receipt:
+        if self._is_filed:
+            raise BudgetError("The receipt is written already.")
+        self._is_filed = True
+        self._close_parts()
         self._account.file(receipt)
         return receipt
 
@@ -123,11 +131,13 @@ class Split:
         mechanisms: list[MechanismRecord] = []
         for name, share in self._composition.shares.items():
             part = self._receipts.get(name)
-            own = _scaled(part.mechanisms if part else [_STOPPED_PART], share, f"{name}: ")
-            mechanisms += own
+            scaled = _scaled(part.mechanisms if part else [_STOPPED_PART], share, f"{name}: ")
+            mechanisms += scaled
             if part:
                 assumptions = (*part.assumptions, ONE_BUDGET)
-                views[name] = self._under_the_whole(part, mechanisms=own, assumptions=assumptions, part_of_study=True)
+                views[name] = self._under_the_whole(
+                    part, mechanisms=scaled, assumptions=assumptions, part_of_study=True
+                )
 
         parts = self._receipts
         facts = list(dict.fromkeys(fact for part in parts.values() for fact in part.public["facts"]))

@@ -9,11 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from hushbayes.base.arrays import LONG
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.numpyro.closure import held_lengths
 from hushbayes.models.numpyro.trace import Program, Shapes, Site, Traced, free_shape, is_latent, log_density
-from hushbayes.privacy.guards import LONG
 from hushbayes.schema.schema import Schema
 
 MAX_PARAMETERS = 1_000

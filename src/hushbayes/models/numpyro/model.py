@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
 
-from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.arrays import LONG, Floats, Row
 from hushbayes.base.errors import HushbayesError
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import Expression
@@ -23,7 +23,7 @@ from hushbayes.models.model import Normal
 from hushbayes.models.numpyro.checks import Layout, columns_of, explained, find_layout
 from hushbayes.models.numpyro.closure import held_lengths
 from hushbayes.models.numpyro.trace import INSTEAD, Program, Site, Traced, is_latent, log_density, split
-from hushbayes.privacy.guards import LONG, HeldTable
+from hushbayes.privacy.guards import HeldTable
 from hushbayes.schema.schema import Categorical, Schema
 
 _MOST_ENUMERATED = 16

@@ -8,14 +8,23 @@ import numpy as np
 
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import BudgetError
 from hushbayes.privacy import sensitivity
 from hushbayes.privacy.charge import as_written, rounded
 from hushbayes.privacy.costs import Concentrated, Pure, Share
 from hushbayes.privacy.grant import Grant
 from hushbayes.privacy.samplers import exponential, tempering
 from hushbayes.privacy.sums.tabulator import Totals
-from hushbayes.reals.candidates import Candidates
+from hushbayes.reals.candidates import Candidates, Dirichlets, Normals
 from hushbayes.reals.numbers import nearest
+
+
+def _cells_for(model: object, totals: Totals) -> Floats:
+    """The exact cells, for one of the kernel's own models. Those of shares bound the effect of whole counts alone."""
+    of_shares = type(model) in (Dirichlets, tempering.Shares)
+    if not (totals.are_counts if of_shares else type(model) in (Normals, tempering.Mean)):
+        raise BudgetError(f"No sensitivity is known for {type(model).__name__} on these cells.")
+    return totals.usable_cells
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class NearbyPosterior:
     def run(self, totals: Totals, grant: Grant) -> Floats:
         grant.public_rows()
         candidates = self.candidates
-        cells = totals.usable_cells
+        cells = _cells_for(candidates, totals)
         moved = math.nextafter(nearest(candidates.sensitivity), math.inf)
         weight = grant.spend(Pure, self.share).epsilon * self.share / (2 * Fraction(moved))
         bounds = -float(weight) * (1 - 1e-14) * np.maximum(candidates.lower_bounds(cells), 0)
@@ -75,10 +84,11 @@ class TemperedDraws:
 
     def run(self, totals: Totals, grant: Grant) -> Floats:
         posterior = self.posterior
+        cells = _cells_for(posterior, totals)
         epsilon = epsilon_a_draw(grant.spend(self.kind), whole("draws", self.draws))
         span = Fraction(posterior.span) * Fraction(sensitivity.SPAN.under(grant.neighbours))
         temper = min(Fraction(1), as_written(rounded(epsilon / span, up=False)))
-        draws = posterior.draw(grant.rng, totals.usable_cells, temper, self.draws)
+        draws = posterior.draw(grant.rng, cells, temper, self.draws)
         parameters = {"temper": float(temper), "reach": posterior.span, "points": posterior.points}
         grant.enter("posterior sample", self.purpose, 1, parameters, count=self.draws).append(draws.copy())
         return draws

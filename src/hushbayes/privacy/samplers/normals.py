@@ -1,4 +1,6 @@
-"""Many standard normals at once, by Box and Muller's transform, with less work on the host than NumPy's ziggurat.
+"""Many standard normals at once, by Box and Muller's transform.
+
+A step of training needs one for each parameter, and this takes under half the time of `Entropy.normal`.
 
 Claim: each is within 2e-15 (r + 1/r) of an exact normal, where r is its pair's radius, and the exact ones are
     independent. The tails have no end. So after `gaussian.add_noise`, the chance of a pair's two results has a

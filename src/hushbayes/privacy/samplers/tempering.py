@@ -17,6 +17,7 @@ from functools import partial
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.errors import HushbayesError
 from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import exponential
 from hushbayes.reals.numbers import Number, log
@@ -42,6 +43,10 @@ class Shares:
     prior: tuple[float, ...]
     edge: float
     points: int
+
+    def __post_init__(self) -> None:
+        if not 0 < self.edge < 0.5:
+            raise HushbayesError("The grid's edge must lie strictly between 0 and 1/2.")
 
     @property
     def choices(self) -> int:

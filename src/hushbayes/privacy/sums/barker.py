@@ -24,7 +24,7 @@ def accepts(terms: jax.Array, keep: jax.Array, rows: Any, offset: Any, normal: A
 
     `normal` and `correction` are new draws. Under `jit`, pass `rows` as an argument, not as a constant.
 
-    Claim: on a secret batch drawn without replacement, the bit costs what `accounting.renyi` says of `Barker`.
+    Claim: on a secret batch drawn without replacement, the bit costs what `accounting.rdp` says of `Barker`.
     Argument: each term is clamped to ±√b / rows, which is 1 in the units below; one that is not finite or not kept
         is 0. So the estimate is √b times a mean of values in [−1, 1], whose variance s² is at most 1, and `noisy` is
         normal around it with variance 2 − s². That is the release which the paper bounds; the bit is a function of it

@@ -1,4 +1,4 @@
-"""Clipped sums of gradients in float32, a batch at a time. Nothing here adds noise, so nothing may leave the core.
+"""Clipped sums of gradients in float32, a batch at a time. Nothing here adds noise, so nothing may leave the kernel.
 
 Totals are in units in which a gradient at the clip bound has length `UNIT`. Write u for 2⁻²⁴, B for `MOST_BLOCK` and d
 for the number of parameters.
@@ -97,8 +97,8 @@ def check_arithmetic(sizes: Sequence[Sequence[int]], batch: int) -> None:
         return [jnp.stack([first.min(), first.max()]) for first in firsts]
 
     distinct = sorted({tuple(size) for size in sizes if math.prod(size)})
-    for size, found in zip(distinct, extremes(entry, entry * (np.arange(batch) == 0)), strict=True):
-        if not np.allclose(np.asarray(found, float), float(entry) ** (len(size) + 1), rtol=3 * _ROUNDOFF, atol=0):
+    for size, computed in zip(distinct, extremes(entry, entry * (np.arange(batch) == 0)), strict=True):
+        if not np.allclose(np.asarray(computed, float), float(entry) ** (len(size) + 1), rtol=3 * _ROUNDOFF, atol=0):
             raise HushbayesError(
                 "This device multiplies float32 matrices with fewer bits than it is asked for, which could let a "
                 "clipped gradient pass its bound. Remove any setting that forces TF32 or bfloat16, or train on the "

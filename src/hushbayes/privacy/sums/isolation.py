@@ -109,9 +109,9 @@ def _refusal(equation: JaxprEqn, own: set[Primitive]) -> str | None:
 
 
 def _check(jaxpr: Jaxpr) -> None:
-    own = _jax_primitives()
+    jax_primitives = _jax_primitives()
     for equation in _equations(jaxpr):
-        if reason := _refusal(equation, own):
+        if reason := _refusal(equation, jax_primitives):
             raise HushbayesError("The model uses " + reason.format(name=equation.primitive.name))
 
 

@@ -66,8 +66,8 @@ def _sum_segment(
 ) -> Any:
     def step(state: Any, drawn: Any) -> Any:
         answers = []
-        for stage, noise, own in zip(stages, noises, drawn, strict=True):
-            state, noisy = jax.lax.scan(partial(_sum_query, stage, public, tiles, noise), state, own)
+        for stage, noise, draws in zip(stages, noises, drawn, strict=True):
+            state, noisy = jax.lax.scan(partial(_sum_query, stage, public, tiles, noise), state, draws)
             answers.append(noisy)
         return state, ({name: state[name] for name in kept}, answers)
 

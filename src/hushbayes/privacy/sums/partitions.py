@@ -1,4 +1,4 @@
-"""A partition of a table, wherever it is held, and one pass over it. Nothing here may leave the core.
+"""A partition of a table, wherever it is held, and one pass over it. Nothing here may leave the kernel.
 
 Claim: the partitions' totals add up to one and the same integers however the table is cut, if no cut divides a
     person. One person's rows affect only that person's part.

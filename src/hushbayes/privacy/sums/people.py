@@ -1,9 +1,9 @@
-"""Clipped totals over people who may have many rows. Like `summation`, nothing here may leave the core.
+"""Clipped totals over people who may have many rows. Like `summation`, nothing here may leave the kernel.
 
 Claim: changing all of one person's rows moves a total as far as changing one row would, and no further.
 Argument: each row's vector is rounded to integers, and a person's integers are added. That sum is exact, so it does
     not depend on where blocks end, nor on anyone else. `clipping` then takes it as one row. Of a score's roots, the
-    squares of the integers are added, so a person's curvature is positive semi-definite as `core.scores` needs.
+    squares of the integers are added, so a person's curvature is positive semi-definite as `scores` needs.
 Not covered: running time. A person is a key: one under two keys counts as two, and two under one key as one.
 """
 
@@ -71,8 +71,8 @@ def _block_sums(function: RowFunction, parts: Parts, public: Any, bounds: Any, b
     length = len(person)
     sums = []
     onward = []
-    found = row_vectors(function, parts, public, columns)
-    for vectors, (_, form), bound, before in zip(found, parts, bounds, carried, strict=True):
+    all_vectors = row_vectors(function, parts, public, columns)
+    for vectors, (_, form), bound, before in zip(all_vectors, parts, bounds, carried, strict=True):
         integers = _row_integers(vectors / bound, weights, form).astype(jnp.int64)
         totals = jax.ops.segment_sum(integers, person, length, indices_are_sorted=True).at[0].add(before)
         onward.append(jnp.where(ending == length, 0, totals[jnp.minimum(ending, length - 1)]))
@@ -121,14 +121,14 @@ class People:
             carried = [np.zeros(shape, np.int64) for shape in shapes]
             totals: list[list[ExactTotal]] = []
             for start in range(0, max(len(persons), 1), length):
-                own = persons[start : start + length]
+                owners = persons[start : start + length]
                 rows = slice(edges[0] + start, edges[-1])
                 columns = {name: padded(column[rows][:length], length) for name, column in self._columns.items()}
-                first = own[0] if len(own) else 0
+                first = owners[0] if len(owners) else 0
                 # The people before the one who holds the next block's first row end in this block.
                 ending = (persons[start + length] if start + length < len(persons) else len(sizes)) - first
-                person = np.append(own - first, np.full(length - len(own), length - 1))
-                block = columns, padded(weights[own], length), person, np.int64(ending), carried
+                person = np.append(owners - first, np.full(length - len(owners), length - 1))
+                block = columns, padded(weights[owners], length), person, np.int64(ending), carried
                 sums, carried = jax.device_get(_block_sums(function, parts, public, np.array(bounds), block))
                 totals = [added([*totals, list(map(ExactTotal.of, sums))])]
             return totals[0]

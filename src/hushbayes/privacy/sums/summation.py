@@ -1,4 +1,4 @@
-"""Clipped totals over rows held in memory. Nothing here adds noise, so nothing here may leave the core."""
+"""Clipped totals over rows held in memory. Nothing here adds noise, so nothing here may leave the kernel."""
 
 import math
 import os
@@ -39,8 +39,8 @@ def rows_at_once(entries: int, most: int) -> int:
 
 def row_vectors(function: RowFunction, parts: Parts, public: Any, rows: Any) -> list[jax.Array]:
     """Each part's float64 vectors, with the rows along the first axis."""
-    found = each_row(function, public, rows)
-    vectors = [found[name].reshape(len(found[name]), *found[name].shape[1:] or (1,)) for name, _ in parts]
+    by_name = each_row(function, public, rows)
+    vectors = [by_name[name].reshape(len(by_name[name]), *by_name[name].shape[1:] or (1,)) for name, _ in parts]
     for part, (_, form) in zip(vectors, parts, strict=True):
         check_shape(part.shape[1:], form)
     return [part.astype(jnp.float64) for part in vectors]

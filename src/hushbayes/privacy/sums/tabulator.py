@@ -24,10 +24,14 @@ from hushbayes.schema.tabulation import STEPS, Bins, Counts, Moments, Tabulation
 
 @dataclass(frozen=True)
 class Totals:
-    """Not private. For each tabulation, its sums by group and cell; and the table's tally."""
+    """Not private. For each tabulation, its sums by group and cell; and the table's tally.
+
+    `are_counts` says that each person gave a whole 1 to one cell of the first.
+    """
 
     sums: tuple[Floats, ...] = field(repr=False)
     tally: Tally = field(repr=False)
+    are_counts: bool = False
 
     @property
     def usable_cells(self) -> Floats:
@@ -45,13 +49,15 @@ class Tabulator:
     cohort_columns: tuple[str, ...] = ()
 
     def check(self, schema: Schema) -> None:
-        """Refuse a tabulation that does not suit its column, for which some cell could raise an error or a NaN."""
+        """Refuse a tabulation that does not suit its column, for which a cell could raise an error or a NaN."""
         for each in (self.by, *self.wanted):
             column = None if each.column is None else schema[each.column]
             if isinstance(each, Counts):
                 suits = each.cells == (1 if column is None else len(getattr(column, "levels", ())))
+            elif isinstance(each, Bins):  # among edges out of order, one row's search could steer the next's
+                suits = bool(np.all(np.diff(each.edges) >= 0))
             else:
-                suits = isinstance(each, Bins) or (each.cells in (2, 3) and 0 < each.upper - each.lower < math.inf)
+                suits = each.cells in (2, 3) and 0 < each.upper - each.lower < math.inf
             if not suits:
                 raise HushbayesError(f"A tabulation of {each.column!r} does not suit its entry in the schema.")
 

@@ -199,8 +199,8 @@ def stop_at_overlap(table: Columns, used: Collection[str]) -> None:
             in_use = _row_hashes(raw.columns[name] for name in used)
             for sample, hashes in ((rows, _row_hashes(raw.columns.values())), (runs, _run_hashes(in_use))):
                 sample.add(hashes.to_frame("hash").with_columns(file=number))
-    if found := _overlapping(rows.frame(), _ROWS_UNLIKELY) or _overlapping(runs.frame(), _RUNS_UNLIKELY):
-        first, second = (table.file_names[number] for number in found)
+    if pair := _overlapping(rows.frame(), _ROWS_UNLIKELY) or _overlapping(runs.frame(), _RUNS_UNLIKELY):
+        first, second = (table.file_names[number] for number in pair)
         raise HushbayesError(
             f"The files {first!r} and {second!r} share rows, whose people would count twice. Remove the overlap, or "
             f"give a column that names each person as --unit. If they are different people, {_ONE_ROW_EACH}."

@@ -9,10 +9,10 @@ import polars as pl
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data import cells
-from hushbayes.data.digits import last_place
 from hushbayes.data.source import Reader
 from hushbayes.data.table import Raw
 from hushbayes.data.text import blank
+from hushbayes.screening.digits import last_place
 
 MOST_ROWS = 2**20  # a spreadsheet has no more
 _MOST_SUMMARIES = 8  # rows below a table
@@ -91,11 +91,11 @@ def _has_sum_within(column: _Column) -> bool:
     for _ in range(_SUBTOTALS):
         sums = np.cumsum(values[:-1])
         highest = np.maximum.accumulate(values[:-1])
-        found = np.flatnonzero((np.abs(values[1:] - sums) <= 1e-12 * sums) & (values[1:] > highest))
-        if not len(found := found[found >= _SMALLEST_GROUP - 1]):
+        places = np.flatnonzero((np.abs(values[1:] - sums) <= 1e-12 * sums) & (values[1:] > highest))
+        if not len(places := places[places >= _SMALLEST_GROUP - 1]):
             return len(subtotals) > 1 and len(values) <= 1  # only a grand total may follow the last
-        subtotals.add(values[found[0] + 1])
-        values = values[found[0] + 2 :]
+        subtotals.add(values[places[0] + 1])
+        values = values[places[0] + 2 :]
     return len(subtotals) > _SUBTOTALS / 2
 
 
@@ -119,7 +119,7 @@ def _columns(file: Reader, decimal: str | None) -> Mapping[str, Floats]:
                 text.add(name)
             else:
                 parts.setdefault(name, []).append(_numbers(raw, column, decimal))
-    columns = {name: np.concatenate(own) for name, own in parts.items()}
+    columns = {name: np.concatenate(pieces) for name, pieces in parts.items()}
     filled = np.any([np.isfinite(values) for values in columns.values()], axis=0)
     return columns if filled.all() else {name: values[filled] for name, values in columns.items()}
 

@@ -36,11 +36,11 @@ def _spoiled(name: str, column: Column, fault: Fault) -> HushbayesError:
 
 def stop_if_spoiled(tally: Tally, schema: Schema, censored: Collection[str] = ()) -> None:
     """Refuse a column of which a material share is unreadable or out of bounds. The `censored` may be out of bounds."""
-    found = {name for each in schema.found for name in each.columns}  # what a search cannot see is lost by design
+    searched = {name for each in schema.found for name in each.columns}  # what a search cannot see is lost by design
     for name, column in schema.columns.items():
         meant = name in censored or getattr(column, "clamp", False)
         for fault, share in _MOST_SHARES.items():
-            excused = name in found or (meant and fault is not Fault.UNREADABLE)
+            excused = name in searched or (meant and fault is not Fault.UNREADABLE)
             if not excused and tally.cells[name, fault] >= max(_FEWEST_CELLS, share * tally.rows):
                 raise _spoiled(name, column, fault)
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.data import cells, constants, frames, paths, repeats, spoilage, totals
-from hushbayes.data.naming import TableName
+from hushbayes.data import cells, frames, paths
 from hushbayes.data.source import Columns, open_columns, with_unit
 from hushbayes.data.tally import Tally
 from hushbayes.data.text import blank
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Categorical, Numeric, Schema, folded
+from hushbayes.screening import constants, repeats, spoilage, totals
+from hushbayes.screening.naming import TableName
 
 _MOST_OTHERS = 40  # columns that are not in use, read for their totals and for overlaps
 
@@ -87,9 +88,9 @@ class TableChecks:
 
     def check_constants(self, published: Collection[float]) -> None:
         """`published` are the numbers in the model and the settings."""
-        found = {name for each in self._declared.found for name in each.columns}
+        searched = {name for each in self._declared.found for name in each.columns}
         entries = self._declared.columns
-        bounded = {name: one for name, one in entries.items() if isinstance(one, Numeric) and name not in found}
+        bounded = {name: one for name, one in entries.items() if isinstance(one, Numeric) and name not in searched}
         names = [name for name, column in bounded.items() if constants.has_odd_bound(column)]
         if any(map(constants.is_exact, published)):
             names = self._used

@@ -11,8 +11,8 @@ import numpy as np
 
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
-from hushbayes.data.digits import roundness, written
 from hushbayes.schema.schema import Date, Numeric, date_of
+from hushbayes.screening.digits import roundness, written
 
 _MOST_HELD = 2**22  # numbers of one column; past it, no quantile is compared
 _CROWD = 10  # a value that so many people have is nobody's own, as at a top code
@@ -194,8 +194,8 @@ def stop_at_copies(profiles: Mapping[str, Profile], bounded: Mapping[str, Numeri
         if profile.count < 2 or not profile.sds[0]:
             continue
         if column := bounded.get(name):
-            own = [] if isinstance(column, Date) else list(filter(is_exact, (column.lower, column.upper)))
-            if _is_an_extreme(column, profile) or (own and _matched(profile, own)):
+            exact_bounds = [] if isinstance(column, Date) else list(filter(is_exact, (column.lower, column.upper)))
+            if _is_an_extreme(column, profile) or (exact_bounds and _matched(profile, exact_bounds)):
                 raise HushbayesError(
                     f"A bound of {name!r} seems to be taken from the rows, as by min() or max(). Bounds are published, "
                     "so it would give away one person's value. Write round bounds from public knowledge, or let "

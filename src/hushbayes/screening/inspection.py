@@ -8,11 +8,11 @@ from hushbayes.base.errors import HushbayesError
 from hushbayes.data import cells
 from hushbayes.data.faults import Fault
 from hushbayes.data.read import open_table, type_chunk
-from hushbayes.data.spoilage import stop_if_empty, stop_if_spoiled
 from hushbayes.data.tally import Tally, review
 from hushbayes.data.text import as_text
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Numeric, Schema
+from hushbayes.screening.spoilage import stop_if_empty, stop_if_spoiled
 
 _EXAMPLES = 5
 _MOST_DISTINCT = 1_000  # of a chunk's faulty cells that are remembered, commonest first
