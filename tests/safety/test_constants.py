@@ -122,6 +122,7 @@ def test_other_bounds_from_the_rows_are_refused(values, bounds, tmp_path):
         (pd.Series(np.r_[1, 1.5, INCOME / 100]), [1, 4_000]),
         (pd.Series(np.r_[27, INCOME]), [25, 1e6]),
         (pd.Series(np.r_[0.8, INCOME / 1e4 + 1]), [7 * 0.1, 50]),
+        (INCOME, [INCOME.min() / 2, 1e6]),
     ],
     ids=[
         "small table",
@@ -133,6 +134,7 @@ def test_other_bounds_from_the_rows_are_refused(values, bounds, tmp_path):
         "one digit",
         "small and round",
         "dust",
+        "floor for a logarithm",
     ],
 )
 def test_public_bounds_pass_though_someone_lies_on_them(values, bounds):

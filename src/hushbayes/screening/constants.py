@@ -170,6 +170,12 @@ def stop_at_delta(delta: float, rows: int) -> None:
             )
 
 
+def _suspects(column: Numeric, profile: Profile) -> list[float]:
+    """The bounds to check. A floor for a logarithm, customarily half the least value or less, is let pass."""
+    is_floor = 0 < 2 * column.lower <= profile.extremes[0]
+    return [column.upper] if is_floor else [column.lower, column.upper]
+
+
 def _is_an_extreme(column: Numeric, profile: Profile) -> bool:
     bounds = [column.lower, column.upper]
     width = column.upper - column.lower
@@ -178,7 +184,11 @@ def _is_an_extreme(column: Numeric, profile: Profile) -> bool:
         oddness = _oddness(column, bound)
         gap = abs(bound - extreme)
         thin = both and holders <= 2 and profile.count * oddness >= _CROWD
-        if holders >= _CROWD or oddness > (_ODD_IN_THIN_TAIL if thin else _ODD_BOUND):
+        if (
+            bound not in _suspects(column, profile)
+            or holders >= _CROWD
+            or oddness > (_ODD_IN_THIN_TAIL if thin else _ODD_BOUND)
+        ):
             continue
         is_near = gap <= oddness * width or _is_padded(bound, extreme)
         if gap == 0 or (oddness <= _ROUNDED and roundness(bound) <= _ODD_BOUND * abs(bound) and is_near):
@@ -194,7 +204,7 @@ def stop_at_copies(profiles: Mapping[str, Profile], bounded: Mapping[str, Numeri
         if profile.count < 2 or not profile.sds[0]:
             continue
         if column := bounded.get(name):
-            exact_bounds = [] if isinstance(column, Date) else list(filter(is_exact, (column.lower, column.upper)))
+            exact_bounds = [] if isinstance(column, Date) else list(filter(is_exact, _suspects(column, profile)))
             if _is_an_extreme(column, profile) or (exact_bounds and _matched(profile, exact_bounds)):
                 raise HushbayesError(
                     f"A bound of {name!r} seems to be taken from the rows, as by min() or max(). Bounds are published, "
