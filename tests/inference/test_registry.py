@@ -13,8 +13,8 @@ from scipy.special import expit
 
 import hushbayes as hb
 from hushbayes.inference.score.equation import QueryParams
+from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.groups import group_draws
-from hushbayes.inference.score.posterior import Evidence
 from hushbayes.inference.score.regression import RowScore
 from hushbayes.models.regression import Regression
 

@@ -13,7 +13,7 @@ import hushbayes as hb
 from hushbayes.models.families import FAMILIES, Family, Link, family_choices, family_named
 from hushbayes.models.families.links import LOG
 from hushbayes.models.formula.hints import formula_mentions
-from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.models.left_side import LeftSide
 from hushbayes.models.regression import Regression
 from hushbayes.schema.hints import Use
 

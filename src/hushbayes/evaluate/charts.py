@@ -1,21 +1,18 @@
-"""The plots of forecasts and comparisons."""
+"""The plots of forecasts and comparisons, drawn from plain values."""
 
 import math
 import warnings
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from hushbayes.evaluate.findings import subject
+from hushbayes.base.arrays import Floats
 from hushbayes.report.plots import INK, label, styled, svg
 from hushbayes.report.wording import percent
-
-if TYPE_CHECKING:
-    from hushbayes.evaluate.comparison import Comparison
-    from hushbayes.evaluate.forecast import Forecast
 
 MOST_PANELS = 24
 _GREY = "#666666"
@@ -52,8 +49,8 @@ def _log_y(axes: Any) -> None:
     axes.yaxis.set_minor_locator(NullLocator())
 
 
-def _title(figure: Figure, first: str, setting: Any) -> None:
-    figure.suptitle(f"{first}\n{label(subject(setting), 100)}", x=0.01, ha="left", fontsize=9.5)
+def _title(figure: Figure, first: str, subject: str) -> None:
+    figure.suptitle(f"{first}\n{label(subject, 100)}", x=0.01, ha="left", fontsize=9.5)
 
 
 def _legend(figure: Figure) -> None:
@@ -62,33 +59,47 @@ def _legend(figure: Figure) -> None:
         figure.legend(found.values(), found, loc="outside lower center", ncols=min(len(found), 4), frameon=False)
 
 
+class WidthCurves(NamedTuple):
+    """Interval widths. `low`, `middle` and `high` are quantiles over the tables, by parameter and epsilon."""
+
+    names: tuple[str, ...]
+    epsilons: list[float]
+    low: Floats
+    middle: Floats
+    high: Floats
+    without_privacy: Floats  # by parameter
+    wanted: Mapping[str, tuple[float, float | None]]  # a parameter's wanted width, and the least epsilon that gives it
+
+
 @styled
-def widths(forecast: "Forecast") -> Figure:
+def widths(curves: WidthCurves, setting: Mapping[str, Any], subject: str) -> Figure:
+    """Plot each parameter's width against epsilon."""
     # Those that were asked about are kept, however many there are.
-    kept = sorted(forecast.names, key=lambda name: name not in forecast.answers)[:MOST_PANELS]
-    places = sorted(map(forecast.names.index, kept))
+    kept = sorted(curves.names, key=lambda name: name not in curves.wanted)[:MOST_PANELS]
+    places = sorted(map(curves.names.index, kept))
     across = min(len(places), 3 if len(places) in (5, 6, 9) else 4)
     down = math.ceil(len(places) / across)
-    epsilons = list(forecast.widths)
-    setting = forecast.setting
-    low, middle, high = map(forecast.quantiles, (0.1, 0.5, 0.9))
+    epsilons = curves.epsilons
     figure = Figure(figsize=(max(2.3 * across, 6.5), 1.1 + 1.9 * down), layout="constrained")
     for panel, place in enumerate(places, 1):
         axes = figure.add_subplot(down, across, panel)
-        name = forecast.names[place]
-        axes.plot(epsilons, middle[place], "o-", color=INK, markersize=3.5, label="median")
-        axes.fill_between(epsilons, low[place], high[place], color=INK, alpha=0.2, lw=0, label="80% of tables")
-        axes.axhline(forecast.without_privacy[place], color=_GREY, ls="--", lw=1, label="no privacy")
-        if answer := forecast.answers.get(name):
-            axes.axhline(answer.width, color=_RED, ls=":", lw=1.2, label="wanted")
-            if answer.epsilon:
-                axes.plot(answer.epsilon, answer.width, "D", color=_RED, markersize=4)
+        name = curves.names[place]
+        axes.plot(epsilons, curves.middle[place], "o-", color=INK, markersize=3.5, label="median")
+        axes.fill_between(
+            epsilons, curves.low[place], curves.high[place], color=INK, alpha=0.2, lw=0, label="80% of tables"
+        )
+        axes.axhline(curves.without_privacy[place], color=_GREY, ls="--", lw=1, label="no privacy")
+        if name in curves.wanted:
+            width, epsilon = curves.wanted[name]
+            axes.axhline(width, color=_RED, ls=":", lw=1.2, label="wanted")
+            if epsilon:
+                axes.plot(epsilon, width, "D", color=_RED, markersize=4)
         axes.set_title(label(name), loc="left", fontsize=9)
         axes.set_xlabel("ε" if panel > len(places) - across else "")
         _log_x(axes, epsilons)
         _log_y(axes)
-    some = f" ({len(places)} of {len(forecast.names)} parameters)" if len(places) < len(forecast.names) else ""
-    _title(figure, f"Width of each {percent(setting['prob'])} interval on {setting['rows']:,} rows{some}", setting)
+    some = f" ({len(places)} of {len(curves.names)} parameters)" if len(places) < len(curves.names) else ""
+    _title(figure, f"Width of each {percent(setting['prob'])} interval on {setting['rows']:,} rows{some}", subject)
     _legend(figure)
     return figure
 
@@ -103,10 +114,9 @@ def _series(axes: Any, cells: list[Any], along: str, measure: str, shift: float,
 
 
 @styled
-def measures(comparison: "Comparison") -> Figure:
+def measures(records: Sequence[Mapping[str, Any]], setting: Mapping[str, Any], subject: str) -> Figure:
     """A column for each measure. Its lines run along epsilon, or along the rows if there is one epsilon."""
-    setting = comparison.setting
-    cells = [cell for cell in comparison.cells if cell["epsilon"] is not None]
+    cells = [cell for cell in records if cell["epsilon"] is not None]
     by_rows = len(setting["epsilon"]) == 1 < len(setting["rows"])
     along, down = ("rows", "epsilon") if by_rows else ("epsilon", "rows")
     methods = list(dict.fromkeys(cell["method"] for cell in cells))
@@ -130,7 +140,7 @@ def measures(comparison: "Comparison") -> Figure:
             axes.set_title(title if held == setting[down][0] else "", loc="left", fontsize=9)
             axes.set_xlabel(("rows" if by_rows else "ε") if held == setting[down][-1] else "")
         panels[0].set_ylabel(f"ε = {held:g}" if by_rows else f"{held:,} rows", fontweight="bold")
-    _title(figure, f"NOT PRIVATE. {setting['replicates']:,} tables a point; bars are one Monte Carlo error", setting)
+    _title(figure, f"NOT PRIVATE. {setting['replicates']:,} tables a point; bars are one Monte Carlo error", subject)
     _legend(figure)
     return figure
 

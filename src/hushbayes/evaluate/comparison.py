@@ -213,4 +213,4 @@ class Comparison(Findings):
         """Each measure against epsilon, with a row of panels for each table size."""
         from hushbayes.evaluate.charts import measures
 
-        return measures(self)
+        return measures(self.cells, self.setting, subject(self.setting))

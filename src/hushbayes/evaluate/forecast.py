@@ -97,6 +97,9 @@ class Forecast(Findings):
 
     def plot(self) -> "Figure":
         """Each parameter's width against epsilon."""
-        from hushbayes.evaluate.charts import widths
+        from hushbayes.evaluate.charts import WidthCurves, widths
 
-        return widths(self)
+        low, middle, high = map(self.quantiles, (0.1, 0.5, 0.9))
+        wanted = {name: (answer.width, answer.epsilon) for name, answer in self.answers.items()}
+        curves = WidthCurves(self.names, list(self.widths), low, middle, high, self.without_privacy, wanted)
+        return widths(curves, self.setting, subject(self.setting))

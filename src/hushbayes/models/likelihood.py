@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from hushbayes.base.arrays import Row
 from hushbayes.models.families import Family
 from hushbayes.models.formula.design import Design
-from hushbayes.models.formula.expressions import Expression
+from hushbayes.models.formula.expressions import Expression, Levels
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,15 @@ class Likelihood:
     design: Design
     outcome: Expression
     family: Family
+
+    @classmethod
+    def of(cls, design: Design, family: Family) -> "Likelihood":
+        """Convert the design's outcome to a number that the family can model, or refuse it."""
+        outcome = design.outcome
+        if isinstance(outcome, Levels):
+            outcome = outcome.mapped(family.level_values(outcome.column, outcome.levels))
+        family.check_bounds(outcome)
+        return cls(design, outcome, family)
 
     def third(self, spread: Any, row: Row) -> Any:
         """The last argument of `Family.log_likelihood`, unless the outcome is a time to an event."""

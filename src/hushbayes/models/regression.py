@@ -143,7 +143,7 @@ class Regression:
             family_named(family)  # a family that is refused says more than the faults of a formula written for it
         design = Design.compile(formula, schema, moments)
         outcome_family = family_of(family, design.left_side)
-        likelihood = Likelihood(design, outcome_family.outcome(design.outcome), outcome_family)
+        likelihood = Likelihood.of(design, outcome_family)
         by_parameter = _default_priors(likelihood)
         user_priors = _user_priors(design, list(by_parameter), priors)
         by_parameter |= user_priors

@@ -6,7 +6,7 @@ from typing import Any
 
 from hushbayes.base.text import printable
 from hushbayes.models.families import FAMILIES
-from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.models.left_side import LeftSide
 from hushbayes.privacy.charge import rounded
 from hushbayes.privacy.receipt import SMALLER_DELTA
 from hushbayes.report import wording

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.matrices import at_least, noise_radius, power
 from hushbayes.inference.score.pooling import Measurement
-from hushbayes.inference.score.posterior import Evidence, normal_posteriors
+from hushbayes.inference.score.posterior import normal_posteriors
 from hushbayes.inference.score.tail import Tail
 from hushbayes.models.model import Normal
 

@@ -5,17 +5,15 @@ about the identity on average.
 """
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.evidence import Evidence
+from hushbayes.inference.score.spread import Spread
 from hushbayes.models.model import Model, Normal
 from hushbayes.privacy.queries import Form, Noisy, RowFunction
-
-if TYPE_CHECKING:
-    from hushbayes.inference.score.posterior import Evidence
-    from hushbayes.inference.score.spread import Spread
 
 
 class QueryParams(NamedTuple):
@@ -72,7 +70,7 @@ class Equation(Protocol):
         """The model, with its default priors scaled."""
 
     @property
-    def spread(self) -> "Spread | None": ...
+    def spread(self) -> Spread | None: ...
 
     def own(self, position: Floats, whitener: Floats) -> Any:
         """`QueryParams.own`."""
@@ -95,7 +93,7 @@ class Equation(Protocol):
     def carry(self, position: Floats, whitener: Floats, step: Floats) -> Floats:
         """Take note of a step, and return the map that keeps the whitened curvature as it was before."""
 
-    def draws(self, evidence: "Evidence", count: int) -> tuple[Floats, list[str]]:
+    def draws(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
         """Posterior draws of all the model's parameters, and any warnings about drawing them."""
 
 

@@ -15,9 +15,10 @@ from scipy.linalg import qr
 
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.inference.score.equation import QueryParams, Rare, Start, rare_among
+from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.invented import InventedRows
 from hushbayes.inference.score.nuts import nuts_draws
-from hushbayes.inference.score.posterior import Evidence, normal_posteriors
+from hushbayes.inference.score.posterior import normal_posteriors
 from hushbayes.inference.score.purse import Purse
 from hushbayes.models.numpyro.model import NumPyroModel
 from hushbayes.privacy.queries import ROW_KEY, Form

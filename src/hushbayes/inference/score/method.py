@@ -13,9 +13,10 @@ from hushbayes.base.progress import Progress
 from hushbayes.inference.method import MOST_DRAWS, Inference
 from hushbayes.inference.score.diagnosis import FAILED, Diagnosis, diagnose, warnings_of
 from hushbayes.inference.score.equation import Equation
+from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.measure import measure
 from hushbayes.inference.score.pooling import Measurement
-from hushbayes.inference.score.posterior import Evidence, evidence
+from hushbayes.inference.score.posterior import evidence
 from hushbayes.inference.score.purse import Purse
 from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.inference.score.search import search

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.score.posterior import Evidence
+from hushbayes.inference.score.evidence import Evidence
 
 _WARMUP = 250
 _DRAWS = 250

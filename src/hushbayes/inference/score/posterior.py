@@ -1,11 +1,11 @@
 """The noise-aware likelihood of the released values, and exact draws from it under a normal prior."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.matrices import at_least, denoised, noise_radius, power, signal_share, with_eigenvalues
 from hushbayes.inference.score.pooling import Measurement
 from hushbayes.inference.score.tuning import TUNING
@@ -17,18 +17,6 @@ from hushbayes.privacy.queries import Noisy
 _LEAST_VARIANCE = 0.25
 _JACOBIANS = 4, 100  # the fewest and the most pairs of plausible ones
 _FLATTEST = 0.04  # of them, which are left out: they lie beyond any usual interval, and would rule the mean and the sd
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """For each plausible Jacobian k, `target - slopes[k] @ u` is standard normal at the true whitened offset u."""
-
-    position: Floats
-    whitener: Floats
-    target: Floats
-    slopes: Floats
-    jacobian: Noisy  # the likeliest
-    sampling: Floats  # the variance of the summed score without noise
 
 
 def _likeliest(jacobian: Noisy, visible: Floats) -> Noisy:

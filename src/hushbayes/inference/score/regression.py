@@ -11,11 +11,12 @@ import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.inference.score.equation import QueryParams, Rare, Start, rare_among
+from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.groups import Funnel, group_draws, legible, relinearised
 from hushbayes.inference.score.matrices import at_least, noise_radius, power, with_eigenvalues
 from hushbayes.inference.score.nuts import nuts_draws
 from hushbayes.inference.score.overview import overview
-from hushbayes.inference.score.posterior import Evidence, normal_draws, normal_posteriors
+from hushbayes.inference.score.posterior import normal_draws, normal_posteriors
 from hushbayes.inference.score.purse import Purse
 from hushbayes.inference.score.spread import Spread, spread_answers
 from hushbayes.inference.score.tuning import TUNING

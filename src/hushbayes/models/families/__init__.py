@@ -14,7 +14,7 @@ from hushbayes.models.families.links import Link
 from hushbayes.models.families.negative_binomial import NegativeBinomial
 from hushbayes.models.families.poisson import Poisson
 from hushbayes.models.families.survival import WHY_NOT_COX, Survival
-from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.models.left_side import LeftSide
 
 __all__ = ["FAMILIES", "Family", "Link", "family_choices", "family_named", "family_of", "usual_name"]
 

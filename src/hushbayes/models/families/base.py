@@ -2,19 +2,32 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from hushbayes.base.errors import BoundsError, HushbayesError
 from hushbayes.models.families.links import Link
-from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.models.left_side import LeftSide
 from hushbayes.schema.hints import Use
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
     from hushbayes.base.arrays import Floats
-    from hushbayes.models.formula.expressions import Expression, Levels
+
+
+class Bounded(Protocol):
+    """A number that is computed from some columns, and lies within public bounds."""
+
+    @property
+    def lower(self) -> float: ...
+
+    @property
+    def upper(self) -> float: ...
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -80,24 +93,16 @@ class Family(ABC):
         """The family that this one's name means beside a left side that is not its own, if any."""
         return None
 
-    def outcome(self, value: "Expression | Levels") -> "Expression":
-        """Convert the formula's outcome to a number that this family can model, or refuse it."""
-        from hushbayes.models.formula.expressions import Levels
-
-        number = self.from_levels(value) if isinstance(value, Levels) else value
-        self.check_bounds(number)
-        return number
-
-    def from_levels(self, value: "Levels") -> "Expression":
-        """Convert an outcome with levels to a number."""
-        if any(isinstance(level, str) for level in value.levels):
+    def level_values(self, column: str, levels: Sequence[Any]) -> Sequence[float]:
+        """The number that stands for each level of an outcome with levels."""
+        if any(isinstance(level, str) for level in levels):
             raise HushbayesError(
-                f"A {self.name} outcome is a number, but {value.column!r} has levels. Use the family bernoulli, "
-                f"or give {value.column!r} bounds in the schema."
+                f"A {self.name} outcome is a number, but {column!r} has levels. Use the family bernoulli, "
+                f"or give {column!r} bounds in the schema."
             )
-        return value.mapped(value.levels)
+        return levels
 
-    def check_bounds(self, value: "Expression") -> None:
+    def check_bounds(self, value: Bounded) -> None:
         """Refuse an outcome whose bounds this family cannot model."""
         if value.lower == value.upper:
             need = "vary"

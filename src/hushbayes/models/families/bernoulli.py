@@ -1,19 +1,19 @@
 """An event that happens or does not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hushbayes.base.errors import BoundsError, HushbayesError
-from hushbayes.models.families.base import Family
+from hushbayes.models.families.base import Bounded, Family
 from hushbayes.models.families.links import LOGIT, Link
-from hushbayes.models.formula.left_side import TRIALS_EXAMPLE
+from hushbayes.models.left_side import TRIALS_EXAMPLE
 from hushbayes.schema.hints import Use
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
     from hushbayes.base.arrays import Floats
-    from hushbayes.models.formula.expressions import Expression, Levels
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class Bernoulli(Family):
     def draw(self, rng: "Generator", eta: "Floats", _: Any) -> "Floats":
         return (rng.random(eta.shape) < self.link.inverse(eta)).astype(float)
 
-    def from_levels(self, value: "Levels") -> "Expression":
-        if len(value.levels) != 2:
-            example = f"I({value.column} == {value.levels[-1]!r})"
-            raise HushbayesError(f"A bernoulli outcome has two levels. Pick one of {value.column!r}: {example}.")
-        return value.mapped([0, 1])
+    def level_values(self, column: str, levels: Sequence[Any]) -> Sequence[float]:
+        if len(levels) != 2:
+            example = f"I({column} == {levels[-1]!r})"
+            raise HushbayesError(f"A bernoulli outcome has two levels. Pick one of {column!r}: {example}.")
+        return [0, 1]
 
-    def check_bounds(self, value: "Expression") -> None:
+    def check_bounds(self, value: Bounded) -> None:
         if (value.lower, value.upper) != (0, 1):
             bounds = f"[{value.lower:g}, {value.upper:g}]"
             raise BoundsError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hushbayes.models.families.base import Family
 from hushbayes.models.families.bernoulli import Bernoulli
 from hushbayes.models.families.links import LOGIT, Link
-from hushbayes.models.formula.left_side import LeftSide
+from hushbayes.models.left_side import LeftSide
 from hushbayes.schema.hints import Use
 
 if TYPE_CHECKING:

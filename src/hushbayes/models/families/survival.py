@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hushbayes.models.families.base import Family
 from hushbayes.models.families.links import LOG, Link
-from hushbayes.models.formula.left_side import SURVIVAL_EXAMPLE, LeftSide
+from hushbayes.models.left_side import SURVIVAL_EXAMPLE, LeftSide
 
 if TYPE_CHECKING:
     from numpy.random import Generator

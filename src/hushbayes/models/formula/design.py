@@ -16,10 +16,10 @@ from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.bases import Curve, Spline
 from hushbayes.models.formula.centring import Moments, check_places
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, columns_of, total
-from hushbayes.models.formula.left_side import LeftSide
 from hushbayes.models.formula.outcomes import FollowUp, Outcome, outcome
 from hushbayes.models.formula.syntax import Source, parse
 from hushbayes.models.formula.terms import MAX_COEFFICIENTS, Categories, Coding, Factor, Terms, codings
+from hushbayes.models.left_side import LeftSide
 from hushbayes.schema.schema import Schema
 
 _RESERVED = ("Intercept", "chain", "draw")

@@ -10,8 +10,8 @@ from lark import Tree
 from hushbayes.base.arrays import Row
 from hushbayes.models.formula.bases import Bands, public_points, spelled
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, binary, constant, total
-from hushbayes.models.formula.left_side import SURVIVAL_EXAMPLE, TRIALS_EXAMPLE
 from hushbayes.models.formula.syntax import called
+from hushbayes.models.left_side import SURVIVAL_EXAMPLE, TRIALS_EXAMPLE
 
 MAX_CUTS = 40
 MAX_TRIALS = 1e9
