@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 
 import hushbayes as hb
+from hushbayes.inference.common.tuning import COMMON
 from hushbayes.inference.score.tuning import TUNING
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 from populations import populations
 
+OWNERS = {name: tuning for tuning in (TUNING, COMMON) for name in asdict(tuning)}
 STEP = 1.4  # the factor by which a constant is tried higher and lower
 LEAST_GAIN = 0.004  # in the loss; less may be chance
 LEAST_COVERAGE = 0.85
@@ -27,12 +29,10 @@ BELOW_ONE = ("search_reserve", "slope_memory", "clip_quantile", "tail_quantile",
 
 
 def loss(chosen, runs, label):
-    found = pd.DataFrame(one.measure(runs, epsilon=1.0, method=hb.Score(draws=250)) for one in chosen)
-    score = np.log(found.score.clip(upper=WORST_SCORE)).mean()
-    total = score + SHORTFALL_COST * (LEAST_COVERAGE - found.covers).clip(lower=0).mean()
-    figures = (
-        f"coverage {found.covers.mean():.1%}, width {np.exp(np.log(found.width.clip(upper=WORST_SCORE)).mean()):.3f}"
-    )
+    measured = pd.DataFrame(one.measure(runs, epsilon=1.0, method=hb.Score(draws=250)) for one in chosen)
+    score = np.log(measured.score.clip(upper=WORST_SCORE)).mean()
+    total = score + SHORTFALL_COST * (LEAST_COVERAGE - measured.covers).clip(lower=0).mean()
+    figures = f"coverage {measured.covers.mean():.1%}, width {np.exp(np.log(measured.width.clip(upper=WORST_SCORE)).mean()):.3f}"
     print(f"{label}: loss {total:.4f}, score {np.exp(score):.3f}, {figures}", flush=True)
     return total
 
@@ -45,21 +45,22 @@ def neighbours(name, value):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(asdict(TUNING)), help="the constants to refit; by default all")
+    parser.add_argument("names", nargs="*", default=list(OWNERS), help="the constants to refit; by default all")
     parser.add_argument("--runs", type=int, default=12)
     given = parser.parse_args()
     chosen = populations("tuning")
     best = loss(chosen, given.runs, "As they are")
     for name in given.names:
-        kept = getattr(TUNING, name)
+        kept = getattr(OWNERS[name], name)
         for value in (float(f"{value:.2g}") for value in neighbours(name, kept)):
-            setattr(TUNING, name, value)
-            if (found := loss(chosen, given.runs, f"{name} = {value}")) < best - LEAST_GAIN:
-                best, kept = found, value
+            setattr(OWNERS[name], name, value)
+            if (tried := loss(chosen, given.runs, f"{name} = {value}")) < best - LEAST_GAIN:
+                best, kept = tried, value
                 break
-        setattr(TUNING, name, kept)
+        setattr(OWNERS[name], name, kept)
     print(
-        "For src/hushbayes/inference/score/tuning.py:", *(f"{name} = {getattr(TUNING, name)}" for name in given.names)
+        "For score/tuning.py and common/tuning.py:",
+        *(f"{name} = {getattr(OWNERS[name], name)}" for name in given.names),
     )
 
 

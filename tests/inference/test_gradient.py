@@ -16,7 +16,7 @@ import hushbayes as hb
 from hushbayes.inference.choice import choose
 from hushbayes.inference.gradient import diagonal
 from hushbayes.inference.gradient.centring import level_effects
-from hushbayes.inference.gradient.frame import Frame
+from hushbayes.inference.gradient.preconditioner import Frame
 from hushbayes.inference.gradient.sgld import Dynamics
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
@@ -248,7 +248,7 @@ def test_a_model_past_the_limit_is_refused_whatever_the_method(method):
 @pytest.mark.parametrize("honest", [True, False])
 def test_a_guide_covers_the_coefficients_of_nearly_equal_columns_only_if_it_is_turned(honest, monkeypatch):
     if not honest:
-        monkeypatch.setattr("hushbayes.inference.gradient.climb.turned", lambda purse, model, at, frame, rows: frame)
+        monkeypatch.setattr("hushbayes.inference.gradient.warmup.turned", lambda purse, model, at, frame, rows: frame)
     names, covered = [f"x{i}" for i in range(24)], []
     schema = {"columns": {name: {"bounds": [-5, 5]} for name in names} | {"y": {"levels": [0, 1]}}}
     for seed in range(4):

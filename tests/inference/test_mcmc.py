@@ -11,10 +11,11 @@ from scipy.stats import kstest
 from support import FORMULA, barker_plan, charged, fit, holds, schema_of, simulate
 
 import hushbayes as hb
-from hushbayes.inference.mcmc import chains, widening
+from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.barker import BatchStage, FullStage
 from hushbayes.inference.mcmc.hmc import AcceptStage, Dynamics, LeapfrogStage, resting_state
 from hushbayes.inference.mcmc.penalty import PenaltyStage
+from hushbayes.inference.pilot import widening
 from hushbayes.privacy.mechanisms.loops import BarkerLoop
 from hushbayes.privacy.queries import Loop
 

@@ -7,8 +7,8 @@ import statsmodels.formula.api as smf
 from support import FORMULA, OUTCOMES, fit, holds, schema_of, simulate
 
 import hushbayes as hb
+from hushbayes.inference.common.tuning import COMMON
 from hushbayes.inference.score import measure, method, search, solver
-from hushbayes.inference.score.tuning import TUNING
 
 
 def coverage(family, rows, repeats, epsilon=1.0, **design):
@@ -104,8 +104,8 @@ def test_the_clip_is_loose_enough_for_skewed_residuals(monkeypatch):
         return np.mean(shifts)
 
     assert abs(mean_shift()) < 0.3
-    monkeypatch.setattr(TUNING, "coherence", 0.02)
-    monkeypatch.setattr(TUNING, "allowance", 0.0)
+    monkeypatch.setattr(COMMON, "coherence", 0.02)
+    monkeypatch.setattr(COMMON, "allowance", 0.0)
     assert mean_shift() < -0.8
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hushbayes.inference.score.tail import HEADROOM, Tail
+from hushbayes.inference.common.tail import HEADROOM, Tail
 from hushbayes.privacy.queries import LENGTH_BINS, Noisy
 
 PEOPLE = 10_000

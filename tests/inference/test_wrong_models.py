@@ -13,8 +13,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import hushbayes as hb
-from hushbayes.inference.score import measure, spread
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.common.tuning import COMMON
+from hushbayes.inference.score import dispersion, dispersion_likelihood, measure
 
 GROUPS, BIT = {"levels": ["a", "b"]}, {"levels": [0, 1]}
 COSTS = {"g": GROUPS, "y": {"bounds": [0, 300_000]}}
@@ -43,8 +43,8 @@ def test_a_linear_model_of_skewed_costs_gives_the_difference_in_means(monkeypatc
     held, width = difference_in_costs(table)
     assert held >= 0.8
     assert width < 2.5
-    monkeypatch.setattr(TUNING, "coherence", 0.1)
-    monkeypatch.setattr(TUNING, "allowance", 0.0)
+    monkeypatch.setattr(COMMON, "coherence", 0.1)
+    monkeypatch.setattr(COMMON, "allowance", 0.0)
     assert difference_in_costs(table)[0] <= 0.4
 
 
@@ -57,7 +57,7 @@ def test_a_small_far_cluster_that_makes_the_whole_effect_is_found(neighbours, mo
     assert held >= 0.8
     assert width < 4
     monkeypatch.setattr(measure, "_clip", lambda solver, *_: 500.0)
-    monkeypatch.setattr(TUNING, "allowance", 0.0)
+    monkeypatch.setattr(COMMON, "allowance", 0.0)
     assert difference_in_costs(table, runs=3, neighbours=neighbours)[0] == 0
 
 
@@ -178,7 +178,7 @@ def test_the_dispersion_settles_where_the_means_vary_widely(monkeypatch):
         return max(abs(np.median(draws) - ordinary) for draws in found)
 
     assert worst_error() < 0.2
-    monkeypatch.setattr(spread.Spread, "follow", lambda *_: None)
+    monkeypatch.setattr(dispersion.Spread, "follow", lambda *_: None)
     assert worst_error() > 0.2
 
 
@@ -186,5 +186,5 @@ def test_sigma_allows_for_a_tail_that_its_own_share_cannot_show(monkeypatch):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"g": rng.choice(["a", "b"], ROWS // 2), "y": rng.lognormal(8, 0.8, ROWS // 2)})
     assert judged("y ~ g", table, COSTS, "sigma", table["y"].std(), 1, family="gaussian")[0] >= 0.8
-    monkeypatch.setattr(spread, "_UNSEEN_SCALE", 0.0)
+    monkeypatch.setattr(dispersion_likelihood, "_UNSEEN_SCALE", 0.0)
     assert judged("y ~ g", table, COSTS, "sigma", table["y"].std(), 1, family="gaussian")[0] <= 0.4

@@ -15,7 +15,7 @@ from hushbayes.base.errors import BudgetError, HushbayesError
 from hushbayes.base.progress import silent
 from hushbayes.data.records import Field
 from hushbayes.data.tally import Tally
-from hushbayes.inference.cell_shares import marks_of
+from hushbayes.inference.common.cell_shares import marks_of
 from hushbayes.inference.conjugate.families import family_of
 from hushbayes.inference.discovery.bounds import FIRST_BINS
 from hushbayes.inference.gradient.descent import Descent

@@ -16,7 +16,7 @@ from support import FORMULA, command, fit, schema_of, simulate
 
 import hushbayes as hb
 from hushbayes.data import partitions
-from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.common.budget_tracker import Purse
 from hushbayes.privacy.sums import cluster, stores
 
 X = hb.Schema({"x": {"bounds": [0, 1]}})

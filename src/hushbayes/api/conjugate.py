@@ -10,7 +10,7 @@ from hushbayes.api.accuracy import accuracy
 from hushbayes.api.request import Outcome
 from hushbayes.api.tabulating import Tabulated, tabulator_of
 from hushbayes.base.errors import HushbayesError
-from hushbayes.inference.cell_shares import share_of
+from hushbayes.inference.common.cell_shares import share_of
 from hushbayes.inference.conjugate.families import FAMILIES, Family, Mean, Shares, family_of
 from hushbayes.inference.conjugate.inference import Released, candidates_after, infer
 from hushbayes.inference.conjugate.settings import OPS, Counted, Hellinger, Input, Output, Settings, configured

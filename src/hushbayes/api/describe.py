@@ -16,7 +16,7 @@ from hushbayes.api.spending import Ledger
 from hushbayes.api.tabulating import Tabulated, tabulator_of
 from hushbayes.base.errors import HushbayesError, quoted, suggest
 from hushbayes.base.spent import saying_what_was_spent
-from hushbayes.inference.cell_shares import noise_kind, share_of
+from hushbayes.inference.common.cell_shares import noise_kind, share_of
 from hushbayes.inference.description import USUAL_BINS, BinsWanted, Description
 from hushbayes.privacy import sensitivity
 from hushbayes.privacy.budget import Budget, Neighbours

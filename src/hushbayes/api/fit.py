@@ -22,8 +22,8 @@ from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema, SchemaSource
 
 if TYPE_CHECKING:
+    from hushbayes.inference.common.method import Method
     from hushbayes.inference.conjugate.settings import Settings
-    from hushbayes.inference.method import Method
 
 
 @contextmanager

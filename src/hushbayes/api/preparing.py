@@ -12,10 +12,10 @@ from hushbayes.api.request import Outcome, Request
 from hushbayes.base import console
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.base.errors import HushbayesError
-from hushbayes.inference.cell_shares import cell_shares, counts_beside_sums
 from hushbayes.inference.choice import choose, waits_for_rows
-from hushbayes.inference.method import Method, check_sufficient
-from hushbayes.inference.moments import noisy_moments
+from hushbayes.inference.common.cell_shares import cell_shares, counts_beside_sums
+from hushbayes.inference.common.method import Method, check_sufficient
+from hushbayes.inference.common.moments import noisy_moments
 from hushbayes.inference.score.method import Score
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import condition

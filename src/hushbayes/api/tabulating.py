@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from hushbayes.api.names import check_where, numbers_in
-from hushbayes.inference import cell_shares
+from hushbayes.inference.common import cell_shares
 from hushbayes.privacy.charge import Charge
 from hushbayes.privacy.plans import Plan
 from hushbayes.privacy.readings import Tabulations

@@ -18,7 +18,8 @@ from hushbayes.evaluate.forecast import Answer, Forecast
 from hushbayes.evaluate.population import MOST_CELLS, Population, valid_rows
 from hushbayes.evaluate.problem import General, listed, required, valid_replicates
 from hushbayes.evaluate.trials import Trials
-from hushbayes.inference.method import Method
+from hushbayes.inference.common.method import Method
+from hushbayes.inference.score.method import Score
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.accounting.bisection import edge
 from hushbayes.privacy.budget import Budget, Neighbours, valid_epsilon
@@ -39,10 +40,10 @@ _STEADY = 4.0  # the largest ratio of a high width to a low one that goes withou
 def _warnings(trials: Trials, epsilons: Sequence[float], names: Sequence[str]) -> list[str]:
     where: dict[str, list[str]] = {}
     for epsilon in epsilons:
-        for gist, count in trials.warnings[epsilon].items():
+        for headline, count in trials.warnings[epsilon].items():
             if 2 * count > len(trials.widths[epsilon]):
-                where.setdefault(gist, []).append(f"{epsilon:g}")
-    warnings = [f'At epsilon {", ".join(at)}, most fits warned: "{gist}".' for gist, at in where.items()]
+                where.setdefault(headline, []).append(f"{epsilon:g}")
+    warnings = [f'At epsilon {", ".join(at)}, most fits warned: "{headline}".' for headline, at in where.items()]
     for epsilon in epsilons:
         low, high = np.quantile(trials.widths[epsilon], [0.1, 0.9], axis=0)
         if (high / low)[worst := int(np.argmax(high / low))] > _STEADY:
@@ -175,7 +176,7 @@ def plan(
     notes = list(population.notes)
 
     chosen = problem.prepared.method(rows if budget.neighbours is Neighbours.REPLACE else None)[0]
-    invented = _invented_rows(rows, population, assumptions, where is not None) if chosen.name == "score" else rows
+    invented = _invented_rows(rows, population, assumptions, where is not None) if isinstance(chosen, Score) else rows
     if valid_rows(invented, population.schema) < rows:
         notes.append(f"The invented tables have {invented:,} rows, with noise and widths scaled to stand for {rows:,}.")
     with console.progress_bar(progress) as report:

@@ -14,6 +14,7 @@ from hushbayes.base.progress import Progress
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.problem import General, own_warnings
+from hushbayes.inference.common.cautions import Caution
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import LARGEST_EPSILON, Budget
 from hushbayes.results.summary import summarise
@@ -30,8 +31,10 @@ def _widths(draws: Mapping[str, Floats], prob: float) -> Floats:
     return np.array([row["upper"] - row["lower"] for row in summary.values()])
 
 
-def _gist(warning: str) -> str:
-    """Its first clause, which runs have in common."""
+def _headline(warning: str) -> str:
+    """The words by which a warning is counted over the runs. One that states none goes by its first clause."""
+    if isinstance(warning, Caution):
+        return warning.headline
     return re.split("[:;,.] ", warning)[0].removesuffix(".")
 
 
@@ -103,7 +106,7 @@ class Trials:
             for epsilon, widths in list(found.items()):
                 release = self.problem.private(frame, self.method, self._budget_at(epsilon), noise)
                 widths.append(_widths(release.draws, self.prob))
-                self.warnings.setdefault(epsilon, Counter()).update(set(map(_gist, own_warnings(release))))
+                self.warnings.setdefault(epsilon, Counter()).update(set(map(_headline, own_warnings(release))))
                 if self._enough(widths):
                     self.widths[epsilon] = np.array(found.pop(epsilon)) * self._scales
             if not found:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.inference.common.method import Method, with_settings
 from hushbayes.inference.gradient.sgld import SGLD
 from hushbayes.inference.gradient.start import is_network
 from hushbayes.inference.gradient.vi import VI
 from hushbayes.inference.mcmc.barker import Barker
 from hushbayes.inference.mcmc.hmc import HMC
 from hushbayes.inference.mcmc.penalty import Penalty
-from hushbayes.inference.method import Method, with_settings
 from hushbayes.inference.score.method import Score
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression

@@ -18,6 +18,7 @@ from hushbayes.evaluate.audit import witness
 from hushbayes.evaluate.audit.subject import Asked, Pair, Subject
 from hushbayes.inference.choice import configured
 from hushbayes.inference.discovery.search import search
+from hushbayes.inference.mcmc.barker import Barker
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import Neighbours
 from hushbayes.privacy.charge import Unrecorded
@@ -35,6 +36,7 @@ from hushbayes.schema.tabulation import VoteBins
 
 _RUNS = 400
 _ROWS = 2_048
+_BARKER_ROWS_FACTOR = 8  # its cost falls with the share of rows in a batch
 _FAR = 20
 # Values of (x, y): those of the shared rows, and those that the odd row may have, which is far enough to be clipped.
 _NEAR = list(product((-1.5, -0.5, 0.5, 1.5), repeat=2))
@@ -70,7 +72,7 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
     schema = Schema(dict.fromkeys("xy", Numeric(-_FAR, _FAR)))
     prepared = prepare(Request("y ~ x", "gaussian", method=chosen), schema, budget)
 
-    rows = asked.rows or _ROWS * (8 if name == "barker" else 1)  # its cost falls with the share of rows in a batch
+    rows = asked.rows or _ROWS * (_BARKER_ROWS_FACTOR if isinstance(chosen, Barker) else 1)
     shared = np.bincount(np.arange(rows) % len(_NEAR), minlength=len(_NEAR))
     x, y = np.array([*_NEAR, *_ODD]).T
     accountants = set()

@@ -29,6 +29,7 @@ _FAMILIES: dict[str, tuple[Column, list[Any], Any]] = {
 }
 
 Runner = Callable[[], Sequence[float]]
+_SHORT = {"ops": {"draws": 1}}  # a guarantee holds at any settings, and these make a run short
 
 
 def _pairs(kinds: Sequence[Any], rows: int, relation: Neighbours, load: Callable[[list[Any]], Runner]) -> list[Pair]:
@@ -62,7 +63,7 @@ def conjugate(name: str, asked: Asked, entropy: Entropy) -> Subject:
 
     family = usual_name(asked.family or "beta-bernoulli")
     column, kinds, priors = _FAMILIES.get(family, _FAMILIES["beta-bernoulli"])
-    settings = ({"draws": 1} if name == "ops" else {}) | asked.settings
+    settings = _SHORT.get(name, {}) | asked.settings
     prepared = prepare("x", family, Schema({"x": column}), asked.budget, priors=priors, method=name, settings=settings)
 
     def transcript(totals: Any) -> Sequence[float]:

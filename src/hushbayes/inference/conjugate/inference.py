@@ -11,7 +11,7 @@ from hushbayes.base.arrays import Floats
 from hushbayes.inference.conjugate import posteriors
 from hushbayes.inference.conjugate.counts import Usable
 from hushbayes.inference.conjugate.families import Family, Mean, Shares
-from hushbayes.inference.conjugate.settings import OPS, Hellinger, Settings
+from hushbayes.inference.conjugate.settings import OPS, Hellinger, Output, Settings
 from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.reals.candidates import Candidates
 
@@ -82,7 +82,7 @@ def _warnings(model: Family, method: Settings, released: Released) -> list[str]:
     warnings = []
     usable = released.usable
     given = released.mechanisms[-1].parameters
-    if not getattr(method, "noise_aware", True):
+    if not isinstance(method, OPS) and not method.noise_aware:
         warnings.append("This plain posterior takes the noisy values for exact, so its intervals are too narrow.")
     if isinstance(method, Hellinger) and given["weight"] < math.log(20 * given["candidates"]):
         warnings.append(
@@ -91,7 +91,7 @@ def _warnings(model: Family, method: Settings, released: Released) -> list[str]:
         )
     elif usable.noisy < 3 * usable.sd:
         warnings.append("The noise is about as large as the number of usable rows, so the prior shapes this result.")
-    elif isinstance(model, Shares) and len(model.prior) > 2 and method.name == "output":
+    elif isinstance(model, Shares) and len(model.prior) > 2 and isinstance(method, Output):
         floor = 3 * given["scale"]
         if (faint := int((released.transcript[0] < floor).sum())) and faint * floor > usable.noisy / 20:
             warnings.append(

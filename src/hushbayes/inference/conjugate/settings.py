@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.errors import HushbayesError, quoted, suggest
-from hushbayes.inference.method import MOST_DRAWS, with_settings
+from hushbayes.inference.common.method import MOST_DRAWS, with_settings
 
 
 def _bound(settings: object, name: str, least: int, most: int) -> None:

@@ -10,10 +10,11 @@ import math
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.gradient.frame import Frame
-from hushbayes.inference.gradient.gradients import GUESSED_CLIP, NO_CLIP, RowDerivatives, prior_curvature
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.tail import GUESSED_CLIP
+from hushbayes.inference.gradient.gradients import NO_CLIP, RowDerivatives, prior_curvature
+from hushbayes.inference.gradient.preconditioner import Frame
 from hushbayes.inference.gradient.start import Start
-from hushbayes.inference.score.purse import Purse
 from hushbayes.models.model import Model
 from hushbayes.privacy.queries import Form, Noisy, Sum
 

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.score.matrices import power
-from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.matrices import power
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.standardising import Standardising
 from hushbayes.privacy.queries import Form, Sum

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.budget_tracker import ALMOST_ALL, Purse
+from hushbayes.inference.common.cautions import Caution, clipping_warning, noise_warning, swamped_warning
+from hushbayes.inference.common.tail import UNCOUNTED, clipping_bias
 from hushbayes.inference.gradient.aligned import Posterior, Trace, noise_aware
-from hushbayes.inference.gradient.climb import Stepper, Summit, climb
 from hushbayes.inference.gradient.gradients import (
     Bounds,
     choose_bounds,
@@ -18,11 +20,7 @@ from hushbayes.inference.gradient.gradients import (
     read_squares,
 )
 from hushbayes.inference.gradient.start import Start
-from hushbayes.inference.mcmc.pilot import UNCOUNTED
-from hushbayes.inference.score.diagnosis import clipping_warning, named
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.tail import coherence_in
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.gradient.warmup import Stepper, Summit, climb
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 
@@ -105,7 +103,7 @@ class _Guide:
 
 def _bias(model: Model, excess: float) -> Floats:
     """A deviation for the bias that clipping gives each entry of the summed gradient."""
-    bias = np.full(model.size, coherence_in(model.size, TUNING.allowance) * excess / math.sqrt(model.size))
+    bias = np.full(model.size, clipping_bias(model.size, excess) / math.sqrt(model.size))
     if isinstance(model, Regression) and model.likelihood.family.spread:
         # Of a spread's score, clipping cuts off one side only.
         bias[-1] = excess * min(_SPREAD_ENTRY / math.sqrt(model.size), 1.0)
@@ -136,20 +134,16 @@ def _warnings(names: tuple[str, ...], shares: dict[str, Floats], unsettled: floa
     warnings = []
     if unsettled > 1:
         warnings.append(
-            "vi had not converged when its steps ran out, so all the intervals have been widened, by a factor of "
-            f"{unsettled:.1f}. Use more steps, or the method score."
+            Caution(
+                "vi had not converged when its steps ran out",
+                ", so all the intervals have been widened, by a factor of "
+                f"{unsettled:.1f}. Use more steps, or the method score.",
+            )
         )
     if (swamped := shares["curvature"] > _SWAMPED).any():
-        warnings.append(
-            f"Privacy noise swamps what the rows say: the intervals of {named(names, swamped)} have been widened "
-            "toward the prior, and depend on it. Use more rows, a larger epsilon, or fewer terms and rare levels."
-        )
+        warnings.append(swamped_warning(names, swamped))
     if (noisy := shares["privacy noise"] > _NOISY).any():
-        warnings.append(
-            f"Privacy noise dominates: it is {np.median(shares['privacy noise'][noisy]):.0%} of the variance of "
-            f"{named(names, noisy)}. The intervals allow for it. More rows, a larger epsilon or fewer terms would "
-            "narrow them."
-        )
+        warnings.append(noise_warning(names, noisy, shares["privacy noise"]))
     if (clipped := shares["clipping"] > _CLIPPED).any():
         warnings.append(clipping_warning(names, clipped))
     return warnings
@@ -184,7 +178,7 @@ def fit_diagonal(
     stepper.gain = min(gain, summit.gain)
     guide.ascend(purse, stepper, steps // 2, _SETTLING_SHARE * purse.left, widening, most=10.0)
     filling = read_squares(purse, model, guide.position(guide.mean), frame, bounds)
-    trace = guide.ascend(purse, stepper, steps, purse.left * (1 - 1e-9), widening, most=1.0)
+    trace = guide.ascend(purse, stepper, steps, purse.left * ALMOST_ALL, widening, most=1.0)
 
     curvature, unexplained = trace.curvature()
     prior = guide.prior() + frame.curvature(begun.prior_root / _BROAD_PRIOR)
@@ -192,12 +186,11 @@ def fit_diagonal(
     found = noise_aware(trace, curvature, filling, prior, bias, max(unexplained, correlation))
     unsettled = _unsettled(trace, found) / pace.tolerance
     thetas = guide.position(found.mean + max(unsettled, 1.0) * rng.normal(0, np.sqrt(found.variances), (draws, d)))
-    cut = min(float(tail.rows_cut(bounds.clip)) / rows, 1.0)
+    cut = tail.share_cut(bounds.clip)
     thetas += (
         _stretch(model, found, cut) * rng.standard_normal((draws, 1)) * (guide.position(found.mean) - begun.position)
     )
 
     parts = frame.offsets(np.diag(np.sqrt(found.variances))) ** 2  # by axis and parameter
     shares = {cause: share @ parts / parts.sum(axis=0) for cause, share in found.causes.items()}
-    typical = math.sqrt(max(tail.squares_cut(0.0, 0.5), 1e-300) / rows)
-    return Fitted(thetas, bounds.clip / typical, cut, shares, _warnings(model.names, shares, unsettled))
+    return Fitted(thetas, bounds.clip / tail.typical_length, cut, shares, _warnings(model.names, shares, unsettled))

@@ -18,7 +18,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
 
 from hushbayes.privacy.sums.isolation import plain_trace
 
-_CALLS = ("jit", "pjit", "closed_call", "core_call", "remat", "remat2", "checkpoint")
+_CALLS = ("jit", "closed_call", "core_call", "remat", "remat2", "checkpoint")
 _RESHAPES = ("reshape", "squeeze", "broadcast_in_dim", "copy", "copy_p", "convert_element_type")
 
 

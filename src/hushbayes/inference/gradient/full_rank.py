@@ -13,10 +13,10 @@ import jax
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.mcmc.pilot import likelihood_weight
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.score.dispersion import likelihood_weight
 from hushbayes.inference.score.equation import Equation, QueryParams
 from hushbayes.inference.score.method import Scored, solve
-from hushbayes.inference.score.purse import Purse
 from hushbayes.privacy.queries import RowFunction
 
 _LONGEST_DRAW = 0.3  # in whitened units: with few rows for each parameter, a longer one leaves the likelihood's bowl

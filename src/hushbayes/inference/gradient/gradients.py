@@ -9,16 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.gradient.frame import Frame
-from hushbayes.inference.mcmc.pilot import UNCOUNTED
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.tail import HEADROOM, Tail
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.tail import GUESSED_CLIP, HEADROOM, UNCOUNTED, Tail
+from hushbayes.inference.common.tuning import COMMON
+from hushbayes.inference.gradient.preconditioner import Frame
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.queries import Form, Noisy, Sum
 
-GUESSED_CLIP = 2.5  # in typical lengths
 NO_CLIP = 1e50
 # Shares of what is left, or of a reading.
 _LENGTHS_SHARE = 0.03
@@ -148,7 +146,7 @@ def read_correlation(purse: Purse, model: Model, position: Floats, frame: Frame)
 
 def chosen_clip(tail: Tail, d: int, noise_sd: float, clip: float | None) -> float:
     """The best clip, if each entry gets `noise_sd` times it; or the user's, in typical lengths, if that is wider."""
-    return max(tail.best_clip(d, noise_sd, UNCOUNTED * TUNING.coherence), (clip or 0) * tail.typical_length)
+    return max(tail.best_clip(d, noise_sd, UNCOUNTED * COMMON.coherence), (clip or 0) * tail.typical_length)
 
 
 def choose_bounds(
@@ -170,10 +168,10 @@ def choose_bounds(
     ]
     answers = purse.ask(RowDerivatives(model), (position, frame, NO_CLIP), queries)
     tail, sizes = (Tail.of(answers[query.name].vector, top, rows, rng) for query in queries)
-    cap = sizes.clips[np.argmax(sizes.rows_cut(sizes.clips) <= _CURVATURES_CUT * rows)]
+    cap = sizes.clip_cutting(_CURVATURES_CUT)
     # A cap that cuts a few rare levels only widens their intervals. Noise would widen them all.
     legible = _CURVATURE_NOISE * rows / purse.noise_sd(purse.square_reach, _CURVATURE_SHARE * purse.left)
-    cap = min(float(cap), max(legible, GUESSED_CLIP * math.sqrt(model.size)))
+    cap = min(cap, max(legible, GUESSED_CLIP * math.sqrt(model.size)))
     return Bounds(chosen_clip(tail, model.size, noise_sd, clip), cap), tail
 
 

@@ -14,9 +14,11 @@ from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.budget_tracker import ALMOST_ALL, Purse
 from hushbayes.inference.common.calibration import calibrate_lots
-from hushbayes.inference.gradient.climb import climb
-from hushbayes.inference.gradient.frame import Frame, identity, spectral, times
+from hushbayes.inference.common.cautions import Caution
+from hushbayes.inference.common.method import MOST_DRAWS, Inference, check_clip
+from hushbayes.inference.common.tail import UNCOUNTED
 from hushbayes.inference.gradient.gradients import (
     RowGradient,
     choose_bounds,
@@ -25,12 +27,12 @@ from hushbayes.inference.gradient.gradients import (
     prior_gradient,
     read,
 )
+from hushbayes.inference.gradient.preconditioner import Frame, identity, spectral, times
 from hushbayes.inference.gradient.start import is_network, network_start
-from hushbayes.inference.gradient.vi import NETWORK_WARNING, check_clip, check_model
-from hushbayes.inference.mcmc.pilot import UNCOUNTED, run_pilot
-from hushbayes.inference.mcmc.widening import Estimate, widened
-from hushbayes.inference.method import MOST_DRAWS, Inference
-from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.gradient.vi import NETWORK_WARNING, check_model
+from hushbayes.inference.gradient.warmup import climb
+from hushbayes.inference.pilot.run import run_pilot
+from hushbayes.inference.pilot.widening import Estimate, widened
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.costs import Lots
@@ -134,7 +136,7 @@ def _network_target(
     position = summit.position
     frame = summit.frame
     bounds, _ = choose_bounds(purse, model, position, frame, rows, noise_sd, clip, rng)
-    reading = read(purse, model, position, frame, bounds, purse.left * (1 - 1e-9), "shape")
+    reading = read(purse, model, position, frame, bounds, purse.left * ALMOST_ALL, "shape")
     squares = np.maximum(reading.curvature.value, 0.0)
     precisions = squares + prior_curvature(model, position, frame, np.full(d, 1 / rows))
     # One scale for all axes, which the climb has made alike, keeps the clip that was chosen for them.
@@ -210,11 +212,14 @@ class SGLD:
 
         excess = UNCOUNTED * float(pilot.tail.excess(target.clip))
         found = widened(pilot, chain.cooled()[None], chain.estimate, excess, rng)
-        diagnostics["noisy share of rows clipped"] = min(float(pilot.tail.rows_cut(target.clip)) / pilot.rows, 1.0)
+        diagnostics["noisy share of rows clipped"] = pilot.tail.share_cut(target.clip)
         diagnostics["shares of the variance"] = found.shares
         if (temperature := chain.dynamics.temperature) > _HOT:
             found.warnings.append(
-                f"The gradients' noise is {temperature:.1f} times what Langevin dynamics calls for, so the chain ran "
-                "hot. The intervals allow for the noise, but their shape is a normal approximation."
+                Caution(
+                    f"The gradients' noise is {temperature:.1f} times what Langevin dynamics calls for",
+                    ", so the chain ran "
+                    "hot. The intervals allow for the noise, but their shape is a normal approximation.",
+                )
             )
         return Inference(found.thetas, tuple(found.warnings), diagnostics, pilot.model, raw, widened=True)

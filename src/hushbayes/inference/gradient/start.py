@@ -10,10 +10,10 @@ import jax
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.budget_tracker import Purse
 from hushbayes.inference.gradient.centring import orthogonal
-from hushbayes.inference.gradient.frame import Frame
-from hushbayes.inference.mcmc.pilot import likelihood_weight
-from hushbayes.inference.score.purse import Purse
+from hushbayes.inference.gradient.preconditioner import Frame
+from hushbayes.inference.score.dispersion import likelihood_weight
 from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Model

@@ -1,31 +1,38 @@
 """`vi`: a normal guide fitted by noisy gradients of the ELBO, and which guide suits a model."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hushbayes.base.arguments import positive, whole
+from hushbayes.base.arguments import whole
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.method import (
+    CHAINS,
+    MOST_DRAWS,
+    Inference,
+    Shortfall,
+    check_clip,
+    mean_shares,
+    refuse_units,
+)
 from hushbayes.inference.gradient.axes import correlation_noise
 from hushbayes.inference.gradient.diagonal import Fitted, fit_diagonal
 from hushbayes.inference.gradient.full_rank import fit_full_rank
 from hushbayes.inference.gradient.start import is_network, network_start, regression_start
-from hushbayes.inference.method import MOST_DRAWS, Inference, Shortfall, refuse_units
 from hushbayes.inference.score.equation import Equation
 from hushbayes.inference.score.method import Scored, equation_of
-from hushbayes.inference.score.purse import Purse
 from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
-from hushbayes.privacy.budget import Budget, Neighbours
+from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.plans import GaussianPlan, Plan
+from hushbayes.privacy.sensitivity import SQUARE
 from hushbayes.privacy.session import Oracle
 
-CHAINS = 4
 GUIDES = ("auto", "diagonal", "turned", "full-rank")
 NETWORK_WARNING = (
     "This model's parameters can trade places, as a neural network's weights do, so it has no one fit for an interval "
@@ -35,11 +42,6 @@ _LEGIBLE = 0.13  # the noise in a correlation, past which one of a half goes uns
 _MOST_CONVEXITY = 0.8  # of the link at a typical row; under the logit, that of a rate of one in ten
 _ALWAYS_FULL = 30  # parameters
 _FULL_RANK_NOISE = 0.12  # d^1.5 · sensitivity / (rows · μ), past which noise hides a curvature's eigenvalues
-
-
-def check_clip(clip: float | None) -> None:
-    if clip is not None and not 0.1 <= positive("clip", clip) <= 1_000:
-        raise HushbayesError(f"clip must lie between 0.1 and 1,000, but it is {clip!r}.")
 
 
 def check_model(model: Model, budget: Budget, name: str) -> None:
@@ -59,9 +61,9 @@ def _is_balanced(model: Model, eta: float) -> bool:
 def _fitted(scored: Scored) -> Fitted:
     tail = scored.tail
     clip = scored.measured.clip
-    typical = math.sqrt(max(tail.squares_cut(0.0, 0.5), 1e-300) / scored.people)
-    cut = min(float(tail.rows_cut(clip)) / scored.people, 1.0)
-    return Fitted(scored.thetas, clip / typical, cut, scored.diagnosis.shares, scored.warnings)
+    return Fitted(
+        scored.thetas, clip / tail.typical_length, tail.share_cut(clip), scored.diagnosis.shares, scored.warnings
+    )
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class VI:
             )
 
     def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
-        square_reach = math.sqrt(2) if budget.neighbours is Neighbours.REPLACE else 1.0
+        square_reach = SQUARE.under(budget.neighbours)
         lacking = correlation_noise(model.size, rows, mu, square_reach) / _LEGIBLE
         if self.guide != "turned" or lacking <= 1:
             return None
@@ -162,6 +164,6 @@ class VI:
             "guide": guide,
             "clip": found.clip,
             "noisy share of rows clipped": found.cut,
-            "shares of the variance": {cause: float(np.mean(share)) for cause, share in found.shares.items()},
+            "shares of the variance": mean_shares(found.shares),
         }
         return Inference(found.thetas.reshape(CHAINS, self.draws, -1), tuple(warnings), diagnostics, scaled)

@@ -15,10 +15,11 @@ from hushbayes.base.arrays import Row
 from hushbayes.base.errors import BudgetError, HushbayesError, quoted
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.calibration import calibrate_barker
+from hushbayes.inference.common.cautions import Caution
+from hushbayes.inference.common.method import Inference, Shortfall, refuse_units
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk
-from hushbayes.inference.mcmc.pilot import Pilot, run_pilot
-from hushbayes.inference.method import Inference, Shortfall, refuse_units
+from hushbayes.inference.pilot.run import Pilot, run_pilot
 from hushbayes.models.model import Model
 from hushbayes.privacy import barker_correction
 from hushbayes.privacy.budget import Budget
@@ -195,9 +196,10 @@ class Barker(ChainSettings):
         state, shape, length = self._walk(model, pilot, clip / ratio_bound)
         walk = Walk(pilot.model if pilot else model, shape, bound, power)
         found = chains.run_chains(oracle, mechanism, walk, state, (count, steps), progress)
-        warning = (
-            f"This posterior is TEMPERED: it counts the {rows:,} rows as {tempered:,.0f}, so its intervals are up to "
-            f"{power**-0.5:.3g} times as wide as the real posterior's. The other methods are not tempered."
+        warning = Caution(
+            "This posterior is TEMPERED",
+            f": it counts the {rows:,} rows as {tempered:,.0f}, so its intervals are up to "
+            f"{power**-0.5:.3g} times as wide as the real posterior's. The other methods are not tempered.",
         )
         warnings = [warning] * (power < 1)
         return chains.inference(self, found, pilot, clip / length, rng, *warnings, **{"tempering power": power})

@@ -13,9 +13,10 @@ from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.base.progress import Progress
-from hushbayes.inference.mcmc.pilot import Pilot
-from hushbayes.inference.mcmc.widening import estimate_from, widened
-from hushbayes.inference.method import MOST_DRAWS, Inference, Shortfall, refuse_units
+from hushbayes.inference.common.cautions import Caution
+from hushbayes.inference.common.method import MOST_DRAWS, Inference, Shortfall, refuse_units
+from hushbayes.inference.pilot.run import Pilot
+from hushbayes.inference.pilot.widening import estimate_from, widened
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.queries import Loop
@@ -158,7 +159,7 @@ def inference(
     raw = thetas[:, warmup:]
     diagnostics = {"acceptance rate": acceptance, **diagnostics}
     if acceptance < _LEAST_ACCEPTANCE:
-        warnings += (f"Only {acceptance:.1%} of the proposals were accepted.",)
+        warnings += (Caution(f"Only {acceptance:.1%} of the proposals were accepted", "."),)
     if pilot is None:
         return Inference(raw, warnings, diagnostics, chains=raw)
     paths = pilot.offsets(thetas)

@@ -18,11 +18,11 @@ import numpy as np
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.method import Inference, Shortfall
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State
 from hushbayes.inference.mcmc.penalty import PenaltyStage, travel_for
-from hushbayes.inference.mcmc.pilot import run_pilot
-from hushbayes.inference.method import Inference, Shortfall
+from hushbayes.inference.pilot.run import run_pilot
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.mechanisms.loops import SumLoop

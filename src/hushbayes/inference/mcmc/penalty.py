@@ -12,11 +12,11 @@ import numpy as np
 
 from hushbayes.base.arrays import Row
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.budget_tracker import vector_reach
+from hushbayes.inference.common.method import Inference, Shortfall
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk
-from hushbayes.inference.mcmc.pilot import run_pilot
-from hushbayes.inference.method import Inference, Shortfall
-from hushbayes.inference.score.purse import vector_reach
+from hushbayes.inference.pilot.run import run_pilot
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.mechanisms.loops import SumLoop

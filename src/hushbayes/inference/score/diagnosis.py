@@ -3,20 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.cautions import Caution, clipping_warning, named, noise_warning, swamped_warning
+from hushbayes.inference.common.matrices import at_least, noise_radius, power
+from hushbayes.inference.common.tail import Tail
 from hushbayes.inference.score.evidence import Evidence
-from hushbayes.inference.score.matrices import at_least, noise_radius, power
 from hushbayes.inference.score.pooling import Measurement
 from hushbayes.inference.score.posterior import normal_posteriors
-from hushbayes.inference.score.tail import Tail
 from hushbayes.models.model import Normal
 
-_MOST_NAMED = 5
 _SWAMPED = 2.0  # an interval's width, over what it would be if the Jacobian had no noise
 _NOISY = 0.3  # the share of a variance, under which sampling no longer rules it
 _MATTERS = 0.3  # the share of a variance from which clipping, or a lack of convergence, is told of
@@ -25,27 +24,11 @@ _FEWEST_PEOPLE = 15  # for each parameter
 _FAR_OUT = 3.5  # deviations of the prior
 _PLAIN_DOUBT = 1.3  # the most that a deviation without privacy may be off, and still be shown
 
-FAILED = (
-    "The search for the estimate failed, so this posterior is only the prior and says nothing of the rows. The "
-    "likelihood may overflow within the columns' bounds. Check the model on a table from `simulate`."
+FAILED = Caution(
+    "The search for the estimate failed",
+    ", so this posterior is only the prior and says nothing of the rows. The "
+    "likelihood may overflow within the columns' bounds. Check the model on a table from `simulate`.",
 )
-
-
-def named(names: Sequence[str], which: Any) -> str:
-    """Some coefficients' names, as a phrase."""
-    chosen = list(compress(names, which))
-    if len(chosen) == len(names) > 2:
-        return "every coefficient"
-    if len(chosen) > _MOST_NAMED:
-        return f"{', '.join(chosen[:_MOST_NAMED])} and {len(chosen) - _MOST_NAMED} more"
-    return " and ".join(filter(None, [", ".join(chosen[:-1]), chosen[-1]]))
-
-
-def clipping_warning(names: Sequence[str], which: Any) -> str:
-    return (
-        f"Clipping matters here: the intervals of {named(names, which)} have been widened for the bias that it can "
-        "cause. Taking the log of a long-tailed column, or a larger epsilon, would narrow them."
-    )
 
 
 @dataclass(frozen=True)
@@ -105,30 +88,30 @@ def warnings_of(found: Diagnosis, names: Sequence[str], cut: float, people: floa
     shares = found.shares
     warnings = []
     if found.swamped.any():
-        warnings.append(
-            f"Privacy noise swamps what the rows say: the intervals of {named(names, found.swamped)} have been widened "
-            "toward the prior, and depend on it. Use more rows, a larger epsilon, or fewer terms and rare levels."
-        )
+        warnings.append(swamped_warning(names, found.swamped))
     noisy = (shares["sampling"] < _NOISY) & (shares["privacy noise"] > _MATTERS) & ~found.swamped
     if noisy.any():
-        warnings.append(
-            f"Privacy noise dominates: it is {np.median(shares['privacy noise'][noisy]):.0%} of the variance of "
-            f"{named(names, noisy)}. The intervals allow for it. More rows, a larger epsilon or fewer terms would "
-            "narrow them."
-        )
+        warnings.append(noise_warning(names, noisy, shares["privacy noise"]))
     mostly_cut = cut > _MANY_CUT * people
     if (clipped := (shares["clipping"] > _MATTERS) | mostly_cut).any():
         warnings.append(
-            f"{clipping_warning(names, clipped)} About {min(cut / people, 1):.1%} of contributions were cut."
+            clipping_warning(names, clipped).followed_by(f"About {min(cut / people, 1):.1%} of contributions were cut.")
         )
     if (unsettled := shares["curvature"] > _MATTERS).any() and not mostly_cut:
         warnings.append(
-            f"The fit had not converged when the budget ran out, so the intervals of {named(names, unsettled)} have "
-            "been widened and are rough. A predictor may separate the outcome, or the outcome may be too rare for "
-            "this epsilon."
+            Caution(
+                "The fit had not converged when the budget ran out",
+                f", so the intervals of {named(names, unsettled)} have "
+                "been widened and are rough. A predictor may separate the outcome, or the outcome may be too rare for "
+                "this epsilon.",
+            )
         )
     if people < _FEWEST_PEOPLE * len(names):
-        warnings.append("There seem to be few usable rows or people for each parameter, and this method assumes many.")
+        warnings.append(
+            Caution("There seem to be few usable rows or people for each parameter", ", and this method assumes many.")
+        )
     if (far := np.abs(prior_gaps) > _FAR_OUT).any():
-        warnings.append(f"The rows and the prior disagree: {named(names, far)} lies far out in its prior's tail.")
+        warnings.append(
+            Caution("The rows and the prior disagree", f": {named(names, far)} lies far out in its prior's tail.")
+        )
     return warnings

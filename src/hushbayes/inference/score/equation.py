@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.score.dispersion import Spread
 from hushbayes.inference.score.evidence import Evidence
-from hushbayes.inference.score.spread import Spread
 from hushbayes.models.model import Model, Normal
 from hushbayes.privacy.queries import Form, Noisy, RowFunction
 

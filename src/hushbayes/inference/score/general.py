@@ -14,19 +14,19 @@ import numpy as np
 from scipy.linalg import qr
 
 from hushbayes.base.arrays import Floats, Row
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.tail import GUESSED_CLIP
 from hushbayes.inference.score.equation import QueryParams, Rare, Start, rare_among
 from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.invented import InventedRows
 from hushbayes.inference.score.nuts import nuts_draws
 from hushbayes.inference.score.posterior import normal_posteriors
-from hushbayes.inference.score.purse import Purse
-from hushbayes.models.numpyro.model import NumPyroModel
+from hushbayes.models.numpyro.model import NumPyroModel, OutcomeKind
 from hushbayes.privacy.queries import ROW_KEY, Form
 
 _MOST_DIFFERENCES = 40  # for a row. With more parameters, each row takes a random part of them.
 _WIDEST_DIFFERENCE = 0.25  # in whitened units, and in the log of the information
 _SMOOTHING_ROWS = 3_000  # times μ; on more, the differences narrow as a kernel estimate's would
-_FIRST_CLIP = 2.5  # in typical lengths
 _MOST_TRIED = 2**22  # entries of invented rows' curvatures
 _CONTRAST_RIDGE = 0.05
 _FEWEST_CONTRASTS = 150  # at a kink each one stops changing, so a few could be matched by far-off parameters
@@ -132,7 +132,7 @@ class GeneralEquation:
         gain = gain or 1.0
         lengths = np.linalg.norm(answers[:, 0], axis=1) / math.sqrt(gain)
         sizes = np.linalg.norm(answers[:, 1:], axis=(1, 2)) / gain
-        clip = _FIRST_CLIP * math.sqrt(np.mean(lengths**2)) or 1.0
+        clip = GUESSED_CLIP * math.sqrt(np.mean(lengths**2)) or 1.0
         self.start = Start(position, whitener / math.sqrt(gain), clip, float(sizes.mean()) or 1.0)
         self._rare_scores = rare_among(lengths, 2)
         self.rare_curvatures = rare_among(sizes, 1)
@@ -168,7 +168,7 @@ class GeneralEquation:
         size = self.model.size
         inverse = np.linalg.inv(found.whitener)
         # Only along a ridge of the likelihood do the draws go so far that it curves.
-        if self.model.outcome_kind == "unknown" or not self._invented.flat(found.position).size:
+        if self.model.outcome_kind is OutcomeKind.UNKNOWN or not self._invented.flat(found.position).size:
             return _Target(self.model, found.position, inverse)
         # The contrasts pin down every direction that the likelihood sees, and there are at least as many more.
         others, _, scores = self._invented.might_have_been(found.position)

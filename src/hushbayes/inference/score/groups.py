@@ -13,8 +13,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.matrices import noise_radius, with_eigenvalues
 from hushbayes.inference.score.evidence import Evidence
-from hushbayes.inference.score.matrices import noise_radius, with_eigenvalues
 from hushbayes.models.regression import Regression
 
 # With several groups, each batch of draws is exact given the other groups' deviations, which then move on.

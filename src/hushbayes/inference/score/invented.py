@@ -11,10 +11,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.score.matrices import power, with_eigenvalues
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.survey import invent_levels, survey
-from hushbayes.models.numpyro.model import NumPyroModel
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.marginals import invent_levels, survey
+from hushbayes.inference.common.matrices import power, with_eigenvalues
+from hushbayes.models.numpyro.model import NumPyroModel, OutcomeKind
 from hushbayes.schema.schema import Categorical, Numeric
 
 _FEWEST_ROWS = 1_000
@@ -52,7 +52,7 @@ def _loss(model: NumPyroModel, theta: Any, rows: Row) -> Any:
 @partial(jax.jit, static_argnums=0)
 def _might_have_been(model: NumPyroModel, theta: Any, rows: Row, words: Any) -> tuple[Row, Any, Any]:
     def one(row: Row, word: Any) -> Any:
-        if model.outcome_kind == "unknown":
+        if model.outcome_kind is OutcomeKind.UNKNOWN:
             others = jax.tree.map(lambda value: jnp.asarray(value)[None], row)
             weights = jnp.ones(1)
         else:

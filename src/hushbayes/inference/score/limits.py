@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.tail import Tail
 from hushbayes.inference.score.equation import Equation, Rare
-from hushbayes.inference.score.tail import Tail
 from hushbayes.inference.score.tuning import TUNING
 from hushbayes.privacy.queries import Form, Noisy
 

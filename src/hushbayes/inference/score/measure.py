@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hushbayes.inference.common.budget_tracker import ALMOST_ALL
+from hushbayes.inference.common.tuning import COMMON
 from hushbayes.inference.score.pooling import Measurement
 from hushbayes.inference.score.search import is_white
 from hushbayes.inference.score.solver import Move, Solver
@@ -46,8 +48,8 @@ def _is_enough(measured: Measurement) -> bool:
 def _clip(solver: Solver, share: float, is_trial: bool) -> float:
     if is_trial:
         # Its count should be of the rows that a clip would cut if the histogram's faint far bins were noise.
-        return TUNING.early_widening * solver.best_clip(share, TUNING.coherence, level=_SCEPTICAL)
-    return solver.best_clip(share, TUNING.coherence)
+        return TUNING.early_widening * solver.best_clip(share, COMMON.coherence, level=_SCEPTICAL)
+    return solver.best_clip(share, COMMON.coherence)
 
 
 def measure(solver: Solver, least_clip: float | None) -> Measurement:
@@ -63,7 +65,7 @@ def measure(solver: Solver, least_clip: float | None) -> Measurement:
     ready = False
     for number in range(_MOST_PASSES):
         is_last = ready or number == _MOST_PASSES - 1 or purse.left * (1 - TUNING.early_portion) < _LEAST_LEFT
-        share = purse.left * (1 - 1e-9 if is_last else TUNING.early_portion)
+        share = purse.left * (ALMOST_ALL if is_last else TUNING.early_portion)
         spread_share = TUNING.spread_portion * share if spread else 0.0
         clip = _clip(solver, whole, is_trial and not is_last)
         solver.set_limits(max(clip, (least_clip or 0) * solver.tail.typical_length), whole)

@@ -6,29 +6,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hushbayes.base.arguments import positive, whole
+from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
-from hushbayes.base.errors import HushbayesError
 from hushbayes.base.progress import Progress
-from hushbayes.inference.method import MOST_DRAWS, Inference
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.method import CHAINS, MOST_DRAWS, Inference, check_clip, mean_shares
+from hushbayes.inference.common.tail import Tail
 from hushbayes.inference.score.diagnosis import FAILED, Diagnosis, diagnose, warnings_of
 from hushbayes.inference.score.equation import Equation
 from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.measure import measure
 from hushbayes.inference.score.pooling import Measurement
 from hushbayes.inference.score.posterior import evidence
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.regression import RegressionEquation
+from hushbayes.inference.score.regression import RegressionEquation, has_normal_priors
 from hushbayes.inference.score.search import search
 from hushbayes.inference.score.solver import Solver
-from hushbayes.inference.score.tail import Tail
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.plans import GaussianPlan, Plan
 from hushbayes.privacy.session import Oracle
-
-CHAINS = 4
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ def _plain_sds(model: Regression, scored: Scored) -> dict[str, float]:
     """
     design = model.likelihood.design
     known = np.isfinite(scored.diagnosis.plain_sds) & ~(model.varying | design.baseline & bool(model.groups))
-    known &= all(prior.kind == "normal" for prior in model.priors[: model.slopes])
+    known &= has_normal_priors(model)
     return {design.names[i]: float(scored.diagnosis.plain_sds[i]) for i in np.flatnonzero(known)}
 
 
@@ -116,8 +113,7 @@ class Score:
 
     def __post_init__(self) -> None:
         whole("draws", self.draws, most=MOST_DRAWS)
-        if self.clip is not None and not 0.1 <= positive("clip", self.clip) <= 1_000:
-            raise HushbayesError(f"clip must lie between 0.1 and 1,000, but it is {self.clip!r}.")
+        check_clip(self.clip)
 
     def check(self, model: Model, budget: Budget) -> None:
         """It takes every model and budget."""
@@ -134,8 +130,8 @@ class Score:
         diagnostics: dict[str, Any] = {
             "noisy count of people" if purse.by_person else "noisy count of usable rows": round(scored.people),
             "clip": clip / tail.typical_length,
-            "noisy share of rows clipped": min(float(tail.rows_cut(clip)) / scored.people, 1.0),
-            "shares of the variance": {cause: float(np.mean(own)) for cause, own in scored.diagnosis.shares.items()},
+            "noisy share of rows clipped": tail.share_cut(clip),
+            "shares of the variance": mean_shares(scored.diagnosis.shares),
         }
         if isinstance(model, Regression):
             diagnostics["sd without privacy"] = _plain_sds(model, scored)

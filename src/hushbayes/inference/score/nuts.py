@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.cautions import Caution
 from hushbayes.inference.score.evidence import Evidence
 
 _WARMUP = 250
@@ -81,7 +82,10 @@ def nuts_draws(
     warnings = []
     if diverged.mean() > 0.05 or effective < 0.025 * count * _DRAWS:
         warnings.append(
-            f"Drawing from the posterior was hard ({diverged.mean():.0%} of steps diverged; {effective:.0f} effective "
-            "draws), so its tails may be too short. The priors may conflict with the data, or need reparametrising."
+            Caution(
+                f"Drawing from the posterior was hard ({diverged.mean():.0%} of steps diverged",
+                f"; {effective:.0f} effective draws), so its tails may be too short. The priors may conflict with the "
+                "data, or need reparametrising.",
+            )
         )
     return rng.permutation(thetas.reshape(-1, thetas.shape[-1]))[:draws], warnings

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.survey import Marginal, invent_levels, survey
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.marginals import Marginal, invent_levels, survey
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.formula.inputs import Input, inputs_of, level_count
 from hushbayes.models.formula.outcomes import FollowUp

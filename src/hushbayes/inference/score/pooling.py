@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.matrices import at_least, denoised, noise_radius, with_eigenvalues
+from hushbayes.inference.common.tail import clipping_bias
 from hushbayes.inference.score.equation import Equation, Reading
-from hushbayes.inference.score.matrices import at_least, denoised, noise_radius, with_eigenvalues
-from hushbayes.inference.score.tail import coherence_in
 from hushbayes.inference.score.tuning import TUNING
 from hushbayes.privacy.queries import Noisy
 
@@ -90,7 +90,7 @@ def pool(
 
     distances = people * np.linalg.norm(offsets, axis=1) / math.sqrt(d)
     slips = distances * np.hypot(bends / 2, jacobian_error)
-    biases = coherence_in(d, TUNING.allowance) * np.array([reading.excess for reading in readings]) / math.sqrt(d)
+    biases = clipping_bias(d, np.array([reading.excess for reading in readings])) / math.sqrt(d)
     sampling = max(np.trace(readings[-1].variance.value), 0) / d * unsampled
     noises = np.array([reading.score.noise_sd for reading in readings])
     blurred = distances * noise_radius(jacobian) / people / 2

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.matrices import at_least, denoised, noise_radius, power, signal_share, with_eigenvalues
 from hushbayes.inference.score.evidence import Evidence
-from hushbayes.inference.score.matrices import at_least, denoised, noise_radius, power, signal_share, with_eigenvalues
 from hushbayes.inference.score.pooling import Measurement
 from hushbayes.inference.score.tuning import TUNING
 from hushbayes.models.model import Normal

@@ -10,15 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.matrices import at_least, noise_radius, power, with_eigenvalues
+from hushbayes.inference.common.tail import GUESSED_CLIP
+from hushbayes.inference.score.dispersion import Spread, spread_answers
 from hushbayes.inference.score.equation import QueryParams, Rare, Start, rare_among
 from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.groups import Funnel, group_draws, legible, relinearised
-from hushbayes.inference.score.matrices import at_least, noise_radius, power, with_eigenvalues
 from hushbayes.inference.score.nuts import nuts_draws
 from hushbayes.inference.score.overview import overview
 from hushbayes.inference.score.posterior import normal_draws, normal_posteriors
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.spread import Spread, spread_answers
 from hushbayes.inference.score.tuning import TUNING
 from hushbayes.models.families import Family
 from hushbayes.models.formula.design import Design
@@ -30,7 +31,6 @@ from hushbayes.privacy.queries import Form
 _LARGEST_ETA = 60.0  # under a curved link, so that a wild row is clipped and does not overflow
 _TYPICAL_ROWS = 4_096  # outcomes drawn at the typical linear predictor
 _MOST_INFLATION = 20.0  # of a standardised coefficient's variance, over that of the best-known direction
-_FIRST_CLIP = 2.5  # in typical lengths
 _LEAST_CORRELATION_EIGENVALUE = 1e-3  # that the first whitener heeds
 
 
@@ -46,15 +46,29 @@ def _each_derivatives(family: Family, outcomes: Any, eta: Any, third: Any) -> An
     return jax.vmap(lambda y: _derivatives(family, y, eta, third))(outcomes)
 
 
+def has_normal_priors(model: Regression) -> bool:
+    """Whether every coefficient's prior is normal, so that the posterior can be drawn exactly."""
+    return all(prior.kind == "normal" for prior in model.priors[: model.slopes])
+
+
 def _two_valued(design: Design) -> Any:
     """Which terms are indicators, or numbers that are likely to be."""
     return (design.ranges == (0, 1)).all(axis=1)
 
 
+def _term_means(design: Design, terms: Standardising) -> Floats:
+    """Each term's noisy mean, which is the baseline's line of the centring matrix. It needs a baseline."""
+    return np.asarray(terms.centring[np.argmax(design.baseline)])
+
+
+def _term_sds(terms: Standardising) -> Floats:
+    return np.sqrt(np.diag(terms.covariance))
+
+
 def _tail_weights(design: Design, terms: Standardising) -> Floats:
     """Each term's kurtosis over a usual one's. The survey misses a faint tail, for which the bounds may leave room."""
-    means = terms.centring[np.argmax(design.baseline)] * design.baseline.any()
-    reaches = np.abs(design.ranges - means[:, None]).max(axis=1) / np.sqrt(np.diag(terms.covariance))
+    means = _term_means(design, terms) * design.baseline.any()
+    reaches = np.abs(design.ranges - means[:, None]).max(axis=1) / _term_sds(terms)
     numbers = np.maximum(terms.kurtosis, TUNING.kurtosis_by_reach * reaches**2) / TUNING.usual_kurtosis
     weights = np.where(_two_valued(design), terms.kurtosis / TUNING.usual_level_kurtosis, numbers)
     return np.where(design.baseline, 1.0, np.clip(weights, TUNING.least_tail_weight, TUNING.most_tail_weight))
@@ -138,7 +152,7 @@ class RegressionEquation:
         )
         self._convexity = self._family.link.convexity(seen.eta)
 
-        sds = np.sqrt(np.diag(seen.terms.covariance))
+        sds = _term_sds(seen.terms)
         correlations = seen.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
         # From the coefficients to independent parts of the linear predictor, each of variance 1.
         self._standardised = power(correlations, 0.5) * sds @ seen.terms.centring
@@ -146,7 +160,7 @@ class RegressionEquation:
         residuals, slope, curvature = self._typical()
         whitener = np.linalg.solve(seen.terms.centring, power(correlations, -0.5) / sds[:, None])
         typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * slope)
-        clip = _FIRST_CLIP * typical * math.sqrt(len(sds) / curvature)
+        clip = GUESSED_CLIP * typical * math.sqrt(len(sds) / curvature)
         self.start = Start(design.baseline * seen.baseline, whitener / math.sqrt(curvature), clip, len(sds))
         self._follow_groups(self.start.position)
 
@@ -249,9 +263,9 @@ class RegressionEquation:
 
     def _with_groups(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
         model = self.model
-        means = self.seen.terms.centring[np.argmax(model.likelihood.design.baseline)]
+        means = _term_means(model.likelihood.design, self.seen.terms)
         found = relinearised(model, legible(found), means, self._convexity, self._rng)
-        exact = all(prior.kind == "normal" for prior in model.priors[: model.slopes])
+        exact = has_normal_priors(model)
         values = group_draws(model, found, count if exact else 20 * model.size + 1_000, self._rng)
         margins = np.append(values[:, : model.slopes].std(axis=0) / 10, [1e-300] * len(model.groups))
         thetas = np.array([prior.free(np, *at) for prior, *at in zip(model.priors, values.T, margins, strict=False)]).T
@@ -267,7 +281,7 @@ class RegressionEquation:
 
     def _coefficients(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
         priors = self.model.priors[: self.model.slopes]
-        if all(prior.kind == "normal" for prior in priors):
+        if has_normal_priors(self.model):
             return normal_draws(found, self.prior, count, self._rng), []
         offsets, roots = normal_posteriors(found, self.prior)
         means = found.position + offsets @ found.whitener.T
@@ -282,7 +296,7 @@ class RegressionEquation:
         terms = self.seen.terms
         d = len(evidence.position)
         most = at_least(evidence.jacobian.value, 0.0) + noise_radius(evidence.jacobian) * np.eye(d)
-        standardised = np.sqrt(np.diag(terms.covariance))[:, None] * (terms.centring @ evidence.whitener)
+        standardised = _term_sds(terms)[:, None] * (terms.centring @ evidence.whitener)
         covariance = standardised @ power(most, -1) @ standardised.T
         doubtful = np.diag(covariance) > _MOST_INFLATION * np.linalg.eigvalsh(covariance)[0]
         self.model = self.model.scaled(terms.doubted(doubtful & ~self.model.likelihood.design.indicators))

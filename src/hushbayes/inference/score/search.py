@@ -7,8 +7,8 @@ from itertools import islice, repeat
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.budget_tracker import Purse
 from hushbayes.inference.score.limits import CURVATURE_REACH, FIRST_CAP, ROOM
-from hushbayes.inference.score.purse import Purse
 from hushbayes.inference.score.solver import Solver
 from hushbayes.inference.score.tuning import TUNING
 

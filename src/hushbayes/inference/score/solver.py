@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.matrices import noise_radius, power
+from hushbayes.inference.common.tail import HEADROOM, Tail
 from hushbayes.inference.score.equation import Equation, QueryParams, Reading
 from hushbayes.inference.score.limits import CURVATURE_REACH, FIRST_CAP, ROOM, Cap, Histograms, within_limits
-from hushbayes.inference.score.matrices import noise_radius, power
 from hushbayes.inference.score.pooling import Measurement, newton_step, pool, working_jacobian
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.tail import HEADROOM, Tail
 from hushbayes.inference.score.tuning import TUNING
 from hushbayes.privacy.queries import LENGTH_BINS, Answer, Form, Noisy, Sum
 

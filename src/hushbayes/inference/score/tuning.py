@@ -9,10 +9,6 @@ from dataclasses import dataclass
 
 @dataclass
 class Tuning:
-    # The survey.
-    survey_noise: float = 0.03  # the noise wanted in a histogram's count, as a fraction of the people
-    survey_share: float = 0.04  # the most for one round
-
     # The search.
     search_share: float = 0.04  # the most for one round's score
     first_search_share: float = 0.012  # the least for the first round's; each later one gets half as much again
@@ -20,6 +16,7 @@ class Tuning:
     search_blur: float = 0.2  # the noise wanted in a round's Jacobian, as a fraction of its eigenvalues
     worst_blur: float = 0.7  # the most that is of any use
     search_reserve: float = 0.68  # the search ends before less than this is left
+    search_coherence: float = 0.8  # `CommonTuning.coherence`, for a search round's clip
     lost_curvature: float = 3.0  # a step takes every direction to have this times the share that was cut
     level_floor: float = 0.15  # whitening takes a level to have this much of the curvature that its share implies
     number_floor: float = 2.0  # and a number with outlying rows, at most this many times what its spread implies
@@ -32,26 +29,10 @@ class Tuning:
     early_widening: float = 1.25  # of such a pass's clip, so that its count is of the rows that the last will cut
     whiteness: float = 1.4  # the most that a new whitener may stretch one direction over another, and be done without
     spread_portion: float = 0.04  # of each pass, for sigma or the dispersion
-    insurance: float = 0.3  # the error that a wider clip may add, in geometric means of the least and sampling errors
-    free_noise: float = 0.02  # the clip is at least so wide that noise adds this fraction to the variance
     blur_cost: float = 1.0  # an interval grows by this many times the square of the Jacobian's relative noise
     jacobian_shrinkage: float = 0.65  # the most of the Jacobian's noise that shrinking its eigenvalues may remove
 
-    # The tail of the lengths. A slope is the log of the ratio of neighbouring bins' counts.
-    slope_memory: float = 0.6  # how much of a slope the next one keeps
-    slope_drift: float = 0.5  # how much steeper it then gets
-    slope_sd: float = 0.5
-    tail_end: float = 0.05  # the chance that a bin is the last
-    clip_quantile: float = 0.78  # of the length that a clip cuts off, which stands for it when the clip is chosen
-    tail_quantile: float = 0.7  # and in the posterior
-
-    # The bias that clipping gives the summed score, over the length that it cuts off.
-    search_coherence: float = 0.8  # when a search round's clip is chosen
-    coherence: float = 0.55  # when the clip is chosen
-    coherence_decay: float = 0.3  # the power of the dimension by which it falls
-    allowance: float = 0.45  # in the posterior
-
-    # How that bias's variance falls on each term: in proportion to its kurtosis, within limits.
+    # How the clipping bias's variance falls on each term: in proportion to its kurtosis, within limits.
     usual_kurtosis: float = 3.5
     usual_level_kurtosis: float = 6.0
     kurtosis_by_reach: float = 0.3  # times the square of the deviations from a term's mean to its further bound

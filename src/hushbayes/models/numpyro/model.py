@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal, jaxprs_in_params
+from numpyro.distributions import ExpandedDistribution, Independent, MaskedDistribution
 
 from hushbayes.base.arrays import LONG, Floats, Row
 from hushbayes.base.errors import HushbayesError
@@ -26,7 +28,15 @@ from hushbayes.models.numpyro.trace import INSTEAD, Program, Site, Traced, is_la
 from hushbayes.privacy.guards import HeldTable
 from hushbayes.schema.schema import Categorical, Schema
 
-_MOST_ENUMERATED = 16
+_MOST_ENUMERATED = 16  # outcomes of one row
+
+
+class OutcomeKind(Enum):
+    """How the other outcomes that a row might have had can be found."""
+
+    ENUMERATED = auto()
+    DRAWN = auto()
+    UNKNOWN = auto()
 
 
 @jax.tree_util.register_static
@@ -122,13 +132,13 @@ class NumPyroModel:
         return [sites[name] for name in self.layout.observed]
 
     @property
-    def outcome_kind(self) -> str:
-        """Whether a row's other possible outcomes can be "enumerated", or "drawn", or are "unknown"."""
+    def outcome_kind(self) -> OutcomeKind:
+        """Whether a row's other possible outcomes can be enumerated or drawn."""
         return _outcome_kind(self)
 
     def outcomes(self, theta: Any, row: Row, key: Any, count: int) -> tuple[Row, Any]:
         """Copies of the row along a first axis, with other outcomes that it might have had, and each one's weight."""
-        if self.outcome_kind == "enumerated":
+        if self.outcome_kind is OutcomeKind.ENUMERATED:
             (name,) = self.layout.observed
             site = self._trace(theta, row).sites[name]
             values = site["fn"].enumerate_support(expand=False).reshape(-1, *[1] * jnp.ndim(site["value"]))
@@ -189,7 +199,7 @@ def _constants(traced: Any) -> Iterator[Any]:
 
 
 def _distribution_name(distribution: Any) -> str:
-    while type(distribution).__name__ in ("ExpandedDistribution", "Independent", "MaskedDistribution"):
+    while isinstance(distribution, ExpandedDistribution | Independent | MaskedDistribution):
         distribution = distribution.base_dist
     return f"{type(distribution).__name__}, as the model's code has it"
 
@@ -199,26 +209,35 @@ def _all_named(model: NumPyroModel, thetas: Any) -> Any:
     return jax.vmap(model._named)(thetas)
 
 
+def _holds_a_mask(distributions: Any) -> bool:
+    """Whether any of the distributions, or any that they are built from, is masked."""
+
+    def is_masked(node: Any) -> bool:
+        return isinstance(node, MaskedDistribution)
+
+    return any(map(is_masked, jax.tree.leaves(distributions, is_leaf=is_masked)))
+
+
 @lru_cache(maxsize=64)
-def _outcome_kind(model: NumPyroModel) -> str:
+def _outcome_kind(model: NumPyroModel) -> OutcomeKind:
     kinds = []
 
-    def look() -> None:
+    def classify() -> None:
         sites = model._observed()
         distributions = [site["fn"] for site in sites]
         # A factor has no outcome to draw, and a masked site's outcome may decide its own mask, as under censoring.
-        if any(jnp.size(s["value"]) == 0 for s in sites) or "Masked" in str(jax.tree.structure(distributions)):
+        if any(jnp.size(s["value"]) == 0 for s in sites) or _holds_a_mask(distributions):
             raise NotImplementedError
         model._redrawn(jnp.zeros(model.size), model.any_row(), jax.random.key(0, impl="threefry2x32"))
-        kinds.append("drawn")
+        kinds.append(OutcomeKind.DRAWN)
         is_scalar = len(sites) == 1 and jnp.size(sites[0]["value"]) == 1
         is_finite = is_scalar and distributions[0].has_enumerate_support
         if is_finite and len(distributions[0].enumerate_support(expand=False)) <= _MOST_ENUMERATED:
-            kinds.append("enumerated")
+            kinds.append(OutcomeKind.ENUMERATED)
 
     with suppress(NotImplementedError, ValueError, jax.errors.JAXTypeError):
-        jax.eval_shape(look)
-    return kinds[-1] if kinds else "unknown"
+        jax.eval_shape(classify)
+    return kinds[-1] if kinds else OutcomeKind.UNKNOWN
 
 
 @lru_cache(maxsize=64)

@@ -10,8 +10,8 @@ import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.base.progress import silent
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.survey import survey
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.marginals import survey
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.privacy.queries import Sum

@@ -12,14 +12,14 @@ from scipy.special import betaincc
 
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.base.progress import Progress
+from hushbayes.inference.common.budget_tracker import ALMOST_ALL, Purse
+from hushbayes.inference.common.matrices import at_least, noise_radius, power, with_eigenvalues
+from hushbayes.inference.common.tail import GUESSED_CLIP, HEADROOM, UNCOUNTED, Tail, coherence_in
+from hushbayes.inference.common.tuning import COMMON
+from hushbayes.inference.score.dispersion import likelihood_weight
 from hushbayes.inference.score.equation import Equation
-from hushbayes.inference.score.matrices import at_least, noise_radius, power, with_eigenvalues
 from hushbayes.inference.score.method import Scored, equation_of, solve
-from hushbayes.inference.score.purse import Purse
 from hushbayes.inference.score.regression import RegressionEquation
-from hushbayes.inference.score.spread import Spread
-from hushbayes.inference.score.tail import HEADROOM, Tail, coherence_in
-from hushbayes.inference.score.tuning import TUNING
 from hushbayes.models.families import Family
 from hushbayes.models.model import Model
 from hushbayes.models.regression import Regression
@@ -32,9 +32,6 @@ _DRAWS_A_PARAMETER = 20
 _TYPICAL_ROWS = 4_096  # outcomes drawn, to find the spread's information
 _WIDEST = 2.0  # the variance of the untempered target, or the sandwich's, over that of the pilot's own posterior
 _RESOLUTION = 1e-13  # the least deviation of a parameter, over its size
-_GUESSED_CLIP = 2.5  # in typical lengths
-# A chain's sums come without the count of cut rows that checks the tail for `score`, so its excess is taken as larger.
-UNCOUNTED = 2.0
 _LEAST_BOUND = 1.5  # on a row's log ratio, in its own deviations
 _GRADIENTS_CUT = 0.004  # of the rows; cutting them only lowers acceptance
 
@@ -75,7 +72,7 @@ class Pilot:
         lengths = self.tail.lengths
         cosines = np.minimum(np.asarray(bounds)[..., None, None] / lengths, 1.0)
         lost = betaincc(0.5, (len(self.start) + 1) / 2, cosines**2)
-        return UNCOUNTED * self.tail.quantile(lengths * lost, TUNING.tail_quantile)
+        return UNCOUNTED * self.tail.quantile(lengths * lost, COMMON.tail_quantile)
 
     def ratio_bound(self, effective_draws: Callable[[Floats], Floats]) -> float:
         """The bound on a unit step's log ratio with the least error: Monte Carlo's, and clipping's bias."""
@@ -83,12 +80,11 @@ class Pilot:
         typical = math.sqrt(np.trace(self.filling) / (d * self.rows))
         least = max(_LEAST_BOUND * typical, self.least_clip / math.sqrt(d))
         bounds = least * 2 ** np.arange(0, 10, 1 / 8)
-        errors = d / effective_draws(bounds) + (coherence_in(d, TUNING.coherence) * self.ratio_excess(bounds)) ** 2
+        errors = d / effective_draws(bounds) + (coherence_in(d, COMMON.coherence) * self.ratio_excess(bounds)) ** 2
         return float(bounds[np.argmin(errors)])
 
     def gradient_bound(self) -> float:
-        clips = self.tail.clips
-        return float(clips[np.argmax(self.tail.rows_cut(clips) <= _GRADIENTS_CUT * self.rows)])
+        return self.tail.clip_cutting(_GRADIENTS_CUT)
 
 
 class _Sums(NamedTuple):
@@ -98,11 +94,6 @@ class _Sums(NamedTuple):
     flattest: Floats  # the least curvature that the noise leaves plausible
     filling: Floats
     spread_axis: Floats  # the gradient of the spread
-
-
-def likelihood_weight(spread: Spread | None) -> float:
-    """The factor by which an equation's scores and curvatures exceed the log likelihood's."""
-    return float(spread.params.weight) if spread else 1.0
 
 
 @jax.jit
@@ -162,7 +153,7 @@ def _needed_clip(equation: Equation, scored: Scored) -> float:
 def _tail(model: Model, purse: Purse, public: Any, guess: float, rows: float, rng: np.random.Generator) -> Tail:
     """Spend the purse on the lengths of the rows' gradients. `guess` is at their clip."""
     query = Sum(
-        "lengths", "pilot: lengths of the scores, to choose their clip", HEADROOM * guess, 1 - 1e-9, Form.LENGTHS
+        "lengths", "pilot: lengths of the scores, to choose their clip", HEADROOM * guess, ALMOST_ALL, Form.LENGTHS
     )
     return Tail.of(purse.ask(_Lengths(model), public, [query])["lengths"].vector, query.bound, rows, rng)
 
@@ -201,7 +192,7 @@ def run_pilot(
     # `score` may stop early. What it leaves goes to the histogram.
     spent = _SCORE_PART * portion * (1 - purse.left)
     purse = Purse(oracle, (portion - spent) / (1 - spent), report)
-    tail = _tail(model, purse, (start, tempering * shape), _GUESSED_CLIP * typical, rows, rng)
+    tail = _tail(model, purse, (start, tempering * shape), GUESSED_CLIP * typical, rows, rng)
     least_clip = typical * _needed_clip(equation, scored) / math.sqrt(np.trace(scored.evidence.sampling) / rows)
 
     # The chains' wider clip lets in rows that the pilot cut, and with them their sampling error.

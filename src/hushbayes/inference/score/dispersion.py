@@ -5,18 +5,19 @@ solved in the variance, spread ** power + offset, relative to its working value.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import log_ndtr, ndtri
+from scipy.special import ndtri
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.score.purse import Purse
-from hushbayes.inference.score.tail import HEADROOM, Tail
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.tail import HEADROOM, Tail
+from hushbayes.inference.score.dispersion_likelihood import DispersionEstimate, pooled_log_likelihood
 from hushbayes.models.families import Family
 from hushbayes.models.priors import Prior
 from hushbayes.privacy.queries import Answer, Form, Sum
@@ -28,9 +29,6 @@ _USUAL_SLOPE = 0.4
 _USUAL_SLOPE_SD = 0.15
 _CAP = 1.5  # of a row's slope, for each unit of the coefficients' cap
 _FEWEST_CUT = 30.0  # rows, from which the shape of a tail is taken
-_UNSEEN_CHANCE = 0.4  # that a longer tail of the coefficients' scores is the residuals' doing, and not the predictors'
-_UNSEEN_SCALE = 1.5  # what the estimate then lacks on average, over what that tail suggests
-_LEAST_UNSEEN = 0.01  # in deviations of the estimate
 _FIRST_CLIP = 1.5
 # A variance that is far too large gives every row that score.
 _LEAST_SCORE = -0.5
@@ -74,18 +72,6 @@ def _each_length(family: Family, params: SpreadParams, outcomes: Any, eta: Any) 
     return params.clip * jnp.abs(jax.vmap(lambda y: spread_answers(family, params, y, eta))(outcomes)["spread lengths"])
 
 
-@dataclass(frozen=True)
-class _Estimate:
-    """Of the spread's power, from one reading at `position`."""
-
-    position: Floats
-    value: float
-    unseen: float  # what the value may lack, if its tail is as long as the coefficients' scores show
-    noise: float  # each of these three is a variance
-    bias: float
-    sampling: float
-
-
 class Spread:
     """The working value, which follows noisy readings of its clipped score."""
 
@@ -102,7 +88,7 @@ class Spread:
         self.params = SpreadParams(value, value + self._offset, value + self._offset, _FIRST_CLIP, 1.0)
         self._telling = 1.0  # the mean row's information about the spread, over a row's that has this offset
         self._looked_at = self.params.variance
-        self._estimates: list[_Estimate] = []
+        self._estimates: list[DispersionEstimate] = []
 
     @property
     def value(self) -> float:
@@ -150,7 +136,7 @@ class Spread:
         )
         return Sum("spread", "clipped score of the spread", 1.0, share, Form.SCORE_AND_CURVATURE)
 
-    def _estimate(self, answer: Answer, position: Floats, rate: float, scores: Tail) -> _Estimate:
+    def _estimate(self, answer: Answer, position: Floats, rate: float, scores: Tail) -> DispersionEstimate:
         """One Newton step from the working value."""
         value, variance, _, clip, cap = self.params
         tail = self._tail.given([(clip, answer.count)])
@@ -172,7 +158,7 @@ class Spread:
         noise = ((clip * answer.vector.noise_sd) ** 2 + square * (1 / rate - 1)) / slope**2 + slip**2
         bias = (min((high - low) / 2, excess + clip * answer.vector.noise_sd) ** 2 + (excess / 2) ** 2) / slope**2
         errors = (variance**2 * error for error in (noise, bias, square / slope**2))
-        return _Estimate(position, value + variance * step, variance * unseen / slope, *errors)
+        return DispersionEstimate(position, value + variance * step, variance * unseen / slope, *errors)
 
     def hear(self, answers: dict[str, Answer], position: Floats, rate: float, scores: Tail) -> None:
         self._estimates.append(found := self._estimate(answers["spread"], position, rate, scores))
@@ -190,29 +176,14 @@ class Spread:
     def forget(self) -> None:
         self._estimates = []
 
-    def draws(self, misfit: Any, prior: Prior, count: int) -> Floats:
+    def draws(self, misfit: Callable[[Floats], float], prior: Prior, count: int) -> Floats:
         """Unconstrained posterior draws. `misfit(position)` is what reading at that position added to the variance."""
-        estimates = self._estimates
-        if not estimates:
+        if not self._estimates:
             return np.asarray(prior.free(np, prior.draws(count, self._rng), 1e-300))
-        misfits = np.array([misfit(found.position) for found in estimates])
-        misfits = np.minimum(misfits, [0.8 * (max(found.value, 0) + self._offset) for found in estimates])
-        noises = np.array([found.noise for found in estimates]) + (misfits / 2) ** 2
-        biases = np.sqrt([found.bias for found in estimates])
-        weights = 1 / (noises + len(estimates) * biases**2)
-        weights /= weights.sum()
-        mean = weights @ (np.array([found.value for found in estimates]) - misfits)
-        # The passes read the same rows, so their biases add up, and the sampling error is counted once.
-        variance = weights**2 @ noises + (weights @ biases) ** 2 + weights @ [found.sampling for found in estimates]
-
-        sd = math.sqrt(variance)
-        unseen = max(_UNSEEN_SCALE * float(weights @ [found.unseen for found in estimates]) / sd, _LEAST_UNSEEN)
-
-        def log_likelihood(spreads: Floats) -> Floats:
-            """The error is normal, and by some chance has an exponential part that only lowers the estimate."""
-            above = (spreads**self._family.spread_power - mean) / sd
-            plain = -(above**2 + math.log(2 * math.pi)) / 2
-            skewed = log_ndtr(above - 1 / unseen) + (0.5 / unseen - above) / unseen - math.log(unseen)
-            return np.asarray(np.logaddexp(plain + math.log(1 - _UNSEEN_CHANCE), skewed + math.log(_UNSEEN_CHANCE)))
-
+        log_likelihood = pooled_log_likelihood(self._estimates, misfit, self._offset, self._family.spread_power)
         return np.asarray(prior.updated(log_likelihood, self.value, count, self._rng))
+
+
+def likelihood_weight(spread: Spread | None) -> float:
+    """The factor by which an equation's scores and curvatures exceed the log likelihood's."""
+    return float(spread.params.weight) if spread else 1.0

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.mcmc.pilot import Pilot
-from hushbayes.inference.score.diagnosis import clipping_warning, named
-from hushbayes.inference.score.matrices import at_least, power
-from hushbayes.inference.score.tail import coherence_in
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.common.cautions import clipping_warning, named
+from hushbayes.inference.common.matrices import at_least, power
+from hushbayes.inference.common.method import mean_shares
+from hushbayes.inference.common.tail import clipping_bias
+from hushbayes.inference.pilot.run import Pilot
 
 _FEWEST_DRAWS = 4_000  # in all chains
 _LONGEST_JUMP = 4.0  # squared, for each parameter; a longer one is a fall from a far start
@@ -93,7 +93,7 @@ def widened(pilot: Pilot, kept: Floats, estimate: Estimate, excess: float, rng: 
 
     start_error, sandwich = _pilot_errors(pilot)
     # The pilot's clip cuts the same rows as the chain's. So the bias is common to both, as far as the pilot can err.
-    bias = (coherence_in(d, TUNING.allowance) * excess) ** 2 / d * np.eye(d)
+    bias = clipping_bias(d, excess) ** 2 / d * np.eye(d)
     common = bias @ power(bias + start_error, -1) @ start_error
     chain_precision = power(_chain_error(pilot, estimate, own, excess) + bias - common, -1)
     error = power(power(start_error, -1) + chain_precision, -1)
@@ -108,6 +108,6 @@ def widened(pilot: Pilot, kept: Floats, estimate: Estimate, excess: float, rng: 
     shares = {cause: variance / sum(variances.values()) for cause, variance in variances.items()}
     return Widened(
         pilot.start + (centre + deviations + missing) @ pilot.shape.T,
-        {cause: float(share.mean()) for cause, share in shares.items()},
+        mean_shares(shares),
         _warnings(pilot.model.names, shares),
     )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.tail import GUESSED_CLIP
 from hushbayes.inference.gradient.axes import rescaled, turned
-from hushbayes.inference.gradient.frame import Frame
-from hushbayes.inference.gradient.gradients import GUESSED_CLIP, Bounds, Reading, prior_curvature, prior_gradient, read
+from hushbayes.inference.gradient.gradients import Bounds, Reading, prior_curvature, prior_gradient, read
+from hushbayes.inference.gradient.preconditioner import Frame
 from hushbayes.inference.gradient.start import Start
-from hushbayes.inference.score.purse import Purse
 from hushbayes.models.model import Model
 
 _MOST_ROUNDS = 80

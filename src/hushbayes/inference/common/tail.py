@@ -16,11 +16,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.common.tuning import COMMON
 from hushbayes.privacy.queries import COUNTED_FROM, LENGTH_BINS, Noisy
 
 HEADROOM = 2.0**11  # how far above the current clip a histogram reaches
 
+# A chain's sums come without the count of cut rows that checks the tail for `score`, so its excess is taken as larger.
+UNCOUNTED = 2.0
+GUESSED_CLIP = 2.5  # in typical lengths, before any histogram
 _DRAWS = 200
 _STEP = 0.45  # between the logs of the counts that a bin may have
 _LEVELS = np.append(0.0, 0.2 * np.exp(_STEP * np.arange(52)))
@@ -72,7 +75,7 @@ def _transitions(levels: int, memory: float, drift: float, sd: float, end: float
 
 def coherence_in(d: int, coherence: float) -> float:
     """The share of the length cut off that adds up to a bias. In fewer dimensions, less of it cancels."""
-    return float(coherence * (_TUNED_DIMENSION / max(d, 2)) ** TUNING.coherence_decay)
+    return float(coherence * (_TUNED_DIMENSION / max(d, 2)) ** COMMON.coherence_decay)
 
 
 def _choose(weights: Floats, rng: np.random.Generator) -> Any:
@@ -97,7 +100,7 @@ def _draw_counts(histogram: Noisy, people: float, rng: np.random.Generator) -> F
     """Posterior draws of the bins' counts, by forward filtering and backward sampling. Short rows are left out."""
     first = _fullest(histogram)
     levels = _LEVELS[: np.searchsorted(_LEVELS, max(people, histogram.value.max())) + 2]
-    chances = _transitions(len(levels), TUNING.slope_memory, TUNING.slope_drift, TUNING.slope_sd, TUNING.tail_end)
+    chances = _transitions(len(levels), COMMON.slope_memory, COMMON.slope_drift, COMMON.slope_sd, COMMON.tail_end)
     sds = np.hypot(histogram.noise_sd, _LEVEL_ERROR * levels)
     logs = -(((histogram.value[first:, None] - levels) / sds) ** 2) / 2 - np.log(sds)
     likelihoods = np.exp(logs - logs.max(axis=1, keepdims=True))
@@ -186,10 +189,18 @@ class Tail:
         """The total length that each clip cuts off."""
         clip, rows = self.unexplained
         unexplained = rows * np.maximum((1 + _UNEXPLAINED_CUT) * clip - np.asarray(clips), 0)
-        return np.asarray(self.quantile(self._beyond(clips), level or TUNING.tail_quantile) + unexplained)
+        return np.asarray(self.quantile(self._beyond(clips), level or COMMON.tail_quantile) + unexplained)
 
     def rows_cut(self, clips: Any) -> Floats:
         return self.quantile((self._beyond(clips) > 0) * 1.0, 0.5) + self.unexplained[1]
+
+    def share_cut(self, clip: float) -> float:
+        """The share of the people whose contribution a clip cuts."""
+        return min(float(self.rows_cut(clip)) / self.people, 1.0)
+
+    def clip_cutting(self, share: float) -> float:
+        """The narrowest clip that cuts at most this share of the people."""
+        return float(self.clips[np.argmax(self.rows_cut(self.clips) <= share * self.people)])
 
     def squares_cut(self, clip: float, level: float) -> float:
         """What a clip takes from the sum of the squared lengths."""
@@ -228,15 +239,20 @@ class Tail:
         kept = np.maximum(1 - _CURVATURE_OF_CUT * self.rows_cut(clips) / self.people, 0.01)
         errors = (
             d * (noise_sd * clips) ** 2
-            + (coherence_in(d, coherence) * self.excess(clips, level or TUNING.clip_quantile)) ** 2
+            + (coherence_in(d, coherence) * self.excess(clips, level or COMMON.clip_quantile)) ** 2
         ) / kept**2
         least = int(np.argmin(errors))
         squares = float(self.quantile(np.minimum(self.lengths, clips[least]) ** 2, 0.5))
         # A wider clip guards against rows that no histogram showed. Near the least error it costs little, and the
         # more that sampling rules the variance, the less that matters. It never more than doubles the error.
-        premium = TUNING.insurance * math.sqrt(errors[least] * squares) * squares / (squares + errors[least])
+        premium = COMMON.insurance * math.sqrt(errors[least] * squares) * squares / (squares + errors[least])
         best = float(clips[np.flatnonzero(errors <= errors[least] + min(premium, errors[least]))[-1]])
-        negligible = TUNING.free_noise * squares / d
+        negligible = COMMON.free_noise * squares / d
         # The noise in the score's variance is noise_sd · clip, squared; that in its square is 2 · noise_sd · clip².
         free = math.sqrt(negligible / max(noise_sd**2, 2 * noise_sd))
         return max(best, min(free, math.sqrt(squares), clips[-1]))
+
+
+def clipping_bias(d: int, excess: Any) -> Any:
+    """The length of the bias that a posterior allows for, if clipping cut off the length `excess` in all."""
+    return coherence_in(d, COMMON.allowance) * excess

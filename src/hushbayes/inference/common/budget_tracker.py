@@ -21,6 +21,7 @@ _COUNT_PRECISION = 14  # the count of people over its noise
 _BOUND_STEP = 4.0
 _MOST_BOUNDS = 8
 _FEWEST_SAMPLED = 60_000
+ALMOST_ALL = 1 - 1e-9  # of what is left, so that rounding cannot overspend
 
 
 def vector_reach(budget: Budget) -> float:

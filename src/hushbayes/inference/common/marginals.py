@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.score.purse import Purse, rate_for
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.common.budget_tracker import Purse, rate_for
+from hushbayes.inference.common.tuning import COMMON
 from hushbayes.privacy.queries import Form, Noisy, Sum
 
 _KNOTS = 12
@@ -173,17 +173,17 @@ def survey(
     `values` gives a row's numbers, which lie within `ranges`, and its indicators, of which at most `groups` are 1.
     """
     columns = list(map(_Column, ranges))
-    wanted_sd = TUNING.survey_noise * people
+    wanted_sd = COMMON.marginals_noise * people
     spent = 0.0
     for number in range(_MOST_ROUNDS):
         asked = np.array([column.open for column in columns], float)
         bound = math.sqrt(max(asked.sum() + groups * (number == 0), 1))
-        share = purse.share_for(purse.square_reach * bound, wanted_sd, _LEAST_SHARE, TUNING.survey_share)
+        share = purse.share_for(purse.square_reach * bound, wanted_sd, _LEAST_SHARE, COMMON.marginals_share)
         if number and (not asked.any() or spent + share > _WHOLE_SHARE):
             break
         spent += share
         # Where even the least share leaves noise to spare, a sample of the rows serves as well, and is quicker.
-        enough = 2 * purse.noise_sd(purse.square_reach * bound, share) / TUNING.survey_noise
+        enough = 2 * purse.noise_sd(purse.square_reach * bound, share) / COMMON.marginals_noise
         rate = rate_for(max(enough, _FEWEST_SAMPLED), people)
         public = np.array([column.knots for column in columns]).reshape(-1, _KNOTS), asked, float(number == 0)
         query = Sum("votes", "where each column lies", bound, share, Form.NON_NEGATIVE)

@@ -5,6 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
+
+from hushbayes.base.arguments import positive
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.progress import Progress
@@ -15,6 +18,7 @@ from hushbayes.privacy.plans import Plan
 from hushbayes.privacy.session import Oracle
 
 MOST_DRAWS = 100_000
+CHAINS = 4  # into which a method with no Markov chain of its own divides its draws
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,16 @@ def with_settings(kind: Any, settings: Mapping[str, Any], hints: Mapping[str, st
             hint = (hints or {}).get(key) or suggest(key, known)
             raise HushbayesError(f"The method {kind.name} has no setting {key!r}.{hint}")
     return kind(**settings)
+
+
+def check_clip(clip: float | None) -> None:
+    if clip is not None and not 0.1 <= positive("clip", clip) <= 1_000:
+        raise HushbayesError(f"clip must lie between 0.1 and 1,000, but it is {clip!r}.")
+
+
+def mean_shares(shares: Mapping[str, Floats]) -> dict[str, float]:
+    """Average each cause's share of the variance over the parameters, for the diagnostics."""
+    return {cause: float(np.mean(share)) for cause, share in shares.items()}
 
 
 def refuse_units(budget: Budget, name: str) -> None:
