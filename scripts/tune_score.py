@@ -32,7 +32,8 @@ def loss(chosen, runs, label):
     measured = pd.DataFrame(one.measure(runs, epsilon=1.0, method=hb.Score(draws=250)) for one in chosen)
     score = np.log(measured.score.clip(upper=WORST_SCORE)).mean()
     total = score + SHORTFALL_COST * (LEAST_COVERAGE - measured.covers).clip(lower=0).mean()
-    figures = f"coverage {measured.covers.mean():.1%}, width {np.exp(np.log(measured.width.clip(upper=WORST_SCORE)).mean()):.3f}"
+    width = np.exp(np.log(measured.width.clip(upper=WORST_SCORE)).mean())
+    figures = f"coverage {measured.covers.mean():.1%}, width {width:.3f}"
     print(f"{label}: loss {total:.4f}, score {np.exp(score):.3f}, {figures}", flush=True)
     return total
 

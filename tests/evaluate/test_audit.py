@@ -189,6 +189,6 @@ def test_the_command_exits_with_1_on_a_violation(monkeypatch, capsys):
     ],
     ids=range(7),
 )
-def test_bad_input_is_refused(subject, options, message):
+def test_audit_refuses_bad_arguments(subject, options, message):
     with pytest.raises(hb.HushbayesError, match=message):
         hb.audit(subject, **options)

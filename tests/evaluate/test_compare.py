@@ -103,7 +103,7 @@ def test_a_public_table_is_resampled_around_its_own_fit():
         (["output"], {"rows": [100, 10**10]}, "at most"),
     ],
 )
-def test_a_mistake_stops_it_before_any_run(methods, options, said):
+def test_compare_refuses_a_bad_argument_before_any_run(methods, options, said):
     with pytest.raises(hb.HushbayesError, match=said):
         share(methods, **options)
 

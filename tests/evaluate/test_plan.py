@@ -61,7 +61,7 @@ def test_the_epsilon_found_gives_the_width_and_an_impossible_one_is_refused(fore
 
 
 @pytest.mark.parametrize(("least", "found"), [(0.002, 0.002), (0.7, 0.7), (90, 90), (1e-5, 1e-3), (1e4, None)])
-def test_the_search_leaves_the_grid_on_both_sides(least, found):
+def test_the_least_epsilon_is_found_below_and_above_the_grid(least, found):
     epsilon = planning._least_epsilon(lambda epsilon: epsilon >= least, [0.3, 1, 3])
     assert epsilon is None if found is None else found <= epsilon <= 1.2 * found
 
@@ -100,7 +100,7 @@ def test_a_cohort_and_missing_cells_cost_their_rows(forecast):
     assert fewer.without_privacy[3] == pytest.approx(2 * ndtri(0.95) * 5, rel=0.01)  # g[c] keeps its prior
 
 
-def test_it_says_what_it_assumed_and_saves_it(forecast, tmp_path):
+def test_a_forecast_states_and_saves_its_assumptions(forecast, tmp_path):
     forecast.save(tmp_path / "plan")
     text = (tmp_path / "plan/plan.txt").read_text()
     assert "rate=0.1" in text
@@ -125,12 +125,12 @@ def test_it_says_what_it_assumed_and_saves_it(forecast, tmp_path):
         ({"family": "beta-bernoulli"}, "compare"),
     ],
 )
-def test_bad_input_is_refused(options, said):
+def test_plan_refuses_bad_arguments(options, said):
     with pytest.raises(hb.HushbayesError, match=said):
         plan(**options)
 
 
-def test_the_command_prints_json(monkeypatch, capsys, tmp_path):
+def test_the_plan_command_prints_its_forecast_as_json(monkeypatch, capsys, tmp_path):
     (schema := tmp_path / "schema.toml").write_text(hb.Schema.of(schema_of("bernoulli")).to_toml())
     arguments = ["--schema", schema, "--family", "bernoulli", "--rows", 2_000, "--replicates", 3, "--assume", "rate=3%"]
     code, printed, _ = command(monkeypatch, capsys, "plan", FORMULA, *arguments, "--epsilon", "0.1,1", "--json")

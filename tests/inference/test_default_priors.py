@@ -77,20 +77,24 @@ def test_generous_bounds_cost_little(table, bounds):
     assert 0.9 < widths.min() <= np.median(widths) < 1.8
 
 
-def test_a_survey_that_went_wrong_gives_no_confident_zero(table, monkeypatch):
+def test_marginals_that_went_wrong_give_no_confident_zero(table, monkeypatch):
     """It takes the incomes to be spread over all their bounds."""
-    honest = overview.survey
+    honest = overview.noisy_marginals
 
     def spread_out(*arguments):
-        (seen,), shares = honest(*arguments)
-        return [replace(seen, knots=np.linspace(0, 1e12, len(seen.knots))[::-1], blur=seen.blur + 1e11)], shares
+        (marginal,), shares = honest(*arguments)
+        return [
+            replace(
+                marginal, knots=np.linspace(0, 1e12, len(marginal.knots))[::-1], half_widths=marginal.half_widths + 1e11
+            )
+        ], shares
 
-    monkeypatch.setattr(overview, "survey", spread_out)
-    for doubting in (True, False):
+    monkeypatch.setattr(overview, "noisy_marginals", spread_out)
+    for widening in (True, False):
         fits = (fit("y ~ income", table, 1, seed=seed, income=[0, 1e12]) for seed in range(10))
         held = np.mean([release.summary().loc["income", "upper"] > 2e-5 for release in fits])
-        assert (held >= 0.7) == doubting
-        monkeypatch.setattr(RegressionEquation, "_doubt_survey", lambda *_: None)
+        assert (held >= 0.7) == widening
+        monkeypatch.setattr(RegressionEquation, "_widen_doubtful_priors", lambda *_: None)
 
 
 def test_bounds_that_the_survey_cannot_see_through_give_no_confident_zero(table):

@@ -16,7 +16,7 @@ import hushbayes as hb
 from hushbayes.inference.choice import choose
 from hushbayes.inference.gradient import diagonal
 from hushbayes.inference.gradient.centring import level_effects
-from hushbayes.inference.gradient.preconditioner import Frame
+from hushbayes.inference.gradient.preconditioner import Preconditioner
 from hushbayes.inference.gradient.sgld import Dynamics
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
@@ -30,9 +30,9 @@ def known_deviation(a, b, c, d):
         numpyro.sample(f"seen {i}", dist.Normal(means[i], 1), obs=column)
 
 
-def normal_means(method, kind, spread=1.0, epsilon=1_000):
+def normal_means(method, kind, sd=1.0, epsilon=1_000):
     """The draws or the chains, standardised by the exact posterior."""
-    cells = np.random.default_rng(0).normal(0.3, spread, (400, SIZE))
+    cells = np.random.default_rng(0).normal(0.3, sd, (400, SIZE))
     schema = {"columns": {name: {"bounds": [-6, 6]} for name in "abcd"}}
     options = {"schema": schema, "epsilon": epsilon, "method": method, "insecure_seed": 0, "progress": False}
     release = hb.fit(known_deviation, pd.DataFrame(cells, columns=list("abcd")), **options)
@@ -63,11 +63,11 @@ def test_the_gradients_noise_counts_toward_the_langevin_noise(declared, invarian
     assert (0.9 < position.var() < 1.15) == invariant
 
 
-@pytest.mark.parametrize("spread", [1.0, 2.0])
-def test_vi_gives_a_numpyro_model_its_sandwich_variance(spread):
-    draws = normal_means("vi", "draws", spread)
+@pytest.mark.parametrize("sd", [1.0, 2.0])
+def test_vi_gives_a_numpyro_model_its_sandwich_variance(sd):
+    draws = normal_means("vi", "draws", sd)
     # Rows that vary more than the model says count for less beside the prior.
-    expected = np.sqrt(500 / (400 / spread**2 + 100))
+    expected = np.sqrt(500 / (400 / sd**2 + 100))
     np.testing.assert_allclose(draws.std(axis=0), expected, rtol=0.15)
 
 
@@ -191,17 +191,17 @@ def test_a_thin_frame_is_the_matrix_that_it_was_made_from():
     rng = np.random.default_rng(0)
     scales, weights = rng.uniform(0.1, 10, (2, 6))
     matrix = (np.eye(6) + rng.normal(size=(6, 2)) @ rng.normal(size=(2, 6))) * scales
-    frame = Frame.of(matrix, scales)
-    assert len(frame.right) == 2
-    np.testing.assert_allclose(frame.offsets(np.eye(6)), matrix.T)
-    np.testing.assert_allclose(frame.gradients(np.eye(6)), matrix)
-    np.testing.assert_allclose(frame.curvature(np.diag(weights**0.5)), np.diag(matrix.T * weights @ matrix))
+    preconditioner = Preconditioner.of(matrix, scales)
+    assert len(preconditioner.right) == 2
+    np.testing.assert_allclose(preconditioner.offsets(np.eye(6)), matrix.T)
+    np.testing.assert_allclose(preconditioner.gradients(np.eye(6)), matrix)
+    np.testing.assert_allclose(preconditioner.curvature(np.diag(weights**0.5)), np.diag(matrix.T * weights @ matrix))
 
 
 @pytest.mark.parametrize(
     ("method", "settings"), [(hb.VI, {"guide": "flow"}), (hb.VI, {"steps": 1}), (hb.SGLD, {"rate": 2})]
 )
-def test_bad_settings_are_refused(method, settings):
+def test_vi_and_sgld_name_a_bad_setting(method, settings):
     with pytest.raises(hb.HushbayesError, match=next(iter(settings))):
         method(**settings)
 
@@ -248,7 +248,10 @@ def test_a_model_past_the_limit_is_refused_whatever_the_method(method):
 @pytest.mark.parametrize("honest", [True, False])
 def test_a_guide_covers_the_coefficients_of_nearly_equal_columns_only_if_it_is_turned(honest, monkeypatch):
     if not honest:
-        monkeypatch.setattr("hushbayes.inference.gradient.warmup.turned", lambda purse, model, at, frame, rows: frame)
+        monkeypatch.setattr(
+            "hushbayes.inference.gradient.warmup.turned",
+            lambda tracker, model, at, preconditioner, rows: preconditioner,
+        )
     names, covered = [f"x{i}" for i in range(24)], []
     schema = {"columns": {name: {"bounds": [-5, 5]} for name in names} | {"y": {"levels": [0, 1]}}}
     for seed in range(4):
@@ -264,12 +267,12 @@ def test_a_guide_covers_the_coefficients_of_nearly_equal_columns_only_if_it_is_t
 
 
 @pytest.mark.parametrize("which", [[1, 4], list(range(3, 40))])
-def test_turning_a_frame_replaces_just_those_axes(which):
+def test_turning_a_preconditioner_replaces_just_those_axes(which):
     rng = np.random.default_rng(0)
-    frame = Frame(rng.normal(size=(40, 2)), rng.normal(size=(2, 40)), rng.uniform(0.1, 10, 40))
-    axes, expected = rng.normal(size=(len(which), len(which))), frame.offsets(np.eye(40)).T
+    preconditioner = Preconditioner(rng.normal(size=(40, 2)), rng.normal(size=(2, 40)), rng.uniform(0.1, 10, 40))
+    axes, expected = rng.normal(size=(len(which), len(which))), preconditioner.offsets(np.eye(40)).T
     expected[:, which] = expected[:, which] @ axes
-    np.testing.assert_allclose(frame.turned(np.array(which), axes).offsets(np.eye(40)).T, expected)
+    np.testing.assert_allclose(preconditioner.turned(np.array(which), axes).offsets(np.eye(40)).T, expected)
 
 
 @pytest.mark.parametrize("shares", [[0.7, 0.2, 0.06, 0.04], [0.01, 0.3, 0.6, 0.09]])

@@ -192,7 +192,7 @@ def test_a_chain_that_cannot_mix_is_refused_for_free_and_told_what_suffices(tabl
     assert np.median(list(release.diagnostics["effective draws"].values())) > 5
 
 
-def test_the_refusal_comes_on_every_way_in(table, tmp_path, monkeypatch):
+def test_every_entry_point_refuses_a_chain_that_cannot_mix(table, tmp_path, monkeypatch):
     ledger = hb.Ledger.create(tmp_path / "ledger.db", epsilon=1, delta=1e-5)
     options = {"method": "hmc", "epsilon": 0.5}
     with pytest.raises(hb.HushbayesError, match="cannot mix"):

@@ -8,7 +8,8 @@ from support import FORMULA, OUTCOMES, fit, holds, schema_of, simulate
 
 import hushbayes as hb
 from hushbayes.inference.common.tuning import COMMON
-from hushbayes.inference.score import measure, method, search, solver
+from hushbayes.inference.score import method, search, solver
+from hushbayes.inference.score.tuning import MEASURE
 
 
 def coverage(family, rows, repeats, epsilon=1.0, **design):
@@ -36,14 +37,14 @@ def test_intervals_cover_the_truth(family):
     assert 0.85 <= coverage(family, 3_000, 50) <= 0.98
 
 
-def test_intervals_that_ignore_the_noise_do_not(monkeypatch):
-    honest = method.evidence
+def test_intervals_that_ignore_the_noise_miss_the_truth(monkeypatch):
+    honest = method.evidence_of
 
     def blind(measured, *rest):
         score, jacobian = (replace(part, noise_sd=1e-9) for part in (measured.score, measured.jacobian))
         return honest(replace(measured, score=score, jacobian=jacobian, bias=0.0), *rest)
 
-    monkeypatch.setattr(method, "evidence", blind)
+    monkeypatch.setattr(method, "evidence_of", blind)
     assert coverage("bernoulli", 1_500, 40) < 0.8
 
 
@@ -168,7 +169,7 @@ def test_a_failed_search_gives_the_prior_and_says_so(monkeypatch, failure):
 @pytest.mark.parametrize("unit", [None, "id"])
 def test_a_run_that_never_settles_keeps_most_of_its_budget_for_the_last_stage(monkeypatch, unit):
     monkeypatch.setattr(search, "is_white", lambda change: False)
-    monkeypatch.setattr(measure, "_SURPRISE", -np.inf)
+    monkeypatch.setattr(MEASURE, "surprise", -np.inf)
     table = simulate("gaussian", 900, 0)[0].assign(id=lambda rows: rows.index // 3, x=1e-3)
     shares = [(used.purpose, used.share) for used in fit(table, unit=unit, one_row_each=not unit).receipt.mechanisms]
     assert sum(share for _, share in shares) == pytest.approx(1)

@@ -23,10 +23,10 @@ def test_without_noise_the_excess_is_the_rows_own():
 
 
 @pytest.mark.parametrize(("stated_sd", "calibrated"), [(35.0, True), (3.0, False)])
-def test_the_posterior_of_a_hidden_tail_holds_it(stated_sd, calibrated):
+def test_the_posterior_covers_a_tail_that_noise_hides(stated_sd, calibrated):
     rng, held = np.random.default_rng(1), []
-    for spread in np.linspace(0.4, 1.2, 40):
-        lengths = rng.lognormal(-1, spread, PEOPLE)
+    for sd in np.linspace(0.4, 1.2, 40):
+        lengths = rng.lognormal(-1, sd, PEOPLE)
         clip, tail = np.sort(lengths)[-50], tail_of(lengths, 35.0, rng, stated_sd)
         held.append(tail.excess(clip, 0.05) < np.maximum(lengths - clip, 0).sum() < tail.excess(clip, 0.95))
     assert (np.mean(held) >= 0.8) == calibrated
@@ -34,7 +34,7 @@ def test_the_posterior_of_a_hidden_tail_holds_it(stated_sd, calibrated):
 
 def test_a_long_tail_gets_a_wider_clip_than_a_short_one_and_each_cuts_few_rows():
     rng = np.random.default_rng(2)
-    short, long = (tail_of(rng.lognormal(-1, spread, PEOPLE), 10.0, rng) for spread in (0.3, 1.3))
+    short, long = (tail_of(rng.lognormal(-1, sd, PEOPLE), 10.0, rng) for sd in (0.3, 1.3))
     narrow, wide = (tail.best_clip(5, 10.0, 0.6) for tail in (short, long))
     assert wide > 5 * narrow
     assert 5 < short.rows_cut(narrow) < 60

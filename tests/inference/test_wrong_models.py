@@ -178,7 +178,7 @@ def test_the_dispersion_settles_where_the_means_vary_widely(monkeypatch):
         return max(abs(np.median(draws) - ordinary) for draws in found)
 
     assert worst_error() < 0.2
-    monkeypatch.setattr(dispersion.Spread, "follow", lambda *_: None)
+    monkeypatch.setattr(dispersion.Dispersion, "track_offset", lambda *_: None)
     assert worst_error() > 0.2
 
 

@@ -19,7 +19,7 @@ from hushbayes.schema.hints import Use
 
 DRAWS = 50_000
 ETA = 0.4
-SPREAD = 0.7
+DISPERSION = 0.7
 TRIALS = 5.0
 LARGEST_Z = 4.5
 
@@ -45,15 +45,15 @@ every_family = pytest.mark.parametrize("family", [*FAMILIES.values(), Exponentia
 
 
 def draws_of(family):
-    third = TRIALS if family.left_side is LeftSide.TRIALS else SPREAD
+    third = TRIALS if family.left_side is LeftSide.TRIALS else DISPERSION
     return family.draw(np.random.default_rng(0), np.full(DRAWS, ETA), third)
 
 
-def z_of_mean_score(family, eta, spread):
+def z_of_mean_score(family, eta, dispersion):
     """The mean score over its standard error, by the linear predictor and by any spread, of draws at the truth."""
 
-    def log_likelihood(y, eta, spread):
-        third = TRIALS if family.left_side is LeftSide.TRIALS else spread
+    def log_likelihood(y, eta, dispersion):
+        third = TRIALS if family.left_side is LeftSide.TRIALS else dispersion
         if family.left_side is LeftSide.FOLLOW_UP:
             # The cumulative hazard is linear in the time at risk, so that time's mean can stand for it.
             time_at_risk = -np.expm1(-np.exp(ETA)) / np.exp(ETA)
@@ -61,17 +61,17 @@ def z_of_mean_score(family, eta, spread):
         return family.log_likelihood(y, eta, third)
 
     with jax.enable_x64(True):
-        scores = jax.vmap(jax.grad(log_likelihood, (1, 2)), (0, None, None))(draws_of(family), eta, spread)
-    scores = np.array(scores[: 2 if family.spread else 1])
+        scores = jax.vmap(jax.grad(log_likelihood, (1, 2)), (0, None, None))(draws_of(family), eta, dispersion)
+    scores = np.array(scores[: 2 if family.dispersion else 1])
     return np.abs(scores.mean(axis=1)) / scores.std(axis=1) * np.sqrt(DRAWS)
 
 
 @every_family
 def test_the_mean_score_is_zero_at_the_truth_alone(family):
-    assert z_of_mean_score(family, ETA, SPREAD).max() < LARGEST_Z
-    assert z_of_mean_score(family, ETA + 0.1, SPREAD)[0] > LARGEST_Z
-    if family.spread:
-        assert z_of_mean_score(family, ETA, 1.3 * SPREAD)[1] > LARGEST_Z
+    assert z_of_mean_score(family, ETA, DISPERSION).max() < LARGEST_Z
+    assert z_of_mean_score(family, ETA + 0.1, DISPERSION)[0] > LARGEST_Z
+    if family.dispersion:
+        assert z_of_mean_score(family, ETA, 1.3 * DISPERSION)[1] > LARGEST_Z
 
 
 @every_family

@@ -16,7 +16,7 @@ from support import FORMULA, command, fit, schema_of, simulate
 
 import hushbayes as hb
 from hushbayes.data import partitions
-from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.privacy.sums import cluster, stores
 
 X = hb.Schema({"x": {"bounds": [0, 1]}})
@@ -160,7 +160,7 @@ def test_a_worker_killed_in_mid_fit_changes_neither_the_release_nor_the_charge(
     table, held, client, tmp_path, monkeypatch
 ):
     ledger = hb.Ledger.create(tmp_path / "ledger.db", epsilon=10, delta=1e-5, unit="id")
-    trigger, ask, before = tmp_path / "trigger", Purse.ask, set(client.run(os.getpid).values())
+    trigger, ask, before = tmp_path / "trigger", BudgetTracker.ask, set(client.run(os.getpid).values())
 
     def die_once(partition):
         with contextlib.suppress(FileNotFoundError):
@@ -168,12 +168,12 @@ def test_a_worker_killed_in_mid_fit_changes_neither_the_release_nor_the_charge(
             os.kill(os.getpid(), signal.SIGKILL)
         return partition
 
-    def arm_in_the_last_pass(purse, function, public, sums, *rest, **options):
+    def arm_in_the_last_pass(tracker, function, public, sums, *rest, **options):
         if sums[0].purpose.startswith("measure") and not (tmp_path / "died").exists():
             trigger.touch()
-        return ask(purse, function, public, sums, *rest, **options)
+        return ask(tracker, function, public, sums, *rest, **options)
 
-    monkeypatch.setattr(Purse, "ask", arm_in_the_last_pass)
+    monkeypatch.setattr(BudgetTracker, "ask", arm_in_the_last_pass)
     monkeypatch.setattr(stores, "HELD_BYTES", 3 * 2**20)  # so that the pass reads the partitions again
     frame = dd.from_pandas(table, 4)
     frame = frame.map_partitions(die_once, meta=frame)

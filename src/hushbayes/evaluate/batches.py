@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-Columns = dict[str, NDArray[Any]]  # as the curator holds them: clamped numbers, or positions among the levels
+Columns = dict[str, NDArray[Any]]  # as the session holds them: clamped numbers, or positions among the levels
 
 BATCH = 8_192
 

@@ -54,9 +54,9 @@ def _title(figure: Figure, first: str, subject: str) -> None:
 
 
 def _legend(figure: Figure) -> None:
-    found = {text: mark for axes in figure.axes for mark, text in zip(*axes.get_legend_handles_labels(), strict=True)}
-    if found:
-        figure.legend(found.values(), found, loc="outside lower center", ncols=min(len(found), 4), frameon=False)
+    handles = {text: mark for axes in figure.axes for mark, text in zip(*axes.get_legend_handles_labels(), strict=True)}
+    if handles:
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=min(len(handles), 4), frameon=False)
 
 
 class WidthCurves(NamedTuple):
@@ -125,9 +125,9 @@ def measures(records: Sequence[Mapping[str, Any]], setting: Mapping[str, Any], s
     for panels, held in zip(grid, setting[down], strict=True):
         for axes, (measure, title) in zip(panels, _TITLES.items(), strict=True):
             for place, (method, colour, marker) in enumerate(zip(methods, cycle(_COLOURS), cycle("os^vD"))):
-                own = [cell for cell in cells if cell["method"] == method and cell[down] == held]
+                of_method = [cell for cell in cells if cell["method"] == method and cell[down] == held]
                 style = {"color": colour, "marker": marker, "label": f" {label(method, 44)}"}  # "_x" would be hidden
-                _series(axes, own, along, measure, 1.02 ** (place - (len(methods) - 1) / 2), style)
+                _series(axes, of_method, along, measure, 1.02 ** (place - (len(methods) - 1) / 2), style)
             _log_x(axes, setting[along])
             axes.set_xlim(setting[along][0] / 1.4, setting[along][-1] * 1.4)
             if measure in ("width", "coverage"):

@@ -17,10 +17,10 @@ from hushbayes.base.errors import HushbayesError
 from hushbayes.data.read import read_table
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.comparison import PLAIN, Cell, Comparison, Run
-from hushbayes.evaluate.competitors import Entrant, entrants, flat
+from hushbayes.evaluate.competitors import Competitor, competitors, flat
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Sample, valid_rows
-from hushbayes.evaluate.problem import Problem, Supply, listed, own_warnings, problem_of, required, valid_replicates
+from hushbayes.evaluate.problem import Problem, Supply, listed, method_warnings, problem_of, required, valid_replicates
 from hushbayes.privacy.budget import Budget, Neighbours, valid_epsilon
 from hushbayes.results.summary import valid_prob
 from hushbayes.schema.dialect import Dialect
@@ -31,7 +31,10 @@ ROWS = 10_000
 
 
 def _plain(problem: Problem, sample: Sample, rng: np.random.Generator) -> dict[str, Floats]:
-    """A constant that a NumPyro model names gives no unit to measure in, and is left out."""
+    """Draw from the posterior without privacy.
+
+    A constant that a NumPyro model names gives no unit to measure in, and is left out.
+    """
     draws = flat({name: values[None] for name, values in problem.plain(sample, rng).items()})
     return {name: values for name, values in draws.items() if np.ptp(values) > 0}
 
@@ -79,7 +82,7 @@ def _scored(draws: Mapping[str, Floats], plain: Mapping[str, Floats], sample: Sa
 def _replicate(
     problem: Problem,
     sample: Sample,
-    cells: Sequence[tuple[Cell, Entrant, Budget]],
+    cells: Sequence[tuple[Cell, Competitor, Budget]],
     rng: np.random.Generator,
     prob: float,
 ) -> Run:
@@ -87,16 +90,16 @@ def _replicate(
     plain = _plain(problem, sample, rng)
     frame = frame_of(sample, problem.schema)
     seed = int(rng.integers(2**62))
-    for cell, entrant, budget in cells:
+    for cell, competitor, budget in cells:
         if cell.refused:
             continue
         try:
             start = time.process_time()
-            draws, release, cell.chosen = entrant(frame, budget, seed, list(plain))
+            draws, release, cell.chosen = competitor(frame, budget, seed, list(plain))
             seconds = time.process_time() - start
             cell.spent = release.receipt.epsilon
             run = _scored(draws, plain, sample, prob)
-            cell.runs.append(replace(run, seconds=seconds, warned=bool(own_warnings(release))))
+            cell.runs.append(replace(run, seconds=seconds, warned=bool(method_warnings(release))))
         except HushbayesError as error:
             # The runs that did finish go too: they would be the easy tables alone.
             cell.refused = str(error)
@@ -151,7 +154,7 @@ def compare(
     assumptions = Assumptions(assume)
     replicates = valid_replicates(replicates)
     problem = problem_of(Request(model, family, priors, where=where), known, budgets[-1])
-    running = entrants(methods, problem, columns)
+    running = competitors(methods, problem, columns)
     if public_table is None:
         supply, notes = problem.invented(known, assumptions)
         usual = ROWS
@@ -161,12 +164,12 @@ def compare(
         supply, usual, notes = _resampled(problem, public_table, dialect or Dialect())
     sizes = listed("rows", usual if rows is None else rows, lambda count: valid_rows(count, problem.schema))
 
-    found: list[Cell] = []
+    measured: list[Cell] = []
     with console.progress_bar(progress) as report:
         for size in sizes:
             pairs = product(budgets, running.items())
-            cells = [(Cell(label, size, budget.epsilon), entrant, budget) for budget, (label, entrant) in pairs]
-            found += [plain := Cell(PLAIN, size, None), *(cell for cell, _, _ in cells)]
+            cells = [(Cell(label, size, budget.epsilon), competitor, budget) for budget, (label, competitor) in pairs]
+            measured += [plain := Cell(PLAIN, size, None), *(cell for cell, _, _ in cells)]
             for replicate in range(replicates):
                 report(f"{size:,} rows", replicate / replicates)
                 rng = np.random.default_rng([seed, size, replicate])
@@ -185,4 +188,4 @@ def compare(
         "replicates": replicates,
         "seed": seed,
     }
-    return Comparison(setting, tuple(found), tuple(assumptions.made), tuple(notes))
+    return Comparison(setting, tuple(measured), tuple(assumptions.made), tuple(notes))

@@ -125,18 +125,18 @@ def _line(cell: Mapping[str, Any]) -> layout.Line:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Findings):
-    """It is NOT private."""
+    """The measures of each method at each size and epsilon. It is NOT private."""
 
     stem = "comparison"
 
     setting: Mapping[str, Any]
-    found: tuple[Cell, ...]
+    measured: tuple[Cell, ...]
     assumed: tuple[Assumed, ...]
     warnings: tuple[str, ...]
 
     @cached_property
     def cells(self) -> list[dict[str, Any]]:
-        return [cell.record() | {"private": False} for cell in self.found]
+        return [cell.record() | {"private": False} for cell in self.measured]
 
     def _runs(self) -> list[dict[str, Any]]:
         return [
@@ -144,7 +144,7 @@ class Comparison(Findings):
             | {"table": table, "parameter": name}
             | {key: float(getattr(run, key)[place]) for key in _BY_PARAMETER}
             | {"seconds": run.seconds, "warned": run.warned, "private": False}
-            for cell in self.found
+            for cell in self.measured
             for table, run in enumerate(cell.runs)
             for place, name in enumerate(run.names)
         ]
@@ -202,8 +202,8 @@ class Comparison(Findings):
     def parts(self) -> Iterator[str | layout.Table]:
         yield f"Methods compared on {self.setting['tables']} tables: {subject(self.setting)}\n"
         yield self._table()
-        yield from dict.fromkeys(f"{cell.method} refused: {cell.refused}" for cell in self.found if cell.refused)
-        for cell in self.found:
+        yield from dict.fromkeys(f"{cell.method} refused: {cell.refused}" for cell in self.measured if cell.refused)
+        for cell in self.measured:
             if cell.spent is not None and cell.epsilon and cell.spent < 0.98 * cell.epsilon:
                 yield f"{cell.method} spent only {cell.spent:.3g} of epsilon {cell.epsilon:g} on {cell.rows:,} rows."
         yield from (*in_words(self.assumed), *(f"Warning: {text}" for text in self.warnings))

@@ -30,12 +30,12 @@ class Result(NamedTuple):
     chosen: str = ""  # the value that a program's open parameter was given
 
 
-Entrant = Callable[[pl.DataFrame, Budget, int, Sequence[str]], Result]
+Competitor = Callable[[pl.DataFrame, Budget, int, Sequence[str]], Result]
 """From a table, a budget, a seed and the parameters' names. It raises a `HushbayesError` to refuse."""
 
 
 def flat(draws: Mapping[str, Floats]) -> dict[str, Floats]:
-    """From draws by chain."""
+    """Pool the chains of each single number's draws."""
     return {name: values.ravel().astype(float) for name, values in scalars(draws)}
 
 
@@ -54,7 +54,10 @@ class _BuiltIn:
 
 
 class _Program:
-    """Its result's distributions, or else its numbers, stand for the model's parameters in their order."""
+    """A proved Hush program as a competitor.
+
+    Its result's distributions, or else its numbers, stand for the model's parameters in their order.
+    """
 
     def __init__(self, path: str, arguments: Mapping[str, Any], problem: Problem, columns: Sequence[str]) -> None:
         from hushbayes.api.check import check  # Z3 and the parser are needed for programs alone
@@ -139,14 +142,14 @@ class _Program:
                 schema=self._schema,
                 insecure_seed=seed,
             )
-        found = list(flat(release.draws).values()) or [np.array([number]) for number in results.numbers(release.value)]
-        if len(found) != len(names):
+        values = list(flat(release.draws).values()) or [np.array([number]) for number in results.numbers(release.value)]
+        if len(values) != len(names):
             raise HushbayesError(
-                f"Its result has {len(found):,} distributions or numbers, and must have one for each of: "
+                f"Its result has {len(values):,} distributions or numbers, and must have one for each of: "
                 f"{', '.join(names)}."
             )
         chosen = "".join(f"{name}={value:g}" for name, value in self._chosen[key].items())
-        return Result(dict(zip(names, found, strict=True)), release, chosen)
+        return Result(dict(zip(names, values, strict=True)), release, chosen)
 
 
 def _labelled(name: str, settings: Mapping[str, Any]) -> str:
@@ -154,7 +157,7 @@ def _labelled(name: str, settings: Mapping[str, Any]) -> str:
     return f"{name}:{','.join(written)}" if settings else name
 
 
-def _entrant(given: Any, problem: Problem, columns: Sequence[str]) -> tuple[str, Entrant]:
+def _competitor(given: Any, problem: Problem, columns: Sequence[str]) -> tuple[str, Competitor]:
     kinds = {**choice.METHODS, **conjugate.METHODS}
     if is_dataclass(given) and type(given) in kinds.values():
         changed = {
@@ -178,8 +181,8 @@ def _entrant(given: Any, problem: Problem, columns: Sequence[str]) -> tuple[str,
     return _labelled(name, settings), _BuiltIn(problem, method)
 
 
-def entrants(methods: Any, problem: Problem, columns: str | Sequence[str] | None) -> dict[str, Entrant]:
-    """By their labels. A mistake in a name, a setting or a program is raised here, before anything is run."""
+def competitors(methods: Any, problem: Problem, columns: str | Sequence[str] | None) -> dict[str, Competitor]:
+    """Build the competitors, by label. A mistake in a name, a setting or a program is raised before anything runs."""
     given = (
         list(problem.usual) if methods is None else list(methods) if isinstance(methods, list | tuple) else [methods]
     )
@@ -190,8 +193,8 @@ def entrants(methods: Any, problem: Problem, columns: str | Sequence[str] | None
     for name in names:
         if name not in problem.schema.columns and name != "@usable":
             raise HushbayesError(f"The model reads no column {name!r}.{suggest(str(name), problem.schema.columns)}")
-    found: dict[str, Entrant] = {}
+    by_label: dict[str, Competitor] = {}
     for place, one in enumerate(given, 1):
-        label, entrant = _entrant(one, problem, list(names or problem.schema.columns))
-        found[f"{label} ({place})" if label in found else label] = entrant
-    return found
+        label, competitor = _competitor(one, problem, list(names or problem.schema.columns))
+        by_label[f"{label} ({place})" if label in by_label else label] = competitor
+    return by_label

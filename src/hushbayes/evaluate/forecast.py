@@ -47,7 +47,7 @@ class Forecast(Findings):
     warnings: tuple[str, ...]
 
     def quantiles(self, level: float) -> Floats:
-        """Over the invented tables, by parameter and epsilon."""
+        """A quantile of the widths over the invented tables, by parameter and epsilon."""
         return np.array([np.quantile(widths, level, axis=0) for widths in self.widths.values()]).T
 
     def _records(self) -> list[dict[str, Any]]:
@@ -55,8 +55,8 @@ class Forecast(Findings):
         return [
             {"parameter": name, "epsilon": epsilon, "width": width, "low": low, "high": high}
             | {"without_privacy": plain, "ratio": width / plain, "tables": len(self.widths[epsilon])}
-            for name, plain, own in zip(self.names, self.without_privacy.tolist(), ends, strict=True)
-            for epsilon, (width, low, high) in zip(self.widths, own, strict=True)
+            for name, plain, by_epsilon in zip(self.names, self.without_privacy.tolist(), ends, strict=True)
+            for epsilon, (width, low, high) in zip(self.widths, by_epsilon, strict=True)
         ]
 
     def summary(self) -> "pd.DataFrame":

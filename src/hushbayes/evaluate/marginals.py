@@ -20,6 +20,11 @@ Marginal = Callable[[Floats], NDArray[Any]]
 
 _SCORES = np.linspace(-6, 6, 1_201)  # a table of quantiles is far quicker than the inverse beta function
 _MOST_LISTED = 12  # levels, whose default shares are stated one by one
+_SHARES_TOLERANCE = 0.02  # shares copied from a printed table add up to 1 only roughly
+_MOST_CORRELATION = 0.999  # of two columns' normal scores
+_CALIBRATION_ROWS = 100_000  # that match the scores' correlation to the values'
+_QUANTILES = 2**21  # that stand for a column's whole distribution
+_STEPS_AN_SD = 30  # a number that is not whole is rounded to at least so many steps in a standard deviation
 
 
 def _by_shares(shares: Floats, dtype: Any) -> Marginal:
@@ -28,13 +33,12 @@ def _by_shares(shares: Floats, dtype: Any) -> Marginal:
 
 
 def level_shares(name: str, column: Categorical, assumptions: Assumptions) -> Floats:
-    """The levels that are not named share what is left equally."""
+    """Each level's assumed share. The levels that are not named share what is left equally."""
     names = [f"share({name}[{label}])" for label in column.labels]
     shares = np.array([assumptions.given(key, 0, 1, ends=True) for key in names], float)
     free = np.isnan(shares)
     left = 1 - np.nansum(shares)
-    # Shares copied from a printed table add up to 1 only roughly.
-    if left < -0.02 or (left > 0.02 and not free.any()):
+    if left < -_SHARES_TOLERANCE or (left > _SHARES_TOLERANCE and not free.any()):
         raise HushbayesError(f"The assumed shares of {name!r} add up to {1 - left:.3g}, and must add up to 1.")
     shares[free] = max(left, 0) / max(free.sum(), 1)
     if free.sum() > _MOST_LISTED:
@@ -70,11 +74,11 @@ def _number(name: str, column: Numeric, assumptions: Assumptions, whole: bool) -
     if sd is None:
         sd = assumptions.default(f"sd({name})", float(f"{2 / 3 * span * share * (1 - share):.2g}"))
     if whole or (lower.is_integer() and upper.is_integer() and sd >= 0.5):
-        # Rounding adds the twelfth back.
         digits = 0
+        # Rounding adds the twelfth back.
         sd = math.sqrt(max(sd**2 - 1 / 12, sd**2 / 2))
     else:
-        digits = -math.floor(math.log10(sd / 30))
+        digits = -math.floor(math.log10(sd / _STEPS_AN_SD))
     size = min((most / sd) ** 2 - 1, 1e12)
     quantiles = lower + span * betaincinv(share * size, (1 - share) * size, ndtr(_SCORES))
 
@@ -107,19 +111,19 @@ def _pair(written: str, names: Collection[str]) -> tuple[str, str]:
 
 def _latent(name: str, wanted: float, first: Marginal, second: Marginal) -> float:
     """The correlation of the scores that gives the values the wanted one."""
-    one, other = np.random.default_rng(0).standard_normal((2, 100_000))
+    one, other = np.random.default_rng(0).standard_normal((2, _CALIBRATION_ROWS))
     fixed = first(one)
 
     def reached(latent: float) -> float:
         with np.errstate(all="ignore"):
-            found = np.corrcoef(fixed, second(latent * one + math.sqrt(1 - latent**2) * other))[0, 1]
-        return float(np.nan_to_num(found))
+            correlation = np.corrcoef(fixed, second(latent * one + math.sqrt(1 - latent**2) * other))[0, 1]
+        return float(np.nan_to_num(correlation))
 
-    least = reached(-0.999)
-    most = reached(0.999)
+    least = reached(-_MOST_CORRELATION)
+    most = reached(_MOST_CORRELATION)
     if not least < wanted < most:
         raise HushbayesError(f"With these two columns' distributions, {name} lies between {least:.2f} and {most:.2f}.")
-    return float(brentq(lambda latent: reached(latent) - wanted, -0.999, 0.999, xtol=1e-3))
+    return float(brentq(lambda latent: reached(latent) - wanted, -_MOST_CORRELATION, _MOST_CORRELATION, xtol=1e-3))
 
 
 class Marginals:
@@ -142,8 +146,8 @@ class Marginals:
             ) from None
 
     def quantiles(self, name: str) -> NDArray[Any]:
-        """So many, evenly spaced, that their average of anything is the population's."""
-        return self._each[name](ndtri((np.arange(2**21) + 0.5) / 2**21))
+        """Evenly spaced quantiles of a column, so many that their average of anything is the population's."""
+        return self._each[name](ndtri((np.arange(_QUANTILES) + 0.5) / _QUANTILES))
 
     def draw(self, rows: int, rng: np.random.Generator) -> Columns:
         joined = dict(zip(self._joined, self._root @ rng.standard_normal((len(self._joined), rows)), strict=True))

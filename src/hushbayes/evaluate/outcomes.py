@@ -23,7 +23,7 @@ class Outcome:
     whole: tuple[str, ...] = ()  # the other columns that must be counts
     level = "mean"  # the assumption that sets the baseline
     unit = 1.0  # of the linear predictor
-    spread = 0.0
+    dispersion = 0.0
 
     def __init__(self, likelihood: Likelihood, schema: Schema, taken: Collection[str], assumed: Assumptions) -> None:
         outcome = likelihood.outcome
@@ -34,11 +34,11 @@ class Outcome:
         outcome_range = outcome.upper - outcome.lower
         if family.is_count:
             self.level = "rate"
-        if family.spread:
-            assumption = family.spread_assumption(outcome_range)
-            self.spread = assumed.take(family.spread, assumption.default, assumption.above, assumption.below)
+        if family.dispersion:
+            assumption = family.dispersion_assumption(outcome_range)
+            self.dispersion = assumed.take(family.dispersion, assumption.default, assumption.above, assumption.below)
         if family.link.is_linear:
-            self.unit = self.spread or self.unit
+            self.unit = self.dispersion or self.unit
         if family.link.mean_range == LOG.mean_range:
             self.usual = outcome.lower + float(f"{outcome_range / _RANGE_OVER_SKEWED_MEAN:.1g}")
         else:
@@ -50,7 +50,7 @@ class Outcome:
 
     def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
         """Set the outcome's columns, and return what was drawn, before the bounds had their say."""
-        self._value.fill(columns, drawn := self._family.draw(rng, eta, self.spread))
+        self._value.fill(columns, drawn := self._family.draw(rng, eta, self.dispersion))
         return drawn
 
 
@@ -67,7 +67,7 @@ class _Event(Outcome):
         self.filled = self._event.names
 
     def draw(self, columns: Columns, rng: np.random.Generator, baseline: Floats, eta: Floats) -> Any:
-        self._event.fill(columns, drawn := self._family.draw(rng, eta, self.spread) > 0, rng)
+        self._event.fill(columns, drawn := self._family.draw(rng, eta, self.dispersion) > 0, rng)
         return drawn
 
 

@@ -29,11 +29,11 @@ from hushbayes.schema.schema import SchemaSource
 
 EPSILONS = (0.25, 0.5, 1.0, 2.0, 4.0)
 MOST_ROWS = 10**12
-_ENOUGH_ROWS = 200_000
-_ENOUGH_EVENTS = 5_000
-_MOST_INVENTED = 4_000_000
-_LEAST_TRIED = 1e-3
-_MOST_TRIED = 1e3
+_ENOUGH_ROWS = 200_000  # in an invented table that stands for a larger one
+_ENOUGH_EVENTS = 5_000  # of the rarest assumed kind, in such a table
+_MOST_INVENTED = 4_000_000  # rows
+_LEAST_TRIED = 1e-3  # the least epsilon that the search for a width tries
+_MOST_TRIED = 1e3  # and the largest
 _STEADY = 4.0  # the largest ratio of a high width to a low one that goes without a warning
 
 
@@ -77,7 +77,10 @@ def _targets(width: Mapping[str, Any] | None, names: Sequence[str]) -> dict[str,
 
 
 def _least_epsilon(meets: Callable[[float], bool], grid: Sequence[float]) -> float | None:
-    """The least from which all larger ones meet the aim too: an interval left to the prior may be narrow by chance."""
+    """Find the least epsilon from which all larger ones meet the aim.
+
+    One alone is not enough, since an interval that is left to the prior may be narrow by chance.
+    """
     tried = list(grid)
     while not meets(tried[-1]):
         if tried[-1] >= _MOST_TRIED:
@@ -88,8 +91,8 @@ def _least_epsilon(meets: Callable[[float], bool], grid: Sequence[float]) -> flo
             return tried[0]
         tried.insert(0, max(tried[0] / 4, _LEAST_TRIED))
     last = max(place for place, epsilon in enumerate(tried) if not meets(epsilon))
-    found = edge(meets, tried[last + 1], tried[last], 0.1)
-    return float(Context(2, ROUND_CEILING).create_decimal(repr(found)))
+    least = edge(meets, tried[last + 1], tried[last], 0.1)
+    return float(Context(2, ROUND_CEILING).create_decimal(repr(least)))
 
 
 def _answer(trials: Trials, grid: Sequence[float], place: int, name: str, wanted: float, plain: float) -> Answer:
@@ -116,7 +119,7 @@ def _answer(trials: Trials, grid: Sequence[float], place: int, name: str, wanted
 
 
 def _invented_rows(rows: int, population: Population, assumptions: Assumptions, cohort: bool) -> int:
-    """Enough for the rarest thing assumed to be common, and so for the widths to scale."""
+    """Choose the invented tables' size: enough for the rarest thing assumed to be common, so that widths scale."""
     shares = [one.value for one in assumptions.made if one.name.startswith(("rate", "share(")) and one.value > 0]
     enough = max(_ENOUGH_ROWS * (5 if cohort else 1), _ENOUGH_EVENTS / min(shares, default=1.0))
     return int(min(rows, enough, _MOST_INVENTED, MOST_CELLS // len(population.schema.columns)))
@@ -184,8 +187,8 @@ def plan(
         trials.run(epsilons)
         answers = {}
         for name, (value, relative) in targets.items():
-            own = float(trials.without_privacy[place := model.names.index(name)])
-            answers[name] = _answer(trials, epsilons, place, name, value * own if relative else value, own)
+            plain = float(trials.without_privacy[place := model.names.index(name)])
+            answers[name] = _answer(trials, epsilons, place, name, value * plain if relative else value, plain)
     return Forecast(
         {"model": formula, "family": model.likelihood.family.name, "where": where, "rows": int(rows)}
         | {"method": chosen.name, "delta": budget.delta, "neighbours": str(budget.neighbours), "prob": prob}

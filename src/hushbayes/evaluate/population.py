@@ -109,7 +109,7 @@ class _Response:
         """The true parameters, whose varying intercepts are new for each table, and the outcome before any clamping."""
         coefficients = self._varied(rng)
         drawn = self.outcome.draw(columns, rng, coefficients[: self._intervals], self._eta(columns, coefficients))
-        values = [*coefficients.tolist(), *self._deviations, self.outcome.spread]
+        values = [*coefficients.tolist(), *self._deviations, self.outcome.dispersion]
         return dict(zip(self._model.names, values, strict=False)), drawn
 
 

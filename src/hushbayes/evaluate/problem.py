@@ -79,7 +79,7 @@ class Problem:
         return schema.only(name for name in schema.columns if name in self.schema.columns or assumptions.mention(name))
 
     def private(self, frame: pl.DataFrame, method: Any, budget: Budget, seed: int) -> Release:
-        """Through `fit` itself, so that what is measured is what a user gets."""
+        """Fit privately through `fit` itself, so that what is measured is what a user gets."""
         request = self.request
         with custodian.not_sensitive():
             return fit(
@@ -195,6 +195,6 @@ def problem_of(request: Request, schema: Schema, budget: Budget) -> Problem:
     return General.of(request, schema, budget)
 
 
-def own_warnings(release: Release) -> tuple[str, ...]:
+def method_warnings(release: Release) -> tuple[str, ...]:
     """A new release's warnings, less those about its budget, which come first."""
     return release.warnings[len(budget_warnings(release.receipt)) :]

@@ -13,20 +13,19 @@ from hushbayes.base.arrays import Floats
 from hushbayes.base.progress import Progress
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
-from hushbayes.evaluate.problem import General, own_warnings
+from hushbayes.evaluate.problem import General, method_warnings
 from hushbayes.inference.common.cautions import Caution
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import LARGEST_EPSILON, Budget
 from hushbayes.results.summary import summarise
 
-# Where noise dominates, widths vary severalfold between fits, and their median needs many more of them.
-FEWEST = 12
-MOST = 120
-WANTED_ERROR = 0.05
+FEWEST = 12  # replicates
+MOST = 120  # replicates; where noise dominates, widths vary severalfold and their median needs many
+WANTED_ERROR = 0.05  # relative, in a median width
 
 
 def _widths(draws: Mapping[str, Floats], prob: float) -> Floats:
-    """Of draws by chain, or along one axis."""
+    """The width of each parameter's interval, from draws by chain or along one axis."""
     summary = summarise({name: values.reshape(1, -1) for name, values in draws.items()}, prob)
     return np.array([row["upper"] - row["lower"] for row in summary.values()])
 
@@ -40,15 +39,17 @@ def _headline(warning: str) -> str:
 
 def _median_error(widths: Sequence[Floats]) -> float:
     """The largest relative Monte Carlo error among the parameters' medians: half the span of their 68% intervals."""
-    reach = 0.5 / math.sqrt(len(widths))
+    level_sd = 0.5 / math.sqrt(len(widths))
     # Quantiles twice as far out are steadier.
-    low, high = np.quantile(np.log(widths), [0.5 - 2 * reach, 0.5 + 2 * reach], axis=0)
+    low, high = np.quantile(np.log(widths), [0.5 - 2 * level_sd, 0.5 + 2 * level_sd], axis=0)
     return float(np.max(high - low)) / 4
 
 
 @dataclass
 class Trials:
-    """Every ε meets the same tables and the same noise, so that the widths vary smoothly with it.
+    """Fits on invented tables at each ε, and the widths of their intervals.
+
+    Every ε meets the same tables and the same noise, so that the widths vary smoothly with it.
 
     Past `invented` rows the tables stay at that size. The variance from noise over that from sampling is a function of
     rows · μ², so μ is raised to keep that product, and the widths are scaled as those without privacy are.
@@ -97,19 +98,19 @@ class Trials:
         return len(widths) >= MOST or (len(widths) % FEWEST == 0 and _median_error(widths) <= WANTED_ERROR)
 
     def run(self, epsilons: Sequence[float]) -> None:
-        found: dict[float, list[Floats]] = {epsilon: [] for epsilon in epsilons}
+        pending: dict[float, list[Floats]] = {epsilon: [] for epsilon in epsilons}
         for replicate in range(most := self.replicates or MOST):
-            self.progress(f"Epsilon {', '.join(f'{epsilon:.2g}' for epsilon in found)}", replicate / most)
+            self.progress(f"Epsilon {', '.join(f'{epsilon:.2g}' for epsilon in pending)}", replicate / most)
             sample, rng = self._sample(replicate)
             frame = frame_of(sample, self.problem.schema)
             noise = int(rng.integers(2**62))
-            for epsilon, widths in list(found.items()):
+            for epsilon, widths in list(pending.items()):
                 release = self.problem.private(frame, self.method, self._budget_at(epsilon), noise)
                 widths.append(_widths(release.draws, self.prob))
-                self.warnings.setdefault(epsilon, Counter()).update(set(map(_headline, own_warnings(release))))
+                self.warnings.setdefault(epsilon, Counter()).update(set(map(_headline, method_warnings(release))))
                 if self._enough(widths):
-                    self.widths[epsilon] = np.array(found.pop(epsilon)) * self._scales
-            if not found:
+                    self.widths[epsilon] = np.array(pending.pop(epsilon)) * self._scales
+            if not pending:
                 return
 
     def typical(self, epsilon: float, place: int) -> float:

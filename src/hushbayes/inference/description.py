@@ -137,8 +137,8 @@ class Description:
         parts = _counts(cells)
         total = cells.sum(1, keepdims=True)
         if self.sampling:
-            spread = rng.gamma(parts + 0.5)
-            parts, total = spread, total + (spread - parts - 0.5).sum(1, keepdims=True) + 1
+            dispersion = rng.gamma(parts + 0.5)
+            parts, total = dispersion, total + (dispersion - parts - 0.5).sum(1, keepdims=True) + 1
         return np.divide(parts, total, out=rng.random(parts.shape), where=total > 0).clip(0, 1)
 
     def _moments(self, rng: Generator, wanted: Moments, cells: Floats) -> Iterator[Entry]:

@@ -8,7 +8,7 @@ from hushbayes.schema.schema import Numeric, Schema
 
 
 def invented_rows(schema: Schema, count: int, seed: int = 0) -> dict[str, Any]:
-    """Columns as the curator holds them: whole numbers where the bounds have room for them, and every level alike."""
+    """Columns as the session holds them: whole numbers where the bounds have room for them, and every level alike."""
     rows = {}
     rng = np.random.default_rng(seed)
     for name, column in schema.columns.items():

@@ -29,9 +29,9 @@ class Likelihood:
         family.check_bounds(outcome)
         return cls(design, outcome, family)
 
-    def third(self, spread: Any, row: Row) -> Any:
+    def third(self, dispersion: Any, row: Row) -> Any:
         """The last argument of `Family.log_likelihood`, unless the outcome is a time to an event."""
-        return self.design.trials(row) if self.design.trials else spread
+        return self.design.trials(row) if self.design.trials else dispersion
 
     def expected_events(self, coefficients: Any, row: Row) -> Any:
         """For a time to an event, the row's cumulative hazard in each interval."""
@@ -40,12 +40,12 @@ class Likelihood:
         relative = self.design.linear_predictor(coefficients, row) - self.design.blocks[0].dot(baseline, row)
         return self.design.follow_up(row) * jnp.exp(baseline + relative)
 
-    def __call__(self, coefficients: Any, spread: Any, row: Row) -> Any:
+    def __call__(self, coefficients: Any, dispersion: Any, row: Row) -> Any:
         eta = self.design.linear_predictor(coefficients, row)
-        third = self.expected_events(coefficients, row).sum() if self.design.follow_up else self.third(spread, row)
+        third = self.expected_events(coefficients, row).sum() if self.design.follow_up else self.third(dispersion, row)
         return self.family.log_likelihood(self.outcome(row), eta, third)
 
-    def gradient(self, coefficients: Any, spread: Any, row: Row) -> tuple[Any, Any]:
+    def gradient(self, coefficients: Any, dispersion: Any, row: Row) -> tuple[Any, Any]:
         """Differentiate by the chain rule, which is several times faster than autodiff through each term."""
         x = self.design.predictors(row)
         if self.design.follow_up:
@@ -55,5 +55,5 @@ class Likelihood:
             return jnp.concatenate([residuals, others * residuals.sum()]), 0.0
         eta = self.design.linear_predictor(coefficients, row)
         derivatives = jax.grad(self.family.log_likelihood, (1, 2))
-        residual, by_dispersion = derivatives(self.outcome(row), eta, self.third(spread, row))
+        residual, by_dispersion = derivatives(self.outcome(row), eta, self.third(dispersion, row))
         return x * residual, by_dispersion

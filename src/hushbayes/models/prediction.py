@@ -18,7 +18,7 @@ from hushbayes.models.regression import PriorWeights, Regression
 from hushbayes.schema.schema import Schema
 
 Draws = Mapping[str, Floats]  # each parameter's draws, along one axis
-Rows = Mapping[str, Any]  # each column as the curator holds it: clamped numbers, or the positions of levels
+Rows = Mapping[str, Any]  # each column as the session holds it: clamped numbers, or the positions of levels
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,9 @@ def _default_priors(likelihood: Likelihood) -> dict[str, Prior]:
         for name, is_baseline, scale in zip(design.names, design.baseline, scales, strict=True)
     }
     priors |= {group.name: Prior("half_normal", (_three_digits(unit),)) for group in _groups(design)}
-    if family.spread:
-        priors[family.spread] = Prior("log_normal", (_three_digits(math.log(unit / 2)), _DISPERSION_LOG_SCALE))
-    if len(priors) < len(design.names) + len(_groups(design)) + bool(family.spread):
+    if family.dispersion:
+        priors[family.dispersion] = Prior("log_normal", (_three_digits(math.log(unit / 2)), _DISPERSION_LOG_SCALE))
+    if len(priors) < len(design.names) + len(_groups(design)) + bool(family.dispersion):
         raise HushbayesError("A column has the name of a group's deviation, such as sd(hospital). Rename it.")
     return priors
 
@@ -208,8 +208,12 @@ class Regression:
 
     @property
     def names(self) -> tuple[str, ...]:
-        spread = self.likelihood.family.spread
-        return (*self.likelihood.design.names, *(group.name for group in self.groups), *([spread] if spread else []))
+        dispersion = self.likelihood.family.dispersion
+        return (
+            *self.likelihood.design.names,
+            *(group.name for group in self.groups),
+            *([dispersion] if dispersion else []),
+        )
 
     @property
     def groups(self) -> tuple[Group, ...]:
@@ -249,7 +253,7 @@ class Regression:
         values, derivatives = jax.jvp(lambda free: self.constrain(jnp, free)[0], (theta,), (jnp.ones_like(theta),))
         gradient, by_dispersion = self.likelihood.gradient(values[: self.slopes], values[-1], row)
         rest = [0.0] * len(self.groups)
-        if self.likelihood.family.spread:
+        if self.likelihood.family.dispersion:
             rest.append(by_dispersion)
         return derivatives * (jnp.append(gradient, jnp.array(rest)) if rest else gradient)
 

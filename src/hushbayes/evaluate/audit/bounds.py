@@ -23,13 +23,11 @@ from hushbayes.privacy.budget import LARGEST_EPSILON
 Statistic = Callable[[Floats], Floats]
 Loss = Callable[[Any, Any, float], Any]  # of p, q and δ
 
-# The shares of the runs that make statistics, and that choose an event.
-_LEARNING = 0.05
-_CHOOSING = 0.2
-_MOST_COLUMNS = 200
-# In standard errors.
-_LUCK = 2
-_NINE_IN_TEN = 1.28
+_LEARNING = 0.05  # the share of the runs from which statistics are made
+_CHOOSING = 0.2  # the share of the runs that choose an event
+_MOST_COLUMNS = 200  # released numbers that a statistic combines
+_LUCK = 2  # standard errors, of the margin for luck in choosing an event
+_NINE_IN_TEN = 1.28  # standard errors, within which 9 audits in 10 fall
 
 
 def _epsilon(p: Any, q: Any, delta: float) -> Any:
@@ -54,8 +52,8 @@ def _ranks(first: Floats, second: Floats) -> Floats:
     """For each column, how far apart the two samples' mean ranks lie, from 0 to 1."""
     both = np.sort(np.concatenate([first, second]), axis=0)
     ranks = [
-        sum(np.searchsorted(all_, own, side) for side in ("left", "right"))
-        for all_, own in zip(both.T, first.T, strict=True)
+        sum(np.searchsorted(all_, column, side) for side in ("left", "right"))
+        for all_, column in zip(both.T, first.T, strict=True)
     ]
     return np.abs(np.mean(ranks, axis=1) / len(both) - 1) * 2
 
@@ -127,7 +125,10 @@ def _error_of_each(confidence: float, gaussian: bool) -> float:
 
 
 def judge(first: Floats, second: Floats, delta: float, confidence: float, gaussian: bool, number: str) -> Verdict:
-    """Each row of `first` and `second` is one run. With `gaussian`, μ is bounded too. `number` names a lone column."""
+    """Bound the privacy loss from below.
+
+    Each row of `first` and `second` is one run. With `gaussian`, μ is bounded too. `number` names a lone column.
+    """
     size = len(first)
     error = _error_of_each(confidence, gaussian)
     learned = max(4, int(size * _LEARNING)) if first.shape[1] > 1 else 0

@@ -54,7 +54,10 @@ _SHORT: dict[str, dict[str, Any]] = {
 
 
 def _heard(words: str, run: Callable[[int], Floats]) -> tuple[Pair, Callable[[], float]]:
-    """`run(side)` gives the log likelihood ratio of one transcript, and the μ² behind it."""
+    """Make a pair of neighbours whose statistic is the transcript's log likelihood ratio.
+
+    `run(side)` gives the log likelihood ratio of one transcript, and the μ² behind it.
+    """
     exposures: list[float] = []
 
     def draw(side: int, count: int) -> Floats:

@@ -1,4 +1,4 @@
-"""The part of the budget that one run of `score` may spend."""
+"""Tracking the part of the budget that one run of a method, or its pilot, may spend."""
 
 import math
 from collections.abc import Sequence
@@ -17,15 +17,23 @@ from hushbayes.privacy.sensitivity import SQUARE, VECTOR
 from hushbayes.privacy.session import Oracle
 
 _COUNT_PRECISION = 14  # the count of people over its noise
-# On a person's number of rows.
-_BOUND_STEP = 4.0
-_MOST_BOUNDS = 8
-_FEWEST_SAMPLED = 60_000
+_BOUND_STEP = 4.0  # the factor by which the bound on a person's number of rows rises
+_MOST_BOUNDS = 8  # that are tried
+_FEWEST_SAMPLED = 60_000  # people that a rough pass reads
 ALMOST_ALL = 1 - 1e-9  # of what is left, so that rounding cannot overspend
+_FIRST_COUNT_SHARE = 0.001
+_SECOND_COUNT_SHARES = 0.002, 0.02  # the least and the most, if the first count is too noisy
+_ROWS_COUNT_SHARES = 0.0002, 0.01  # the least and the most, for each count of the rows that people have
+_ROOMY_MEAN = 0.6  # of the bound: a clipped mean below this shows that few people were cut
+_SAMPLED_PER_ENTRY = 600  # people that a rough pass reads, over d^1.5 / μ
+_LEAST_ENTRIES = 25  # d^1.5 counts as at least this
+_ADD_REMOVE_SENSITIVITY = 1.15  # of a score with its square, curvature and count
+_PROGRESS_PER_PASS = 0.05  # of what the progress bar has left
+_PROGRESS_PER_RATE = 0.25  # and this much more for a pass that reads every row
 
 
-def vector_reach(budget: Budget) -> float:
-    """How far one row can move a sum of vectors of length 1."""
+def vector_sensitivity(budget: Budget) -> float:
+    """The sensitivity of a sum of vectors of length 1."""
     return float(VECTOR.under(budget.neighbours))
 
 
@@ -42,8 +50,12 @@ def _one(public: Any, row: Row) -> dict[str, Any]:
     return {"people": 1.0}
 
 
-class Purse:
-    """Shares are fractions of this purse, whose own μ is `mu`."""
+class BudgetTracker:
+    """Ask for noisy sums, and track what is left of one portion of the budget.
+
+    A share is a fraction of this portion's μ², and `mu` is the portion's own μ. The session does the accounting that
+    the guarantee rests on: this class only plans.
+    """
 
     def __init__(self, oracle: Oracle, portion: float, progress: Progress) -> None:
         self._oracle = oracle
@@ -55,8 +67,8 @@ class Purse:
         self._done = 0.0
         # About the sensitivities at a bound of 1. They serve only to foresee the noise.
         replaced = oracle.plan.budget.neighbours is Neighbours.REPLACE
-        self.vector_reach = 2.0 if replaced else 1.15
-        self.square_reach = SQUARE.under(oracle.plan.budget.neighbours)
+        self.vector_sensitivity = 2.0 if replaced else _ADD_REMOVE_SENSITIVITY
+        self.square_sensitivity = SQUARE.under(oracle.plan.budget.neighbours)
 
     def _count(self, share: float) -> Noisy:
         if self.by_person:
@@ -66,34 +78,36 @@ class Purse:
         return self._oracle.ask(RowCount(share * self._portion))
 
     def count_people(self) -> float:
-        """The number of people with a usable row, to about 7% if a small share can buy that."""
-        answers = [self._count(0.001)]
+        """Release the number of people with a usable row, to about 7% if a small share can buy that."""
+        answers = [self._count(_FIRST_COUNT_SHARE)]
         count = float(answers[0].value[0])
         sd = answers[0].noise_sd
         if count < _COUNT_PRECISION * sd:
-            answers.append(self._count(self.share_for(1.0, max(count, sd) / _COUNT_PRECISION, 0.002, 0.02)))
+            share = self.share_for(1.0, max(count, sd) / _COUNT_PRECISION, *_SECOND_COUNT_SHARES)
+            answers.append(self._count(share))
             weights = [answer.noise_sd**-2 for answer in answers]
             count = float(np.average([answer.value[0] for answer in answers], weights=weights))
             sd = sum(weights) ** -0.5
         return max(count, sd, 1.0)
 
     def rows_each(self, people: float) -> float:
-        """About how many rows a person has on average. Their numbers are clipped ever higher, until few are cut."""
+        """Release about how many rows a person has on average, raising the clip on that number until few are cut."""
         bound = 1.0
         for _ in range(_MOST_BOUNDS * self.by_person):
             bound *= _BOUND_STEP
-            share = self.share_for(1.0, people / _COUNT_PRECISION, 0.0002, 0.01)
+            share = self.share_for(1.0, people / _COUNT_PRECISION, *_ROWS_COUNT_SHARES)
             query = Sum("people", "count of the rows that people have", bound, share, Form.NON_NEGATIVE)
             mean = float(self.ask(_one, (), [query])["people"].vector.value[0]) / people
-            if mean < 0.6 * bound:
-                return max(mean, bound / _BOUND_STEP * 0.6, 1.0)
+            if mean < _ROOMY_MEAN * bound:
+                return max(mean, bound / _BOUND_STEP * _ROOMY_MEAN, 1.0)
         return bound
 
     def rough_rate(self, d: int, people: float) -> float:
         """A sampling rate for a pass that need only be rough, on a table with rows to spare."""
-        return rate_for(max(_FEWEST_SAMPLED, 600 * max(d**1.5, 25) / self.mu), people)
+        return rate_for(max(_FEWEST_SAMPLED, _SAMPLED_PER_ENTRY * max(d**1.5, _LEAST_ENTRIES) / self.mu), people)
 
     def noise_sd(self, sensitivity: float, share: float) -> float:
+        """The standard deviation of the noise that `share` buys."""
         return sensitivity / (self.mu * math.sqrt(share))
 
     def share_for(self, sensitivity: float, noise_sd: float, least: float, most: float) -> float:
@@ -110,11 +124,13 @@ class Purse:
         rate: float = 1.0,
         averaged: bool = False,
     ) -> dict[str, Answer]:
-        """The answers estimate sums over all rows, also where a `rate` below 1 reads a sample."""
+        """Release noisy clipped sums. They estimate sums over all rows, also where a `rate` below 1 reads a sample."""
         self.left -= sum(query.share for query in sums)
         scaled = [replace(query, share=query.share * self._portion) for query in sums]
         before = self._done
-        self._done = 1.0 if self.left < 1e-9 else before + (1 - before) * (0.05 + 0.25 * rate)
+        self._done = (
+            1.0 if self.left < 1e-9 else before + (1 - before) * (_PROGRESS_PER_PASS + _PROGRESS_PER_RATE * rate)
+        )
 
         def advance(fraction: float) -> None:
             self._progress("Noisy passes", before + fraction * (self._done - before))
@@ -122,5 +138,5 @@ class Purse:
         answers = self._oracle.ask(ClippedSums(function, public, scaled, keyed, rate, averaged, advance))
         advance(1.0)
         return {
-            name: Answer(*(_scaled(part, rate) for part in vars(found).values())) for name, found in answers.items()
+            name: Answer(*(_scaled(part, rate) for part in vars(answer).values())) for name, answer in answers.items()
         }

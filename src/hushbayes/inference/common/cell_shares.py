@@ -15,9 +15,9 @@ from hushbayes.schema.tabulation import CLAMPED, EVERYONE, UNUSABLE, Mark
 
 _GAUSSIAN_SHARE = 0.01  # of μ²
 _PURE_SHARE = 0.03  # of ε
-_MOST_OF_A_PILOT = 0.1
+_MOST_OF_A_PILOT = 0.1  # the largest share of a pilot's budget that the counts take
 _CLEAR = 4.0  # deviations of the noise
-_LEAST_TOLD = 0.001
+_LEAST_TOLD = 0.001  # the least share of cells that gets a warning
 
 _CONSEQUENCES = {
     CLAMPED: "outside the bounds, which was clamped to them",
@@ -44,7 +44,7 @@ def counts_beside_tabulations(schema: Schema, plan: Plan) -> CellCounts:
 
 
 def counts_beside_sums(schema: Schema, plan: Plan) -> CellCounts:
-    """Where only a pilot has Gaussian noise, the counts come out of that."""
+    """The cell counts for a method of clipped sums. Where only a pilot has Gaussian noise, they come out of that."""
     return CellCounts(marks_of(schema), min(_GAUSSIAN_SHARE / plan.gaussian_share, _MOST_OF_A_PILOT))
 
 
@@ -55,7 +55,7 @@ def cell_shares(
     everyone, *marked = counts.value.tolist()
     everyone = max(everyone, counts.noise_sd, 1.0)
     shares: dict[str, dict[str, float]] = {name: {} for name in schema.columns}
-    warnings = []
+    warnings: list[str] = []
     for (name, kind), count in zip(marks_of(schema)[1:], marked, strict=True):
         share = shares[name][kind] = round(min(max(count / everyone, 0.0), 1.0), 4)
         meant = kind == CLAMPED and (name in censored or getattr(schema[name], "clamp", False))

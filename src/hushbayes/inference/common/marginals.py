@@ -1,4 +1,4 @@
-"""Where the columns lie within their bounds, from noisy histograms. Bounds are often far wider than the data."""
+"""Noisy marginal distributions of the columns, from histograms that zoom in, since bounds are often far too wide."""
 
 import math
 from collections.abc import Callable
@@ -9,24 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.common.budget_tracker import Purse, rate_for
+from hushbayes.inference.common.budget_tracker import BudgetTracker, rate_for
 from hushbayes.inference.common.tuning import COMMON
 from hushbayes.privacy.queries import Form, Noisy, Sum
 
-_KNOTS = 12
-_MOST_ROUNDS = 8
-# For a round, and for all of them.
-_LEAST_SHARE = 0.001
-_WHOLE_SHARE = 0.1
-_FEWEST_SAMPLED = 20_000
-# In deviations of the noise: a count that is surely real, and one that is likely so.
-_CLEAR = 4.0
-_LIKELY = 3.0
+_KNOTS = 12  # in each histogram
+_MOST_ROUNDS = 8  # of histograms, each over a narrower window
+_LEAST_SHARE = 0.001  # of the budget, for one round
+_WHOLE_SHARE = 0.1  # the most for all the rounds together
+_FEWEST_SAMPLED = 20_000  # people that a round reads
+_CLEAR = 4.0  # standard deviations of the noise, from which a count is surely real
+_LIKELY = 3.0  # and from which it is likely so
 _SMOOTHING = 0.35, 0.87, 0.35  # over neighbouring knots, which leaves the noise as it was
 _SURELY_COUNTED = 0.85  # of the noisy number of people
-_CROWDED = 0.85  # the share of the people at two neighbouring knots that calls for a closer look
-_SMALLEST_MAGNITUDE = 1e-9  # of a window, that a look at magnitudes reaches
+_CROWDED = 0.85  # the share of the people at two neighbouring knots that calls for a narrower window
+_SMALLEST_MAGNITUDE = 1e-9  # of a window, that a logarithmic histogram reaches
 _FEWEST_INVENTED = 4  # rows of each level
+_SMALLEST_CLEAR = 1_000  # a clear count also holds one person in so many
+_MOST_LEVEL_FLOOR = 0.3  # the noise sets a floor under a level's share, of at most this
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Marginal:
 
     knots: Floats
     weights: Floats
-    blur: Floats  # how far each knot's weight spreads to either side
+    half_widths: Floats  # how far each knot's weight spreads to either side
     resolved: bool  # whether the histograms showed its spread
 
     @property
@@ -44,11 +44,12 @@ class Marginal:
 
     @property
     def sd(self) -> float:
-        return math.sqrt(self.weights @ ((self.knots - self.mean) ** 2 + self.blur**2 / 3))
+        return math.sqrt(self.weights @ ((self.knots - self.mean) ** 2 + self.half_widths**2 / 3))
 
     def invent(self, count: int, bounds: Floats, rng: np.random.Generator) -> Floats:
+        """Draw `count` values from this distribution, within the bounds."""
         places = invent_levels(self.weights, count, rng, fewest=0)
-        return np.asarray(np.clip(self.knots[places] + rng.uniform(-1, 1, count) * self.blur[places], *bounds))
+        return np.asarray(np.clip(self.knots[places] + rng.uniform(-1, 1, count) * self.half_widths[places], *bounds))
 
 
 def invent_levels(shares: Floats, count: int, rng: np.random.Generator, fewest: int = _FEWEST_INVENTED) -> Any:
@@ -59,7 +60,10 @@ def invent_levels(shares: Floats, count: int, rng: np.random.Generator, fewest: 
 
 @dataclass(frozen=True)
 class _Votes:
-    """Each number splits one vote between the two knots around it, and each indicator votes for itself."""
+    """A row function for the histograms.
+
+    Each number splits one vote between the two knots around it, and each indicator votes for itself.
+    """
 
     values: Callable[[Row], tuple[Any, Any]]
 
@@ -88,8 +92,8 @@ def _with_zero(knots: Floats) -> Floats:
     return knots
 
 
-def _sight(knots: Floats, counts: Noisy, people: float) -> Marginal:
-    """What one histogram shows."""
+def _marginal_of(knots: Floats, counts: Noisy, people: float) -> Marginal:
+    """Estimate a marginal from one noisy histogram."""
     # A small count beside a likely one is likely real; far from any, it is likely noise.
     likely = np.convolve(counts.value, _SMOOTHING, "same") > _LIKELY * counts.noise_sd
     near = np.convolve(likely, [1, 1, 1], "same") > 0
@@ -98,8 +102,8 @@ def _sight(knots: Floats, counts: Noisy, people: float) -> Marginal:
     hidden = max(_SURELY_COUNTED * people - kept.sum() - counts.noise_sd, 0) + 1e-9
     kept += hidden * np.hanning(_KNOTS) / np.hanning(_KNOTS).sum()
     gaps = np.diff(knots)
-    blur = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 2
-    return Marginal(knots, kept / kept.sum(), blur, people > 2 * _LIKELY * counts.noise_sd)
+    half_widths = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps)) / 2
+    return Marginal(knots, kept / kept.sum(), half_widths, people > 2 * _LIKELY * counts.noise_sd)
 
 
 class _Column:
@@ -111,46 +115,47 @@ class _Column:
         self._by_magnitude = False
         self._earlier: list[tuple[Floats, Noisy]] = []
 
-    def _with_outliers(self, seen: Marginal, counts: Noisy) -> Marginal:
-        """What piles up at an end of the window lies where the last histogram had counts, or just outside."""
+    def _with_outliers(self, latest: Marginal, counts: Noisy) -> Marginal:
+        """Move what piles up at an end of the window to where the last histogram had counts, or just outside."""
         knots, last = self._earlier[-2]
-        weights = seen.weights.copy()
+        weights = latest.weights.copy()
         outliers = np.zeros(_KNOTS)
-        for end, inner, beyond in ((0, 1, knots < seen.knots[0]), (-1, -2, knots > seen.knots[-1])):
+        for end, inner, beyond in ((0, 1, knots < latest.knots[0]), (-1, -2, knots > latest.knots[-1])):
             if beyond.any() and counts.value[end] - max(counts.value[inner], 0) > _LIKELY * counts.noise_sd:
                 hints = np.maximum(last.value - _LIKELY * last.noise_sd, 0) * beyond
                 hints[np.flatnonzero(beyond)[~end]] += last.noise_sd
                 moved = max(weights[end] - weights[inner], 0)
                 outliers += moved * hints / hints.sum()
                 weights[end] -= moved
-        blur = np.append(seen.blur, np.zeros(_KNOTS))
-        return Marginal(np.append(seen.knots, knots), np.append(weights, outliers), blur, seen.resolved)
+        half_widths = np.append(latest.half_widths, np.zeros(_KNOTS))
+        return Marginal(np.append(latest.knots, knots), np.append(weights, outliers), half_widths, latest.resolved)
 
-    def _first_sight(self, seen: Marginal, counts: Noisy, people: float) -> Marginal:
-        """A crowd with no visible spread may have a rare other value, as a 0/1 column has, at the further bound."""
-        end = int(np.argmax(np.abs(seen.knots - seen.mean)))
-        weights = seen.weights.copy()
+    def _first_marginal(self, latest: Marginal, counts: Noisy, people: float) -> Marginal:
+        """Add weight at the further bound of a concentrated column, which may be 0/1 with one value rare."""
+        end = int(np.argmax(np.abs(latest.knots - latest.mean)))
+        weights = latest.weights.copy()
         weights[end] = min(max(counts.value[end], counts.noise_sd / 2) / people + 1 / (people + 2), 0.5)
-        return replace(seen, weights=weights / weights.sum(), resolved=False)
+        return replace(latest, weights=weights / weights.sum(), resolved=False)
 
-    def see(self, counts: Noisy, people: float) -> None:
+    def update(self, counts: Noisy, people: float) -> None:
+        """Update the marginal from a new histogram, and choose the next window or close the column."""
         knots = self.knots
         is_first = not self._earlier
         self._earlier.append((knots, counts))
-        seen = _sight(knots, counts, people)
-        clear = counts.value > max(_CLEAR * counts.noise_sd, people / 1_000)
-        crowded = bool(clear.any() and np.convolve(seen.weights, [1, 1], "valid").max() > _CROWDED)
+        latest = _marginal_of(knots, counts, people)
+        clear = counts.value > max(_CLEAR * counts.noise_sd, people / _SMALLEST_CLEAR)
+        crowded = bool(clear.any() and np.convolve(latest.weights, [1, 1], "valid").max() > _CROWDED)
         at_ends = np.all(counts.value[[0, -1]] > _LIKELY * counts.noise_sd) and not clear[1:-1].any()
         if is_first and at_ends and clear.any():  # its two values are its bounds
             ends = np.isin(np.arange(_KNOTS), [0, _KNOTS - 1]) * counts.value
             self.marginal = Marginal(knots, ends / ends.sum(), np.zeros(_KNOTS), True)
         elif is_first:
-            self.marginal = self._first_sight(seen, counts, people) if crowded else seen
-        # A closer look that shows one value, and a pile of others beyond its window, tells no more than the last.
+            self.marginal = self._first_marginal(latest, counts, people) if crowded else latest
+        # A narrower window that shows one value, and a pile of others beyond its window, tells no more than the last.
         elif clear[1:-1].sum() > 1 or (clear[1:-1].any() and (self._by_magnitude or not crowded)):
-            self.marginal = self._with_outliers(seen, counts)
+            self.marginal = self._with_outliers(latest, counts)
 
-        crowd = np.flatnonzero(clear & (seen.weights > (1 - _CROWDED) / 2))
+        crowd = np.flatnonzero(clear & (latest.weights > (1 - _CROWDED) / 2))
         at_zero = self._by_magnitude and np.argmin(np.abs(knots)) in crowd
         self.open = bool(len(crowd) and (crowded or self._by_magnitude) and not at_zero and not at_ends)
         if not self.open:
@@ -160,15 +165,15 @@ class _Column:
         if len(crowd) > 1:  # most of the crowd lies between its outer knots
             low = (low + knots[crowd[0]]) / 2
             high = (high + knots[crowd[-1]]) / 2
-        self._by_magnitude = is_first and max(low, -high) < (high - low) / _KNOTS and seen.weights.max() > _CROWDED
+        self._by_magnitude = is_first and max(low, -high) < (high - low) / _KNOTS and latest.weights.max() > _CROWDED
         self.knots = _magnitudes(low, high) if self._by_magnitude else np.linspace(low, high, _KNOTS)
         self.open = bool(high - low > 1e-12 * max(abs(low), abs(high)))
 
 
-def survey(
-    purse: Purse, people: float, values: Callable[[Row], tuple[Any, Any]], ranges: Floats, groups: int
+def noisy_marginals(
+    tracker: BudgetTracker, people: float, values: Callable[[Row], tuple[Any, Any]], ranges: Floats, groups: int
 ) -> tuple[list[Marginal], Floats]:
-    """Each number's marginal, and each indicator's share. A person's rows count as one in all.
+    """Release each number's marginal, and each indicator's share. A person's rows count as one in all.
 
     `values` gives a row's numbers, which lie within `ranges`, and its indicators, of which at most `groups` are 1.
     """
@@ -178,21 +183,22 @@ def survey(
     for number in range(_MOST_ROUNDS):
         asked = np.array([column.open for column in columns], float)
         bound = math.sqrt(max(asked.sum() + groups * (number == 0), 1))
-        share = purse.share_for(purse.square_reach * bound, wanted_sd, _LEAST_SHARE, COMMON.marginals_share)
+        share = tracker.share_for(tracker.square_sensitivity * bound, wanted_sd, _LEAST_SHARE, COMMON.marginals_share)
         if number and (not asked.any() or spent + share > _WHOLE_SHARE):
             break
         spent += share
         # Where even the least share leaves noise to spare, a sample of the rows serves as well, and is quicker.
-        enough = 2 * purse.noise_sd(purse.square_reach * bound, share) / COMMON.marginals_noise
+        enough = 2 * tracker.noise_sd(tracker.square_sensitivity * bound, share) / COMMON.marginals_noise
         rate = rate_for(max(enough, _FEWEST_SAMPLED), people)
-        public = np.array([column.knots for column in columns]).reshape(-1, _KNOTS), asked, float(number == 0)
+        knots = np.array([column.knots for column in columns]).reshape(-1, _KNOTS)
+        public = knots, asked, float(number == 0)
         query = Sum("votes", "where each column lies", bound, share, Form.NON_NEGATIVE)
-        noisy = purse.ask(_Votes(values), public, [query], rate=rate, averaged=True)["votes"].vector
+        noisy = tracker.ask(_Votes(values), public, [query], rate=rate, averaged=True)["votes"].vector
         histograms, counts = np.split(noisy.value, [len(ranges) * _KNOTS])
         for column, histogram in zip(columns, histograms.reshape(-1, _KNOTS), strict=True):
             if column.open:
-                column.see(Noisy(histogram, noisy.noise_sd), people)
+                column.update(Noisy(histogram, noisy.noise_sd), people)
         if number == 0:
-            least = min(noisy.noise_sd / people / 2 + 0.5 / (people + 2), 0.3)
+            least = min(noisy.noise_sd / people / 2 + 0.5 / (people + 2), _MOST_LEVEL_FLOOR)
             shares = np.clip(counts / people, least, 1 - least)
     return [column.marginal for column in columns], shares

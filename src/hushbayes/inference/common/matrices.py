@@ -14,6 +14,7 @@ def noise_radius(matrix: Noisy) -> float:
 
 
 def with_eigenvalues(values: Floats, vectors: Floats) -> Floats:
+    """The symmetric matrix, or stack of them, with these eigenvalues and eigenvectors."""
     return np.asarray((vectors * values[..., None, :]) @ np.swapaxes(vectors, -1, -2))
 
 
@@ -36,7 +37,7 @@ def signal_share(gaps: Floats, noise_sd: float) -> float:
 
 
 def denoised(gaps: Floats, noise_sd: float, least_share: float = 0.0) -> Floats:
-    """Eigenvalues that would be near 0 without the noise, shrunk. One beyond the noise's reach keeps most of itself."""
+    """Shrink eigenvalues that would be near 0 without the noise. One beyond the noise's radius keeps most of itself."""
     radius = noise_sd * math.sqrt(2 * len(gaps))
     bulk = max(signal_share(gaps, noise_sd), least_share) * np.abs(gaps)
     return np.asarray(np.sign(gaps) * np.maximum(bulk, np.sqrt(np.maximum(gaps**2 - radius**2, 0))))

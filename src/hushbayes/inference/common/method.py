@@ -34,7 +34,7 @@ class Inference:
 
 
 def with_settings(kind: Any, settings: Mapping[str, Any], hints: Mapping[str, str] | None = None) -> Any:
-    """A method of that class. `hints` has what to say of an unknown setting, in place of the nearest known one."""
+    """Make a method of that class. `hints` has what to say of an unknown setting, in place of the nearest name."""
     known = [each.name for each in fields(kind)]
     for key in settings:
         if key not in known:
@@ -44,6 +44,7 @@ def with_settings(kind: Any, settings: Mapping[str, Any], hints: Mapping[str, st
 
 
 def check_clip(clip: float | None) -> None:
+    """Refuse a least clip that is out of range."""
     if clip is not None and not 0.1 <= positive("clip", clip) <= 1_000:
         raise HushbayesError(f"clip must lie between 0.1 and 1,000, but it is {clip!r}.")
 
@@ -54,7 +55,7 @@ def mean_shares(shares: Mapping[str, Floats]) -> dict[str, float]:
 
 
 def refuse_units(budget: Budget, name: str) -> None:
-    """For a method whose target treats all rows as independent."""
+    """Refuse user-level privacy, for a method whose target treats all rows as independent."""
     if budget.unit is not None:
         raise HushbayesError(
             f"{name} treats rows as independent, so with several rows a person its intervals would be too narrow. "

@@ -24,40 +24,39 @@ HEADROOM = 2.0**11  # how far above the current clip a histogram reaches
 # A chain's sums come without the count of cut rows that checks the tail for `score`, so its excess is taken as larger.
 UNCOUNTED = 2.0
 GUESSED_CLIP = 2.5  # in typical lengths, before any histogram
-_DRAWS = 200
+_DRAWS = 200  # from the posterior of the bins' counts
 _STEP = 0.45  # between the logs of the counts that a bin may have
 _LEVELS = np.append(0.0, 0.2 * np.exp(_STEP * np.arange(52)))
 _LEVEL_ERROR = 0.15  # relative, from that spacing
 _SLOPES = -3.0, 0.3  # the range of slopes that the next bin is expected to follow
-# The chance of a slope that ignores the last, and its deviation.
-_IRREGULAR = 0.08
-_IRREGULAR_SD = 1.5
-# The chance that a bin has any count at all, and how slowly that falls further out.
-_RESTART = 0.02
-_RESTART_BINS = 4.0
-# The share of the people in the fullest bin, and the deviation of its log.
-_FULLEST_BIN = 0.2
-_FULLEST_SD = 1.0
+_IRREGULAR = 0.08  # the chance of a slope that ignores the last
+_IRREGULAR_SD = 1.5  # the standard deviation of such a slope
+_RESTART = 0.02  # the chance that a bin has any count at all, whatever came before it
+_RESTART_BINS = 4.0  # the number of bins over which that chance falls to a quarter
+_FULLEST_BIN = 0.2  # the expected share of the people in the fullest bin
+_FULLEST_SD = 1.0  # the standard deviation of that share's log
 _CLIP_OVER_MODE = 2.5  # what is expected, if the histogram shows nothing
 _DISTRUST = 3.0  # deviations of noise, by which a peak elsewhere must beat one there
-# Deviations of noise that show a bin; and how many bins the tail may go on beyond one.
-_SHOWN = 3.5
-_UNSHOWN_BINS = 7
+_SHOWN = 3.5  # standard deviations of noise, from which a bin is taken to hold rows
+_UNSHOWN_BINS = 7  # how many bins the tail may go on beyond the last such bin
 # A bin's rows are spread over four lengths.
 _LENGTHS = np.append(LENGTH_BINS, math.sqrt(2))[:, None] * 2 ** (np.arange(-3.5, 0) / 8)
-_WITHIN_BIN = np.array([0.34, 0.27, 0.22, 0.17])
+_WITHIN_BIN = np.array([0.34, 0.27, 0.22, 0.17])  # the share of a bin's rows at each of those lengths
 _COUNT_ERROR = 0.25  # relative, in a count foreseen from a histogram at a nearby position
-# Rows that no draw explains are taken to lose this many clips each.
-_UNEXPLAINED_SDS = 2.0
-_UNEXPLAINED_CUT = 3.0
-_CLIPS = LENGTH_BINS[0] * 2 ** np.arange(0, 18.6, 0.125)
-_TUNED_DIMENSION = 6
+_UNEXPLAINED_SDS = 2.0  # standard deviations by which a count must pass its forecast to be unexplained
+_UNEXPLAINED_CUT = 3.0  # the length that each unexplained row is taken to lose, in clips
+_CLIPS = LENGTH_BINS[0] * 2 ** np.arange(0, 18.6, 0.125)  # the candidates, eight to an octave
+_TUNED_DIMENSION = 6  # the number of parameters at which the coherence is as tuned
 _CURVATURE_OF_CUT = 1.5  # a cut row's part in the Jacobian, over a typical row's
+_PEAK_SMOOTHING = 0.5, 0.7, 0.5  # over neighbouring bins, which leaves the noise as it was
+_DISTRUST_BINS = 3  # from the expected peak, over which the distrust grows to its full size
+_LEAST_KEPT = 0.01  # of the curvature, whatever the clip
+ONE_SD_LEVELS = 0.16, 0.5, 0.84  # the median, and one standard deviation to either side
 
 
 @lru_cache(16)
 def _transitions(levels: int, memory: float, drift: float, sd: float, end: float) -> Floats:
-    """By a bin's level, the level before it and the next level: the chance of the last."""
+    """The chain's transition probabilities, by a bin's level, the level before it and the next level."""
     logs = np.log(_LEVELS[1:levels])
     edges = np.concatenate([[-np.inf], logs - _STEP / 2, [np.inf]])
 
@@ -79,21 +78,21 @@ def coherence_in(d: int, coherence: float) -> float:
 
 
 def _choose(weights: Floats, rng: np.random.Generator) -> Any:
-    """One position along the last axis for each line of weights."""
+    """Draw one position along the last axis for each line of weights."""
     totals = np.cumsum(weights, axis=-1)
     return np.sum(totals < rng.random((len(weights), 1)) * totals[:, -1:], axis=-1)
 
 
 def _peaks(histogram: Noisy) -> Floats:
     """Each bin's count, smoothed with its neighbours', in deviations of the noise."""
-    return np.convolve(histogram.value, [0.5, 0.7, 0.5], "same") / histogram.noise_sd
+    return np.convolve(histogram.value, _PEAK_SMOOTHING, "same") / histogram.noise_sd
 
 
 def _fullest(histogram: Noisy) -> int:
     """The bin at which the tail starts."""
     expected = np.searchsorted(LENGTH_BINS, 1 / (HEADROOM * _CLIP_OVER_MODE))
     distances = np.abs(np.arange(len(histogram.value)) - expected)
-    return int(np.argmax(_peaks(histogram) - _DISTRUST * np.minimum(distances / 3, 1)))
+    return int(np.argmax(_peaks(histogram) - _DISTRUST * np.minimum(distances / _DISTRUST_BINS, 1)))
 
 
 def _draw_counts(histogram: Noisy, people: float, rng: np.random.Generator) -> Floats:
@@ -139,7 +138,7 @@ class Tail:
 
     @classmethod
     def of(cls, histogram: Noisy, bound: float, people: float, rng: np.random.Generator) -> "Tail":
-        """From the answer to a sum of `Form.LENGTHS` with this bound."""
+        """Draw the posterior from the answer to a sum of `Form.LENGTHS` with this bound."""
         return cls(bound * _LENGTHS, _draw_counts(histogram, people, rng), people)
 
     def at_least(self, expected: Floats, histogram: Noisy) -> "Tail":
@@ -163,11 +162,11 @@ class Tail:
 
     def surprise(self, clip: float, count: Noisy) -> tuple[float, float]:
         """How many more rows were counted near a clip than were foreseen, and that difference's deviation."""
-        low, middle, high = (float(self.quantile(self._near(clip), level)) for level in (0.16, 0.5, 0.84))
+        low, middle, high = (float(self.quantile(self._near(clip), level)) for level in ONE_SD_LEVELS)
         return float(count.value) - middle, math.hypot(count.noise_sd, (high - low) / 2, _COUNT_ERROR * middle, 1.0)
 
     def given(self, counts: Sequence[tuple[float, Noisy]]) -> "Tail":
-        """The tail after hearing the counts of rows near some clips."""
+        """Condition on the noisy counts of rows near some clips, by importance resampling."""
         if not counts:
             return self
         logs = np.zeros(_DRAWS)
@@ -176,9 +175,8 @@ class Tail:
             sds = np.hypot(count.noise_sd, _COUNT_ERROR * foreseen + 1)
             logs -= ((count.value - foreseen) / sds) ** 2 / 2 + np.log(sds)
         totals = np.cumsum(np.exp(logs - logs.max()))
-        tail = replace(
-            self, counts=self.counts[np.searchsorted(totals, totals[-1] * (np.arange(_DRAWS) + 0.5) / _DRAWS)]
-        )
+        resampled = np.searchsorted(totals, totals[-1] * (np.arange(_DRAWS) + 0.5) / _DRAWS)
+        tail = replace(self, counts=self.counts[resampled])
         extra, sd = tail.surprise(*counts[-1])
         return replace(tail, unexplained=(counts[-1][0], max(extra - _UNEXPLAINED_SDS * sd, 0.0)))
 
@@ -192,6 +190,7 @@ class Tail:
         return np.asarray(self.quantile(self._beyond(clips), level or COMMON.tail_quantile) + unexplained)
 
     def rows_cut(self, clips: Any) -> Floats:
+        """The posterior median of the number of people whom each clip cuts."""
         return self.quantile((self._beyond(clips) > 0) * 1.0, 0.5) + self.unexplained[1]
 
     def share_cut(self, clip: float) -> float:
@@ -236,11 +235,10 @@ class Tail:
         The tail is taken at the quantile `level` of its posterior.
         """
         clips = self.clips
-        kept = np.maximum(1 - _CURVATURE_OF_CUT * self.rows_cut(clips) / self.people, 0.01)
-        errors = (
-            d * (noise_sd * clips) ** 2
-            + (coherence_in(d, coherence) * self.excess(clips, level or COMMON.clip_quantile)) ** 2
-        ) / kept**2
+        kept = np.maximum(1 - _CURVATURE_OF_CUT * self.rows_cut(clips) / self.people, _LEAST_KEPT)
+        variances = d * (noise_sd * clips) ** 2
+        biases = coherence_in(d, coherence) * self.excess(clips, level or COMMON.clip_quantile)
+        errors = (variances + biases**2) / kept**2
         least = int(np.argmin(errors))
         squares = float(self.quantile(np.minimum(self.lengths, clips[least]) ** 2, 0.5))
         # A wider clip guards against rows that no histogram showed. Near the least error it costs little, and the

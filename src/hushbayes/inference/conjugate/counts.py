@@ -31,8 +31,8 @@ class _Fan:
         edges = []
         for point in points:
             point = np.clip(point, 0, tops).round()[:, None]
-            for reach in (-point, tops[:, None] + 1 - point):
-                edges.append(point + np.sinh(np.arcsinh(reach) * _RUNGS).round())
+            for distance in (-point, tops[:, None] + 1 - point):
+                edges.append(point + np.sinh(np.arcsinh(distance) * _RUNGS).round())
         ends = np.sort(np.hstack(edges))
         ends = ends[:, np.diff(ends, prepend=-1).any(0)]
         return cls(np.minimum(ends[:, :-1], tops[:, None]), np.diff(ends))

@@ -138,8 +138,8 @@ def _weights(given: Any, levels: int) -> tuple[float, ...]:
             kind = kind if inside else "dirichlet"
         else:
             kind = type(given).__name__.lower()
-            found = [given.concentration1, given.concentration0] if kind == "beta" else given.concentration
-            weights = list(map(float, found))
+            concentrations = [given.concentration1, given.concentration0] if kind == "beta" else given.concentration
+            weights = list(map(float, concentrations))
     except (KeyError, ValueError, TypeError, AttributeError):
         kind = ""
         weights = []

@@ -58,8 +58,8 @@ class Histogram:
         edges = self.edges
         if not self.dates:
             edges = np.select([edges == _UNDER_0, edges == _UNDER_1], [0.0, 1.0], edges)
-        reach = 2 * max(edges[-1] - edges[0], 1e-300)
-        return np.concatenate([[edges[0] - reach], edges]), np.concatenate([edges, [edges[-1] + reach]])
+        overhang = 2 * max(edges[-1] - edges[0], 1e-300)
+        return np.concatenate([[edges[0] - overhang], edges]), np.concatenate([edges, [edges[-1] + overhang]])
 
     @property
     def _weights(self) -> Floats:

@@ -121,36 +121,38 @@ def _dates(seen: Histogram, hint: Hint) -> Column:
     return Date(math.floor(max(lower, days("0001-01-01"))), math.ceil(min(upper, days("9999-12-31"))))
 
 
-def _settle_bounds(name: str, column: _Column, found: Entries) -> None:
+def _settle_bounds(name: str, column: _Column, entries: Entries) -> None:
     seen = column.histogram
     if seen.seen is None:
         kind = "dates" if column.hint.use is Use.DATE else "values"
-        found.failures.append(f"{name!r} has too few {kind} to be seen through the noise.")
+        entries.failures.append(f"{name!r} has too few {kind} to be seen through the noise.")
         return
-    found.columns[name], warnings = (_dates(seen, column.hint), []) if seen.dates else _numbers(name, seen, column.hint)
-    found.warnings += warnings
+    entries.columns[name], warnings = (
+        (_dates(seen, column.hint), []) if seen.dates else _numbers(name, seen, column.hint)
+    )
+    entries.warnings += warnings
     if seen.votes < 25 * seen.noise_sd:
-        found.warnings.append(f"{name!r} barely shows through the noise, so its bounds may clamp many values.")
+        entries.warnings.append(f"{name!r} barely shows through the noise, so its bounds may clamp many values.")
     if column.text:
-        found.warnings.append(
+        entries.warnings.append(
             f"About {column.text / column.votes:.0%} of the cells of {name!r} are text, not "
             f"{'dates' if seen.dates else 'numbers'}, and their rows are left out. If they are levels, write C({name})."
         )
 
 
-def _settle_levels(name: str, column: _Column, names: Names, found: Entries) -> None:
+def _settle_levels(name: str, column: _Column, names: Names, entries: Entries) -> None:
     chosen, warnings = choose_levels(name, names, column.has_unnamed(names), column.hint)
-    found.warnings += warnings
+    entries.warnings += warnings
     if chosen:
-        found.columns[name] = chosen
+        entries.columns[name] = chosen
     elif column.hint.use is Use.BINARY and names.votes:
         seen = next(iter(names.votes))
-        found.failures.append(
+        entries.failures.append(
             f"The outcome {name!r} needs two levels, but only {seen!r} is common enough to be named. "
             f"To model the rest, write I({name} != {seen!r})."
         )
     else:
-        found.failures.append(
+        entries.failures.append(
             f"No value of {name!r} is shared by the {names.threshold:,.0f} or so people that it takes to be named. It "
             "may hold identifiers, free text, or dates that are not written as 2020-12-31."
         )
@@ -187,10 +189,10 @@ def search(oracle: Oracle, hints: Mapping[str, Hint]) -> Entries:
         count(bounded, "schema: bounds", oracle.unspent * len(bounded) / len(columns))
     names = oracle.ask(ThresholdedHistogram(named, "schema: levels", oracle.unspent)) if named else {}
 
-    found = Entries()
+    entries = Entries()
     for name, column in columns.items():
         if column.has_levels:
-            _settle_levels(name, column, names[name], found)
+            _settle_levels(name, column, names[name], entries)
         else:
-            _settle_bounds(name, column, found)
-    return found
+            _settle_bounds(name, column, entries)
+    return entries

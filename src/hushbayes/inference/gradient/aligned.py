@@ -6,19 +6,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.gradient.gradients import Reading
+from hushbayes.inference.gradient.gradients import NoisyGradient
 from hushbayes.privacy.queries import Noisy
 
-# Past this, a few large eigenvalues are the likely cause, and those widen nothing.
-_MOST_UNEXPLAINED = 0.5
-_MOST_ITERATIONS = 40
+_MOST_UNEXPLAINED = 0.5  # of the curvature; past it a few large eigenvalues are the likely cause, and widen nothing
+_MOST_ITERATIONS = 40  # that solve for the posterior's width
+_TOLERANCE = 1e-2  # relative, of those iterations
+_NOISE_OVER_FLOOR = 10  # a released curvature counts as at least its noise's standard deviation over this
+_SHRINKAGE_SDS = 2  # by which the ratios' scatter must pass their noise for any of it to be kept
+_UNEXPLAINED_SDS = 3  # by which the residuals must pass their noise to count as unexplained
+_RATIOS = 0.02, 100  # the range of the regression's curvature over the released one
 
 
 def _shrunk(estimates: Floats, variances: Floats, strictness: float) -> Floats:
-    """Estimates of things that are usually zero, kept as far as their spread exceeds their noise."""
-    spread = max(float(np.mean(estimates**2 / variances)) - 1 - strictness * math.sqrt(2 / estimates.size), 0)
-    spread /= float(np.mean(1 / variances))
-    return np.asarray(estimates * spread / (spread + variances))
+    """Shrink estimates of things that are usually zero, as far as their scatter is no more than their noise."""
+    signal_variance = max(float(np.mean(estimates**2 / variances)) - 1 - strictness * math.sqrt(2 / estimates.size), 0)
+    signal_variance /= float(np.mean(1 / variances))
+    return np.asarray(estimates * signal_variance / (signal_variance + variances))
 
 
 @dataclass
@@ -34,7 +38,7 @@ class Trace:
     _curvatures: Floats | float = 0.0
     _curvature_variance: float = 0.0
 
-    def add(self, mean: Floats, draw: Floats, above: Reading, below: Reading, prior: Floats) -> None:
+    def add(self, mean: Floats, draw: Floats, above: NoisyGradient, below: NoisyGradient, prior: Floats) -> None:
         self.means.append(mean)
         self.draws.append(draw)
         self.gradients.append((above.gradient.value + below.gradient.value) / 2)
@@ -48,11 +52,11 @@ class Trace:
         return np.asarray(np.average(values[steps], axis=0, weights=self.weights[steps]))
 
     @property
-    def reading(self) -> Reading:
-        """All of them as one."""
+    def reading(self) -> NoisyGradient:
+        """The average of all the noisy gradients and curvatures."""
         count = 2 * len(self.weights)
         curvature = Noisy(np.asarray(self._curvatures) / count, math.sqrt(self._curvature_variance) / count)
-        return Reading(Noisy(self.mean(self.gradients), sum(self.weights) ** -0.5), curvature)
+        return NoisyGradient(Noisy(self.mean(self.gradients), sum(self.weights) ** -0.5), curvature)
 
     def curvature(self) -> tuple[Floats, float]:
         """The log likelihood's mean curvature under the guide, and the share of it that this leaves unexplained.
@@ -67,27 +71,27 @@ class Trace:
         changes = np.array(self.changes) * roots
         steps = len(draws)
         reading = self.reading
-        found = np.maximum(reading.curvature.value, reading.curvature.noise_sd / 10)
+        curvature = np.maximum(reading.curvature.value, reading.curvature.noise_sd / _NOISE_OVER_FLOOR)
 
-        expected = draws * found
+        expected = draws * curvature
         sizes = np.sum(expected**2, axis=0) + 1e-300
         ratios = np.sum(changes * expected, axis=0) / sizes
         scatter = np.maximum(np.sum((changes - ratios * expected) ** 2, axis=0) / max(steps - 1, 1), 1)
         variances = (scatter + scatter.mean()) / 2 / sizes
         pooled = np.average(ratios, weights=1 / variances)
         precision = np.sum(1 / variances)
-        common = 1 + _shrunk(np.array([pooled - 1]), np.array([1 / precision]), 2)
-        ratios = np.clip(common + _shrunk(ratios - pooled, variances, 2), 0.02, 100)
-        found = found * ratios
+        common = 1 + _shrunk(np.array([pooled - 1]), np.array([1 / precision]), _SHRINKAGE_SDS)
+        ratios = np.clip(common + _shrunk(ratios - pooled, variances, _SHRINKAGE_SDS), *_RATIOS)
+        curvature = curvature * ratios
 
-        left = changes - draws * found
-        excess = float(np.mean(left**2)) - 1 - 3 * math.sqrt(2 / left.size)
-        return found, max(excess, 0) / (float(np.mean((draws * found) ** 2)) + 1e-300)
+        left = changes - draws * curvature
+        excess = float(np.mean(left**2)) - 1 - _UNEXPLAINED_SDS * math.sqrt(2 / left.size)
+        return curvature, max(excess, 0) / (float(np.mean((draws * curvature) ** 2)) + 1e-300)
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """Independent normals, in the frame's coordinates."""
+    """Independent normals, in the preconditioner's coordinates."""
 
     mean: Floats
     variances: Floats
@@ -96,11 +100,11 @@ class Posterior:
 
 
 def noise_aware(
-    trace: Trace, curvature: Floats, filling: Floats, prior: Floats, bias: Floats, unexplained: float
+    trace: Trace, curvature: Floats, score_cov: Floats, prior: Floats, bias: Floats, unexplained: float
 ) -> Posterior:
     """The posterior given the averaged gradient (after Alrawajfeh, Jälkö and Honkela).
 
-    That average is curvature · (θ − averaged iterates), plus sampling error of variance `filling`, privacy noise,
+    That average is curvature · (θ − averaged iterates), plus sampling error of variance `score_cov`, privacy noise,
     clipping's `bias`, and the curvature's own noise times that distance. The last grows with the posterior's width, so
     the two are solved together. Where the curvature is mostly noise, the solution is the prior.
 
@@ -111,19 +115,22 @@ def noise_aware(
     kept = 1 - min(unexplained, _MOST_UNEXPLAINED)
     causes = {
         # The model's variance, and more wherever the rows show more.
-        "sampling": np.maximum(curvature, filling) / kept,
+        "sampling": np.maximum(curvature, score_cov) / kept,
         "privacy noise": np.full(len(curvature), reading.gradient.noise_sd**2 / kept**3),
         "clipping": bias**2 / kept**3,
     }
     known = np.sum(list(causes.values()), axis=0)
-    blur = 0 * curvature
+    curvature_noise = 0 * curvature
     for _ in range(_MOST_ITERATIONS):
-        weights = curvature / (known + blur)
+        weights = curvature / (known + curvature_noise)
         variances = 1 / (weights * curvature + prior)
-        before = blur
-        blur = reading.curvature.noise_sd**2 * variances
-        if np.allclose(before, blur, rtol=1e-2, atol=0):
+        before = curvature_noise
+        curvature_noise = reading.curvature.noise_sd**2 * variances
+        if np.allclose(before, curvature_noise, rtol=_TOLERANCE, atol=0):
             break
     correction = (reading.gradient.value * weights + trace.mean(trace.priors)) * variances
-    shares = {cause: variance / (known + blur) for cause, variance in (causes | {"curvature": blur}).items()}
+    shares = {
+        cause: variance / (known + curvature_noise)
+        for cause, variance in (causes | {"curvature": curvature_noise}).items()
+    }
     return Posterior(trace.mean(trace.means) + correction, variances, correction, shares)

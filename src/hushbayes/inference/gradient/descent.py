@@ -12,9 +12,13 @@ import optax
 from hushbayes.base.arrays import Floats
 from hushbayes.privacy.mechanisms.dpsgd import Tallies
 
-_PEAK_RATE = 3e-3
+_PEAK_RATE = 3e-3  # of the default optimiser
 _CLIP_RATE = 0.2  # of the log bound, a step
 _FIRST_STEPS = 10  # in which the bound moves faster, since its start is a guess
+_FIRST_SPEEDUP = 10  # how much faster it moves at first
+_VOTE_DAMPING = 4  # standard deviations of the votes' noise, which are added to the lot's size
+_CLIP_RANGE = 1e-9, 1e9
+_COUNT_PRECISION = 50  # a stretch of the history has at least this count of rows, over its noise
 
 
 class State(NamedTuple):
@@ -29,7 +33,7 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Descent:
-    """See `mechanisms.dpsgd.Learner`. With no `optimizer` it is Adam, at a rate that falls to zero along a cosine."""
+    """See `privacy.mechanisms.dpsgd.Learner`. With no `optimizer` it is Adam, with a cosine decay to zero."""
 
     first_params: Any
     optimizer: Any
@@ -74,9 +78,9 @@ class Descent:
         if self.fixed_clip is not None:
             return state.clip
         excess = (tallies.votes + tallies.count) / 2 - self.clipped_share * tallies.count
-        rate = _CLIP_RATE * (1 + 10 * jnp.exp(-state.step / _FIRST_STEPS))
-        change = rate * jnp.clip(excess / (state.expected_lot + 4 * tallies.noise_sd), -1, 1)
-        return jnp.clip(state.clip * jnp.exp(change), 1e-9, 1e9)
+        rate = _CLIP_RATE * (1 + _FIRST_SPEEDUP * jnp.exp(-state.step / _FIRST_STEPS))
+        change = rate * jnp.clip(excess / (state.expected_lot + _VOTE_DAMPING * tallies.noise_sd), -1, 1)
+        return jnp.clip(state.clip * jnp.exp(change), *_CLIP_RANGE)
 
     def tell(self, state: State, gradient: Any, tallies: Tallies) -> State:
         # Adam remembers the size of old gradients, so it would take a falling bound for a falling learning rate.
@@ -92,7 +96,7 @@ def history(clips: Floats, tallies: Tallies, loss_range: tuple[float, float], po
     """The run in up to `points` stretches, each long enough that its noisy count of rows is clear of the noise."""
     steps = len(clips)
     low, high = loss_range
-    needed = (50 * tallies.noise_sd / max(float(tallies.count.mean()), tallies.noise_sd / steps)) ** 2
+    needed = (_COUNT_PRECISION * tallies.noise_sd / max(float(tallies.count.mean()), tallies.noise_sd / steps)) ** 2
     starts = np.linspace(0, steps, int(np.clip(steps / needed, 1, min(points, steps))), endpoint=False).astype(int)
     lengths = np.diff(starts, append=steps)
     count, votes, losses = (np.add.reduceat(tally, starts) for tally in tallies[:3])

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.score.dispersion import likelihood_weight
 from hushbayes.inference.score.equation import Equation, QueryParams
 from hushbayes.inference.score.method import Scored, solve
@@ -29,9 +29,10 @@ class _Mirrored:
     function: RowFunction
 
     def __call__(self, query: QueryParams, row: Row) -> dict[str, Any]:
-        own, draw = query.own
+        nuisance, draw = query.nuisance
         above, below = (
-            dict(self.function(query._replace(position=query.position + side * draw, own=own), row)) for side in (1, -1)
+            dict(self.function(query._replace(position=query.position + side * draw, nuisance=nuisance), row))
+            for side in (1, -1)
         )
         means: dict[str, Any] = jax.tree.map(lambda one, other: (one + other) / 2, above, below)
         return means
@@ -49,13 +50,15 @@ class _UnderGuide:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._equation, name)
 
-    def own(self, position: Floats, whitener: Floats) -> tuple[Any, Floats]:
+    def nuisance(self, position: Floats, whitener: Floats) -> tuple[Any, Floats]:
         d = len(position)
-        sd = min(self._people**-0.5, _LONGEST_DRAW / math.sqrt(d)) * math.sqrt(likelihood_weight(self._equation.spread))
-        return self._equation.own(position, whitener), whitener @ self._rng.normal(0, sd, d)
+        sd = min(self._people**-0.5, _LONGEST_DRAW / math.sqrt(d)) * math.sqrt(
+            likelihood_weight(self._equation.dispersion)
+        )
+        return self._equation.nuisance(position, whitener), whitener @ self._rng.normal(0, sd, d)
 
 
 def fit_full_rank(
-    equation: Equation, purse: Purse, people: float, rng: np.random.Generator, draws: int, clip: float | None
+    equation: Equation, tracker: BudgetTracker, people: float, rng: np.random.Generator, draws: int, clip: float | None
 ) -> Scored:
-    return solve(cast(Equation, _UnderGuide(equation, people, rng)), purse, people, rng, draws, clip)
+    return solve(cast(Equation, _UnderGuide(equation, people, rng)), tracker, people, rng, draws, clip)

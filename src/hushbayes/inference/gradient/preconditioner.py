@@ -10,6 +10,8 @@ import numpy as np
 
 from hushbayes.base.arrays import Floats
 
+_RANK_STEP = 32  # ranks are padded to a multiple of this, since each is compiled anew
+
 
 def spectral(matrix: Floats, function: Callable[[Floats], Any]) -> Floats:
     """The matrix with `function` applied to its eigenvalues."""
@@ -28,7 +30,7 @@ def identity(like: Floats) -> Floats:
     return np.ones(len(like)) if like.ndim == 1 else np.eye(len(like))
 
 
-class Frame(NamedTuple):
+class Preconditioner(NamedTuple):
     """The map W = (I + left @ right) @ scales, from whitened offsets to the parameters'.
 
     Diagonal `scales` and a thin `left` make a row's cost linear in the number of parameters.
@@ -39,8 +41,8 @@ class Frame(NamedTuple):
     scales: Floats
 
     @classmethod
-    def of(cls, whitener: Floats, scales: Floats) -> "Frame":
-        """A matrix as a frame. Dividing its columns by `scales` should leave the identity plus a low rank."""
+    def of(cls, whitener: Floats, scales: Floats) -> "Preconditioner":
+        """Factor a matrix. Dividing its columns by `scales` should leave the identity plus a low rank."""
         d = len(whitener)
         # Balanced first, so that the rank does not depend on the parameters' units.
         left, values, right = np.linalg.svd(whitener / scales[:, None] - np.eye(d))
@@ -48,7 +50,7 @@ class Frame(NamedTuple):
         return cls(scales[:, None] * left[:, :rank] * values[:rank], right[:rank] / scales, scales)
 
     @classmethod
-    def plain(cls, scales: Floats) -> "Frame":
+    def plain(cls, scales: Floats) -> "Preconditioner":
         return cls(np.zeros((len(scales), 0)), np.zeros((0, len(scales))), scales)
 
     def offsets(self, whitened: Floats) -> Floats:
@@ -63,20 +65,20 @@ class Frame(NamedTuple):
         """The diagonal of `root.T @ root`, a curvature in the parameters, once it is whitened."""
         return np.asarray(np.sum(self.gradients(root) ** 2, axis=0))
 
-    def stretched(self, matrix: Floats) -> "Frame":
+    def stretched(self, matrix: Floats) -> "Preconditioner":
         return self._replace(scales=times(self.scales, matrix))
 
-    def turned(self, which: Any, axes: Floats) -> "Frame":
-        """A diagonal frame whose coordinates `which` give way to the columns of `axes`."""
+    def turned(self, which: Any, axes: Floats) -> "Preconditioner":
+        """A diagonal preconditioner whose coordinates `which` give way to the columns of `axes`."""
         d = len(self.scales)
-        own = self.scales[which]
+        their_scales = self.scales[which]
         rank = len(self.right) + len(which)
-        spare = -rank % 32  # each rank is compiled anew, so there are few
+        spare = -rank % _RANK_STEP
         if rank + spare >= d:
             whole = self.offsets(np.eye(d)).T
             whole[:, which] = whole[:, which] @ axes
-            return Frame(whole / self.scales - np.eye(d), np.eye(d), self.scales)
+            return Preconditioner(whole / self.scales - np.eye(d), np.eye(d), self.scales)
         right = np.eye(d)[which]
-        left = self.offsets((axes.T - np.eye(len(which))) @ right).T / own
+        left = self.offsets((axes.T - np.eye(len(which))) @ right).T / their_scales
         zeros = np.zeros((spare, d))
-        return Frame(np.hstack([self.left, left, zeros.T]), np.vstack([self.right, right, zeros]), self.scales)
+        return Preconditioner(np.hstack([self.left, left, zeros.T]), np.vstack([self.right, right, zeros]), self.scales)

@@ -14,7 +14,7 @@ from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.base.progress import Progress
-from hushbayes.inference.common.budget_tracker import ALMOST_ALL, Purse
+from hushbayes.inference.common.budget_tracker import ALMOST_ALL, BudgetTracker
 from hushbayes.inference.common.calibration import calibrate_lots
 from hushbayes.inference.common.cautions import Caution
 from hushbayes.inference.common.method import MOST_DRAWS, Inference, check_clip
@@ -27,10 +27,10 @@ from hushbayes.inference.gradient.gradients import (
     prior_gradient,
     read,
 )
-from hushbayes.inference.gradient.preconditioner import Frame, identity, spectral, times
+from hushbayes.inference.gradient.preconditioner import Preconditioner, identity, spectral, times
 from hushbayes.inference.gradient.start import is_network, network_start
 from hushbayes.inference.gradient.vi import NETWORK_WARNING, check_model
-from hushbayes.inference.gradient.warmup import climb
+from hushbayes.inference.gradient.warmup import warm_up
 from hushbayes.inference.pilot.run import run_pilot
 from hushbayes.inference.pilot.widening import Estimate, widened
 from hushbayes.models.model import Model
@@ -40,17 +40,15 @@ from hushbayes.privacy.mechanisms.clipped_sum import LotSum
 from hushbayes.privacy.plans import Plan, SampledPlan, gaussians
 from hushbayes.privacy.session import Oracle
 
-# Of the budget, and of the pilot.
-_PILOT_SHARE = 0.25
-_CLIMB_SHARE = 0.6
+_PILOT_SHARE = 0.25  # of the budget
+_WARMUP_SHARE = 0.6  # of the pilot, for a network's warm-up
 _LONGEST_STEP = 0.2  # in units in which the posterior's variance is 1
 _LEAST_TIME = 40.0  # steps times their size; the chain gives about one effective draw for each 2
-_WARM_UP = 0.15  # of the steps
+_BURN_IN = 0.15  # of the steps
 _LONGEST_PULL = 10.0  # of the prior in one step, in deviations
-_PILOT_PROGRESS = 0.1
-# The temperature that is told of, and the highest.
-_HOT = 1.05
-_HOTTEST = 100.0
+_PILOT_PROGRESS = 0.1  # the pilot's part of the progress bar
+_HOT = 1.05  # the temperature from which the user is warned
+_HOTTEST = 100.0  # the highest temperature; past it the step is shortened
 _OVER_PILOT = 1.5  # the least clip, over the pilot's, which had a quarter of the chain's budget
 _STIFF_AXES = 0.9  # the quantile of a network's curvatures that sets its step
 
@@ -80,26 +78,26 @@ class Dynamics:
 
 
 class _Target(NamedTuple):
-    """The posterior is about `start + frame.offsets(z)`, for standard normal z. The rest is in terms of z."""
+    """A normal approximation: `start + preconditioner.offsets(z)` for standard normal z. The rest is in terms of z."""
 
     model: Model  # with its default priors scaled
     rows: float
     start: Floats
-    frame: Frame
-    filling: Floats  # the variance of the summed gradient
+    preconditioner: Preconditioner
+    score_cov: Floats  # the variance of the summed gradient
     clip: float
     longest_step: float
 
 
 class _Chain(NamedTuple):
-    """After warm-up, in the target's coordinates."""
+    """The chain after burn-in, in the target's coordinates."""
 
     kept: Floats
     estimate: Estimate
     dynamics: Dynamics
 
     def cooled(self) -> Floats:
-        """A hot chain is drawn in, which is exact for a normal posterior."""
+        """Shrink a hot chain toward its mean, which is exact for a normal posterior."""
         centre = self.kept.mean(axis=0)
         return np.asarray(centre + (self.kept - centre) / math.sqrt(self.dynamics.temperature))
 
@@ -108,42 +106,46 @@ def _run_chain(
     model: Model, target: _Target, oracle: Oracle, lots: Lots, rng: np.random.Generator, progress: Progress
 ) -> _Chain:
     # A lot's sum over its rate has the noise of the sampling and that of the privacy. Both count.
-    privacy = identity(target.filling) * (lots.noise * target.clip / lots.rate) ** 2
-    variance = target.filling * (1 / lots.rate - 1) + privacy
+    privacy = identity(target.score_cov) * (lots.noise * target.clip / lots.rate) ** 2
+    variance = target.score_cov * (1 / lots.rate - 1) + privacy
     dynamics = Dynamics.given(variance, lots.steps, target.longest_step)
     chain = np.zeros((lots.steps + 1, model.size))
     drift = np.zeros(model.size)
     for step in range(lots.steps):
-        at = target.start + target.frame.offsets(chain[step])
-        noisy = oracle.ask(LotSum(RowGradient(model), (at, target.frame), "gradient", "Langevin step", target.clip))
-        pull = prior_gradient(target.model, at, target.frame)
+        at = target.start + target.preconditioner.offsets(chain[step])
+        noisy = oracle.ask(
+            LotSum(RowGradient(model), (at, target.preconditioner), "gradient", "Langevin step", target.clip)
+        )
+        pull = prior_gradient(target.model, at, target.preconditioner)
         drift += (noisy.value / lots.rate + pull) / lots.steps
         # The prior's pull is tamed, so that one steep place cannot throw the chain away.
         pull = pull / np.hypot(1, dynamics.size * pull / (_LONGEST_PULL * math.sqrt(dynamics.temperature)))
         chain[step + 1] = chain[step] + dynamics.step(noisy.value / lots.rate + pull, rng)
         progress("Langevin steps", _PILOT_PROGRESS + (1 - _PILOT_PROGRESS) * step / lots.steps)
     # For a normal posterior the steps' midpoints have exactly the right variance, whatever the step size.
-    kept = ((chain[1:] + chain[:-1]) / 2)[int(_WARM_UP * lots.steps) :]
+    kept = ((chain[1:] + chain[:-1]) / 2)[int(_BURN_IN * lots.steps) :]
     return _Chain(kept, Estimate(chain[:-1].mean(axis=0), drift, variance / lots.steps), dynamics)
 
 
 def _network_target(
-    model: Model, purse: Purse, noise_sd: float, clip: float | None, rng: np.random.Generator
+    model: Model, tracker: BudgetTracker, noise_sd: float, clip: float | None, rng: np.random.Generator
 ) -> _Target:
-    rows = purse.count_people()
+    rows = tracker.count_people()
     d = model.size
-    summit = climb(model, purse, rows, network_start(model, rng), _CLIMB_SHARE, turn=False)
-    position = summit.position
-    frame = summit.frame
-    bounds, _ = choose_bounds(purse, model, position, frame, rows, noise_sd, clip, rng)
-    reading = read(purse, model, position, frame, bounds, purse.left * ALMOST_ALL, "shape")
+    warmed = warm_up(model, tracker, rows, network_start(model, rng), _WARMUP_SHARE, turn=False)
+    position = warmed.position
+    preconditioner = warmed.preconditioner
+    bounds, _ = choose_bounds(tracker, model, position, preconditioner, rows, noise_sd, clip, rng)
+    reading = read(tracker, model, position, preconditioner, bounds, tracker.left * ALMOST_ALL, "shape")
     squares = np.maximum(reading.curvature.value, 0.0)
-    precisions = squares + prior_curvature(model, position, frame, np.full(d, 1 / rows))
-    # One scale for all axes, which the climb has made alike, keeps the clip that was chosen for them.
-    precision = max(float(np.quantile(precisions, _STIFF_AXES)), min(reading.blur, rows))
-    frame = frame.stretched(np.full(d, precision**-0.5))
-    longest = _LONGEST_STEP * min(1.0, 2 * summit.gain)
-    return _Target(model, rows, position, frame, squares / precision, bounds.clip / math.sqrt(precision), longest)
+    precisions = squares + prior_curvature(model, position, preconditioner, np.full(d, 1 / rows))
+    # One scale for all axes, which the warm-up has made alike, keeps the clip that was chosen for them.
+    precision = max(float(np.quantile(precisions, _STIFF_AXES)), min(reading.noise_level, rows))
+    preconditioner = preconditioner.stretched(np.full(d, precision**-0.5))
+    longest = _LONGEST_STEP * min(1.0, 2 * warmed.gain)
+    return _Target(
+        model, rows, position, preconditioner, squares / precision, bounds.clip / math.sqrt(precision), longest
+    )
 
 
 @dataclass(frozen=True)
@@ -190,15 +192,15 @@ class SGLD:
 
         if is_network(model):
             pilot = None
-            target = _network_target(model, Purse(oracle, 1.0, report), noise_sd, self.clip, rng)
+            target = _network_target(model, BudgetTracker(oracle, 1.0, report), noise_sd, self.clip, rng)
         else:
             pilot = run_pilot(model, oracle, 1.0, 1.0, rng, report)
             clip = chosen_clip(pilot.tail, model.size, noise_sd, self.clip)
             clip = clip if self.clip else max(clip, _OVER_PILOT * pilot.least_clip)
-            frame = Frame.plain(pilot.shape)
-            target = _Target(pilot.model, pilot.rows, pilot.start, frame, pilot.filling, clip, _LONGEST_STEP)
+            preconditioner = Preconditioner.plain(pilot.shape)
+            target = _Target(pilot.model, pilot.rows, pilot.start, preconditioner, pilot.score_cov, clip, _LONGEST_STEP)
         chain = _run_chain(model, target, oracle, lots, rng, progress)
-        raw = target.start + target.frame.offsets(chain.kept[None])
+        raw = target.start + target.preconditioner.offsets(chain.kept[None])
         diagnostics: dict[str, Any] = {
             "noisy count of usable rows": round(target.rows),
             "step size": chain.dynamics.size,
@@ -207,19 +209,19 @@ class SGLD:
         if pilot is None:
             # The centre's own error is added to the spread.
             errors = rng.normal(0, np.sqrt(chain.estimate.covariance), chain.kept.shape)
-            thetas = target.start + target.frame.offsets((chain.cooled() + errors)[None])
+            thetas = target.start + target.preconditioner.offsets((chain.cooled() + errors)[None])
             return Inference(thetas, (NETWORK_WARNING,), diagnostics, model, raw)
 
         excess = UNCOUNTED * float(pilot.tail.excess(target.clip))
-        found = widened(pilot, chain.cooled()[None], chain.estimate, excess, rng)
+        result = widened(pilot, chain.cooled()[None], chain.estimate, excess, rng)
         diagnostics["noisy share of rows clipped"] = pilot.tail.share_cut(target.clip)
-        diagnostics["shares of the variance"] = found.shares
+        diagnostics["shares of the variance"] = result.shares
         if (temperature := chain.dynamics.temperature) > _HOT:
-            found.warnings.append(
+            result.warnings.append(
                 Caution(
                     f"The gradients' noise is {temperature:.1f} times what Langevin dynamics calls for",
                     ", so the chain ran "
                     "hot. The intervals allow for the noise, but their shape is a normal approximation.",
                 )
             )
-        return Inference(found.thetas, tuple(found.warnings), diagnostics, pilot.model, raw, widened=True)
+        return Inference(result.thetas, tuple(result.warnings), diagnostics, pilot.model, raw, widened=True)

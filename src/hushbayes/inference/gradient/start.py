@@ -1,4 +1,4 @@
-"""Where the climb starts: a formula's model in which no predictor matters, or a network's small random weights."""
+"""Where the warm-up starts: a formula's model in which no predictor matters, or a network's small random weights."""
 
 import math
 from collections.abc import Hashable
@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.gradient.centring import orthogonal
-from hushbayes.inference.gradient.preconditioner import Frame
+from hushbayes.inference.gradient.preconditioner import Preconditioner
 from hushbayes.inference.score.dispersion import likelihood_weight
 from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.models.invented import invented_rows
@@ -23,19 +23,19 @@ _MOST_LEVERAGE = 4.0  # of a rare row, for each parameter
 _MARGIN = 0.1  # inside a prior's support, in whitened units
 _BOUNDED_PRIOR_SD = 2.5  # on the unconstrained scale
 _JITTER = 0.3  # of a network's first weights, in the prior's deviations or in units, whichever is less
-_NETWORK_FLOOR = 0.1
-_PROBED_ROWS = 64
+_NETWORK_FLOOR = 0.1  # under the root of a row's information, over the inverse of a weight's scale
+_PROBED_ROWS = 64  # invented rows whose gradients tell a network, beside two for each parameter
 _NEAR_ZERO = 0.3  # deviations; a rough prior's mean comes from draws
 _DORMANT = 0.3  # the share of the parameters from which a model is taken for a network
 
 
 @dataclass(frozen=True)
 class Start:
-    """The last two are square roots of matrices, in the parameters' own coordinates."""
+    """The warm-up's first state. `floor` and `prior_root` are roots of matrices in the parameters' own coordinates."""
 
     model: Model  # with its default priors scaled
     position: Floats
-    frame: Frame
+    preconditioner: Preconditioner
     floor: Floats  # under one row's information, so that whitening does not blow up rare rows
     prior_root: Floats  # of a rough precision
 
@@ -72,23 +72,26 @@ def _dormant_share(model: Any) -> float:
 
 def network_start(model: Any, rng: np.random.Generator) -> Start:
     position, scales = _jittered(model, rng)
-    return Start(model, position, Frame.plain(scales), np.diag(_NETWORK_FLOOR / scales), model.rough_prior().root)
+    return Start(
+        model, position, Preconditioner.plain(scales), np.diag(_NETWORK_FLOOR / scales), model.rough_prior().root
+    )
 
 
-def regression_start(equation: RegressionEquation, purse: Purse, rows: float) -> Start:
+def regression_start(equation: RegressionEquation, tracker: BudgetTracker, rows: float) -> Start:
+    """Start from the model in which no predictor matters, with columns made orthogonal to the baseline."""
     model = equation.model
-    terms = equation.seen.terms
-    spreads = model.size - model.slopes
+    terms = equation.overview.terms
+    dispersions = model.size - model.slopes
     # How far the linear predictor moves for a whitened unit.
     first_term = math.sqrt(terms.covariance[0, 0]) * terms.centring[0] @ equation.start.whitener
-    unit = float(np.linalg.norm(first_term)) * math.sqrt(likelihood_weight(equation.spread))
-    whitener, scales = orthogonal(model.likelihood.design, terms, unit, purse, rows)
+    unit = float(np.linalg.norm(first_term)) * math.sqrt(likelihood_weight(equation.dispersion))
+    whitener, scales = orthogonal(model.likelihood.design, terms, unit, tracker, rows)
     values = equation.start.position
-    if equation.spread:
-        values = np.append(values, equation.spread.value)
-        scales = np.append(scales, equation.spread.value)
+    if equation.dispersion:
+        values = np.append(values, equation.dispersion.value)
+        scales = np.append(scales, equation.dispersion.value)
         whitener = np.pad(whitener, (0, 1))
-        whitener[-1, -1] = equation.spread.value
+        whitener[-1, -1] = equation.dispersion.value
 
     # From the named values to the unconstrained ones.
     position = np.array(
@@ -97,6 +100,8 @@ def regression_start(equation: RegressionEquation, purse: Purse, rows: float) ->
     slopes = np.exp([prior.log_slope(np, free) for prior, free in zip(model.priors, position, strict=True)])
     floor = terms.gaps[:, None] * terms.centring / (unit * math.sqrt(_MOST_LEVERAGE * model.size))
     bounded = np.isfinite([prior.support[0] for prior in model.priors])
-    prior_root = np.where(bounded, np.eye(model.size) / _BOUNDED_PRIOR_SD, np.pad(equation.prior.root, (0, spreads)))
-    frame = Frame.of(whitener / slopes[:, None], scales / slopes)
-    return Start(model, position, frame, np.pad(floor, (0, spreads)) * slopes, prior_root)
+    prior_root = np.where(
+        bounded, np.eye(model.size) / _BOUNDED_PRIOR_SD, np.pad(equation.prior.root, (0, dispersions))
+    )
+    preconditioner = Preconditioner.of(whitener / slopes[:, None], scales / slopes)
+    return Start(model, position, preconditioner, np.pad(floor, (0, dispersions)) * slopes, prior_root)

@@ -9,7 +9,7 @@ import numpy as np
 from hushbayes.base.arguments import whole
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.progress import Progress
-from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.common.method import (
     CHAINS,
     MOST_DRAWS,
@@ -38,7 +38,7 @@ NETWORK_WARNING = (
     "This model's parameters can trade places, as a neural network's weights do, so it has no one fit for an interval "
     "to hold. The draws describe the neighbourhood of one mode, and their intervals are not calibrated."
 )
-_LEGIBLE = 0.13  # the noise in a correlation, past which one of a half goes unseen
+_MOST_CORRELATION_NOISE = 0.13  # the noise in a correlation, past which one of a half goes unseen
 _MOST_CONVEXITY = 0.8  # of the link at a typical row; under the logit, that of a rate of one in ten
 _ALWAYS_FULL = 30  # parameters
 _FULL_RANK_NOISE = 0.12  # d^1.5 · sensitivity / (rows · μ), past which noise hides a curvature's eigenvalues
@@ -113,57 +113,59 @@ class VI:
             )
 
     def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
-        square_reach = SQUARE.under(budget.neighbours)
-        lacking = correlation_noise(model.size, rows, mu, square_reach) / _LEGIBLE
+        square_sensitivity = SQUARE.under(budget.neighbours)
+        lacking = correlation_noise(model.size, rows, mu, square_sensitivity) / _MOST_CORRELATION_NOISE
         if self.guide != "turned" or lacking <= 1:
             return None
         cause = f"a turned guide cannot see which of {model.size} parameters are correlated"
         return Shortfall(cause, lacking * rows, lacking * mu, "guide=auto, whose intervals widen")
 
-    def _turns(self, equation: Equation, purse: Purse, rows: float) -> bool:
+    def _turns(self, equation: Equation, tracker: BudgetTracker, rows: float) -> bool:
         """Whether to take the turned guide, now that the noisy rows and the outcome's noisy rate are known."""
-        if not isinstance(equation, RegressionEquation) or not _is_balanced(equation.model, equation.seen.eta):
+        if not isinstance(equation, RegressionEquation) or not _is_balanced(equation.model, equation.overview.eta):
             return False
         d = equation.model.size
-        needed = d > _ALWAYS_FULL and d**1.5 * purse.square_reach > _FULL_RANK_NOISE * rows * purse.mu
-        legible = correlation_noise(d, rows, purse.mu, purse.square_reach) <= _LEGIBLE
-        return legible and (self.guide == "turned" or (self.guide == "auto" and needed))
+        needed = d > _ALWAYS_FULL and d**1.5 * tracker.square_sensitivity > _FULL_RANK_NOISE * rows * tracker.mu
+        resolves_correlations = (
+            correlation_noise(d, rows, tracker.mu, tracker.square_sensitivity) <= _MOST_CORRELATION_NOISE
+        )
+        return resolves_correlations and (self.guide == "turned" or (self.guide == "auto" and needed))
 
     def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:
         return GaussianPlan(budget, in_memory=True)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
         def report(doing: str, fraction: float) -> None:
-            progress("Noisy gradients", 1 - purse.left)
+            progress("Noisy gradients", 1 - tracker.left)
 
-        purse = Purse(oracle, 1.0, report)
+        tracker = BudgetTracker(oracle, 1.0, report)
         rng = np.random.default_rng(oracle.public_seed())
-        rows = purse.count_people()
+        rows = tracker.count_people()
         draws = CHAINS * self.draws
         settings: dict[str, Any] = {"steps": self.steps, "draws": draws, "clip": self.clip}
         if self.guide == "diagonal":
             guide = "diagonal"
             scaled = model
-            found = fit_diagonal(model, purse, rows, network_start(model, rng), rng, turn=False, **settings)
+            fitted = fit_diagonal(model, tracker, rows, network_start(model, rng), rng, turn=False, **settings)
             warnings = [NETWORK_WARNING]
         else:
-            equation = equation_of(model, purse, rows, rng)
-            if self._turns(equation, purse, rows):
+            equation = equation_of(model, tracker, rows, rng)
+            if self._turns(equation, tracker, rows):
                 assert isinstance(equation, RegressionEquation)
-                begun = regression_start(equation, purse, rows)
+                start = regression_start(equation, tracker, rows)
                 guide = "turned"
-                found = fit_diagonal(model, purse, rows, begun, rng, turn=True, **settings)
+                fitted = fit_diagonal(model, tracker, rows, start, rng, turn=True, **settings)
             else:
                 guide = "full-rank"
-                found = _fitted(fit_full_rank(equation, purse, rows, rng, draws, self.clip))
+                fitted = _fitted(fit_full_rank(equation, tracker, rows, rng, draws, self.clip))
             scaled = equation.model
-            warnings = found.warnings
+            warnings = fitted.warnings
         progress("Noisy gradients", 1.0)
         diagnostics = {
             "noisy count of usable rows": round(rows),
             "guide": guide,
-            "clip": found.clip,
-            "noisy share of rows clipped": found.cut,
-            "shares of the variance": mean_shares(found.shares),
+            "clip": fitted.clip,
+            "noisy share of rows clipped": fitted.cut,
+            "shares of the variance": mean_shares(fitted.shares),
         }
-        return Inference(found.thetas.reshape(CHAINS, self.draws, -1), tuple(warnings), diagnostics, scaled)
+        return Inference(fitted.thetas.reshape(CHAINS, self.draws, -1), tuple(warnings), diagnostics, scaled)

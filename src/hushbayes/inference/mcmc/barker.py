@@ -28,17 +28,24 @@ from hushbayes.privacy.mechanisms.loops import BarkerLoop, SumLoop
 from hushbayes.privacy.plans import GaussianPlan, Plan, SampledPlan, gaussians
 from hushbayes.privacy.session import Oracle
 
-_CHAINS = 4
-_FEWEST_STEPS = 10  # in a chain
+_CHAINS = 4  # by default, on minibatches
 _MOST_STEPS = 100_000  # in all, unless the user asks for more
-_LONGEST_STEP = 2.4
+_LONGEST_STEP = 2.4  # in posterior standard deviations
 _ACCEPTANCE = 0.45  # of short steps
-_TRAVEL_WANTED = 100  # the sum of squared step lengths, for each parameter, at which the default tempering aims
+_SQUARED_JUMPS_WANTED = 100  # the sum of squared step lengths, for each parameter, at which the default tempering aims
+_BATCH_PER_ORDER = 15  # rows in a batch, over log(1/δ) / ε, which is about the Rényi order that is needed
+_BATCH_GROWTH = 1e-8  # rows in a batch, over (rows · ε)², where the budget has room
+_USUAL_BATCHES = 50, 1_000  # the range of that size
+_FEWEST_TEMPERED = 10  # rows that the tempered likelihood counts, for each parameter
+_CLIP_MARGIN = 0.9999  # keeps the noise's variance below what the test has room for
 
 
 @dataclass(frozen=True)
 class BatchStage:
-    """The proposal is normal if `normal`, and otherwise of nearly fixed length, which clips fewer rows."""
+    """One Barker test on a minibatch.
+
+    The proposal is normal if `normal`, and otherwise of nearly fixed length, which clips fewer rows.
+    """
 
     model: Model
     normal: bool = False
@@ -61,7 +68,7 @@ class BatchStage:
 
 @dataclass(frozen=True)
 class FullStage(BatchStage):
-    """On all rows, the normal part of the test's noise is simply the Gaussian mechanism."""
+    """One Barker test on all rows, where the normal part of its noise is simply the Gaussian mechanism."""
 
     def tell(self, walk: Walk, key: Any, state: State, answer: Any) -> State:
         total, noise_sd = answer
@@ -74,7 +81,7 @@ class FullStage(BatchStage):
         return chains.moved(state, walk.bound * total[0] + self.offset(walk, state) + rest > 0)
 
 
-def _full_travel(mu: float, bound: Any) -> Any:
+def _full_data_squared_jumps(mu: float, bound: Any) -> Any:
     """The sum of the steps' squared lengths. A step's μ is 2 · clip / √2, since the noise's variance is fixed at 2."""
     return mu**2 / (2 * bound**2)
 
@@ -117,20 +124,27 @@ class Barker(ChainSettings):
             super().check(model, budget)
 
     def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
-        """A tempered chain has the room to mix that its tempering gives it."""
+        """Say what an untempered chain on all rows lacks.
+
+        A tempered chain has the room to mix that its tempering gives it.
+        """
         if not self.full_data or self.tempered_rows is not None:
             return None
 
         def draws_at(bound: float) -> float:
-            travel = (1 - self.pilot) * _full_travel(mu, bound / math.sqrt(rows))
-            return float(chains.effective_draws(travel, model.size, _ACCEPTANCE))
+            squared_jumps = (1 - self.pilot) * _full_data_squared_jumps(mu, bound / math.sqrt(rows))
+            return float(chains.effective_draws(squared_jumps, model.size, _ACCEPTANCE))
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
     def _batch(self, rows: int, budget: Budget) -> int:
-        """Small batches buy more steps, but the theorem's orders end at batch / 5, and a small ε needs high ones."""
-        needed = 15 * math.log(1 / budget.delta) / budget.epsilon
-        return self.batch or int(min(max(needed, min(1e-8 * (rows * budget.epsilon) ** 2, 1_000), 50), rows, MAX_BATCH))
+        """Choose the size of a minibatch.
+
+        Small batches buy more steps, but the theorem's orders end at batch / 5, and a small ε needs high ones.
+        """
+        needed = _BATCH_PER_ORDER * math.log(1 / budget.delta) / budget.epsilon
+        affordable = float(np.clip(_BATCH_GROWTH * (rows * budget.epsilon) ** 2, *_USUAL_BATCHES))
+        return self.batch or int(min(max(needed, affordable), rows, MAX_BATCH))
 
     def _walk(self, model: Model, pilot: Pilot | None, longest: float) -> tuple[State, Any, float]:
         """The first state, the proposal's shape, and about how many posterior deviations it moves."""
@@ -149,7 +163,7 @@ class Barker(ChainSettings):
         count = self.chains or _CHAINS
         most = count * self.steps if self.steps else _MOST_STEPS
         tests = calibrate_barker(budget, rows, self._batch(rows, budget), gaussians(budget, self.pilot), most)
-        if tests.steps < count * (self.steps or _FEWEST_STEPS):
+        if tests.steps < count * (self.steps or chains.FEWEST_STEPS):
             raise BudgetError(
                 f"The budget pays for only {tests.steps:,} steps in all chains together. Ask for fewer steps "
                 "or chains, raise epsilon, or use another method: barker needs a large table."
@@ -168,26 +182,28 @@ class Barker(ChainSettings):
             tests = oracle.plan.sampled
             steps = tests.steps // count
             portion = 1.0
-            affordable = tests.steps * tests.batch / (chains.USUAL_BOUND**2 * _TRAVEL_WANTED * model.size)
-            tempered = self.tempered_rows or max(round(affordable), 10 * model.size)
+            affordable = tests.steps * tests.batch / (chains.USUAL_BOUND**2 * _SQUARED_JUMPS_WANTED * model.size)
+            tempered = self.tempered_rows or max(round(affordable), _FEWEST_TEMPERED * model.size)
         power = min(tempered / rows, 1.0)
         rng = np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, portion, power, rng, progress) if self.pilot else None
 
         share = oracle.unspent
 
-        def travel_at(bound: Any) -> Any:
+        def squared_jumps_at(bound: Any) -> Any:
             if self.full_data:
-                return share * _full_travel(mu, bound)
+                return share * _full_data_squared_jumps(mu, bound)
             return tests.steps * tests.batch * (rows * bound) ** -2
 
         ratio_bound = math.inf
         if pilot:
-            ratio_bound = pilot.ratio_bound(lambda at: chains.effective_draws(travel_at(at), model.size, _ACCEPTANCE))
+            ratio_bound = pilot.ratio_bound(
+                lambda at: chains.effective_draws(squared_jumps_at(at), model.size, _ACCEPTANCE)
+            )
         if self.full_data:
-            travel = travel_at(ratio_bound)
-            count, steps = self.schedule(2 * travel / model.size, travel, 600, 20_000)
-            clip = bound = 0.9999 * mu * math.sqrt(share / (2 * count * steps))
+            squared_jumps = squared_jumps_at(ratio_bound)
+            count, steps = self.schedule(2 * squared_jumps / model.size, squared_jumps, *chains.STEPS)
+            clip = bound = _CLIP_MARGIN * mu * math.sqrt(share / (2 * count * steps))
             mechanism: Any = partial(SumLoop, [FullStage(model, normal)], [share])
         else:
             clip = math.sqrt(tests.batch) / rows
@@ -195,11 +211,11 @@ class Barker(ChainSettings):
             mechanism = partial(BarkerLoop, BatchStage(model, normal))
         state, shape, length = self._walk(model, pilot, clip / ratio_bound)
         walk = Walk(pilot.model if pilot else model, shape, bound, power)
-        found = chains.run_chains(oracle, mechanism, walk, state, (count, steps), progress)
+        sampled = chains.run_chains(oracle, mechanism, walk, state, (count, steps), progress)
         warning = Caution(
             "This posterior is TEMPERED",
             f": it counts the {rows:,} rows as {tempered:,.0f}, so its intervals are up to "
             f"{power**-0.5:.3g} times as wide as the real posterior's. The other methods are not tempered.",
         )
         warnings = [warning] * (power < 1)
-        return chains.inference(self, found, pilot, clip / length, rng, *warnings, **{"tempering power": power})
+        return chains.inference(self, sampled, pilot, clip / length, rng, *warnings, **{"tempering power": power})

@@ -26,23 +26,29 @@ MOST_CHAINS = 64
 State = dict[str, Any]
 
 ACCEPTANCE = 0.23  # of proposals, at the best noise in the test
-# Effective ones: under which a run is refused, and for which the refusal asks.
-_FEWEST_DRAWS = 4
-_WANTED_DRAWS = 10
+_FEWEST_DRAWS = 4  # effective draws at best, under which a run is refused
+_WANTED_DRAWS = 10  # effective draws, for which the refusal asks
 USUAL_BOUND = 4.0  # on a row's log ratio, in its own deviations; none can be under 1
-_LEAST_ACCEPTANCE = 0.05
-_TRAVEL_FOR_FOUR_CHAINS = 160  # each needs about 40 to forget the common start
+_LEAST_ACCEPTANCE = 0.05  # the rate under which the user is warned
+_SQUARED_JUMPS_FOR_FOUR_CHAINS = 160  # each needs about 40 to forget the common start
+_JUMPS_A_DRAW = 4  # the sum of accepted squared jumps in each parameter that makes one effective draw
+_LENGTH_JITTER = 0.25  # the most by which a proposal's length differs from 1
+FEWEST_STEPS = 10  # in a chain
+STEPS = 600, 20_000  # the fewest and the most of a random walk, in all chains
 
 
-def effective_draws(travel: Any, size: int, acceptance: float = ACCEPTANCE) -> Any:
-    """From the sum of the proposals' squared lengths. Accepted squared jumps of 4 in each parameter make one draw."""
-    return acceptance * travel / (4 * size)
+def effective_draws(squared_jumps: Any, size: int, acceptance: float = ACCEPTANCE) -> Any:
+    """Estimate the effective draws from the sum of the proposals' squared lengths."""
+    return acceptance * squared_jumps / (_JUMPS_A_DRAW * size)
 
 
 def mixing_shortfall(
     name: str, model: Model, rows: int, mu: float, draws_at: Callable[[float], float]
 ) -> Shortfall | None:
-    """`draws_at(bound)` is the effective draws, if no row's log ratio passes that many of its deviations."""
+    """Say what is lacking, if the budget cannot buy enough effective draws.
+
+    `draws_at(bound)` is the effective draws, if no row's log ratio passes that many of its deviations.
+    """
     if (at_best := draws_at(1.0)) >= _FEWEST_DRAWS:
         return None
     lacking = _WANTED_DRAWS / draws_at(USUAL_BOUND)  # the draws grow as rows · μ²
@@ -72,7 +78,7 @@ class ChainSettings:
         if self.chains is not None:
             whole("chains", self.chains, most=MOST_CHAINS)
         if self.steps is not None:
-            whole("steps", self.steps, least=10, most=10 * MOST_DRAWS)
+            whole("steps", self.steps, least=FEWEST_STEPS, most=10 * MOST_DRAWS)
         for name in ("warmup", "pilot"):
             if (value := getattr(self, name)) != 0 and positive(name, value) > 0.6:
                 raise HushbayesError(f"{name} is a fraction from 0 to 0.6, but it is {quoted(value)}.")
@@ -82,14 +88,14 @@ class ChainSettings:
         if self.pilot < 0.01:
             raise HushbayesError("pilot must be at least 0.01: it finds the start and the clip bound.")
 
-    def schedule(self, travel: float, worthwhile: float, least: int, most: int) -> tuple[int, int]:
+    def schedule(self, squared_jumps: float, worthwhile: float, least: int, most: int) -> tuple[int, int]:
         """The chains and the steps of each.
 
-        `travel` is the sum of squared step lengths that the budget buys for each parameter, and `worthwhile` the
+        `squared_jumps` is the sum of squared step lengths that the budget buys for each parameter, and `worthwhile` the
         steps in all that make the most of it.
         """
-        count = self.chains or (4 if travel > _TRAVEL_FOR_FOUR_CHAINS else 2)
-        return count, self.steps or max(10, int(np.clip(worthwhile, least, most)) // count)
+        count = self.chains or (4 if squared_jumps > _SQUARED_JUMPS_FOR_FOUR_CHAINS else 2)
+        return count, self.steps or max(FEWEST_STEPS, int(np.clip(worthwhile, least, most)) // count)
 
 
 class Walk(NamedTuple):
@@ -102,9 +108,9 @@ class Walk(NamedTuple):
 
 
 def direction(key: Any, size: int) -> Any:
-    """A step of about unit length. The noise grows with the length, so it varies only enough to reach every point."""
+    """Draw a step of about unit length. Noise grows with the length, so that varies only enough to be irreducible."""
     normal = jr.normal(key, (size + 1,))
-    return normal[1:] / jnp.linalg.norm(normal[1:]) * (1 + 0.25 * jnp.tanh(normal[0]))
+    return normal[1:] / jnp.linalg.norm(normal[1:]) * (1 + _LENGTH_JITTER * jnp.tanh(normal[0]))
 
 
 def log_ratio(model: Model, state: State, row: Row) -> Any:
@@ -131,7 +137,7 @@ def run_chains(
     schedule: tuple[int, int],
     progress: Progress,
 ) -> tuple[Floats, float]:
-    """The positions, by chain and step, and the acceptance rate."""
+    """Run the chains in the session. Return the positions, by chain and step, and the acceptance rate."""
     done = 0
     count, steps = schedule
 
@@ -153,7 +159,10 @@ def inference(
     *warnings: str,
     **diagnostics: Any,
 ) -> Inference:
-    """`bound` is on a row's log ratio, for a unit step. Without a pilot, the chains are released as they are."""
+    """Drop the warm-up, widen the draws and gather the diagnostics.
+
+    `bound` is on a row's log ratio, for a unit step. Without a pilot, the chains are released as they are.
+    """
     thetas, acceptance = chains
     warmup = round(settings.warmup * thetas.shape[1])
     raw = thetas[:, warmup:]
@@ -163,6 +172,6 @@ def inference(
     if pilot is None:
         return Inference(raw, warnings, diagnostics, chains=raw)
     paths = pilot.offsets(thetas)
-    found = widened(pilot, paths[:, warmup:], estimate_from(paths), float(pilot.ratio_excess(bound)), rng)
-    diagnostics |= {"noisy count of usable rows": round(pilot.rows), "shares of the variance": found.shares}
-    return Inference(found.thetas, (*warnings, *found.warnings), diagnostics, pilot.model, raw, widened=True)
+    result = widened(pilot, paths[:, warmup:], estimate_from(paths), float(pilot.ratio_excess(bound)), rng)
+    diagnostics |= {"noisy count of usable rows": round(pilot.rows), "shares of the variance": result.shares}
+    return Inference(result.thetas, (*warnings, *result.warnings), diagnostics, pilot.model, raw, widened=True)

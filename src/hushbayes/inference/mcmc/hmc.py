@@ -21,7 +21,7 @@ from hushbayes.base.progress import Progress
 from hushbayes.inference.common.method import Inference, Shortfall
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State
-from hushbayes.inference.mcmc.penalty import PenaltyStage, travel_for
+from hushbayes.inference.mcmc.penalty import PenaltyStage, squared_jumps_for
 from hushbayes.inference.pilot.run import run_pilot
 from hushbayes.models.model import Model
 from hushbayes.privacy.budget import Budget
@@ -33,6 +33,7 @@ from hushbayes.privacy.session import Oracle
 _LONGEST_PATH = 1.4  # about a quarter of a period, after which a normal posterior's draw is independent
 _LONGEST_LEAPFROG = 0.7  # with one parameter; it falls as their number's fourth root
 _STEPS = 200, 4_000  # the fewest and the most, in all chains
+_STEP_JITTER = 0.2  # the most by which a path's step size differs from the usual one, relatively
 
 
 class Dynamics(NamedTuple):
@@ -45,6 +46,8 @@ class Dynamics(NamedTuple):
 
 @dataclass(frozen=True)
 class LeapfrogStage:
+    """One leapfrog step on a noisy clipped gradient."""
+
     model: Model
     repeats: int
     purpose: str = "clipped gradient at each leapfrog step"
@@ -60,7 +63,7 @@ class LeapfrogStage:
             "path": jnp.zeros(self.model.size),
             "momentum": drawn[1:],
             "energy": drawn[1:] @ drawn[1:] / 2,
-            "step_size": dynamics.step_size * (1 + 0.2 * jnp.tanh(drawn[0])),
+            "step_size": dynamics.step_size * (1 + _STEP_JITTER * jnp.tanh(drawn[0])),
         }
         fresh = {name: jnp.where(state["resting"], value, state[name]) for name, value in fresh.items()}
         return self._drift(dynamics, {**state, **fresh, "resting": False})
@@ -112,8 +115,8 @@ class HMC(ChainSettings):
         def draws_at(bound: float) -> float:
             # A gradient's length varies less than one of its entries does.
             both = bound + math.sqrt(bound * model.size)
-            travel = (1 - self.pilot) * travel_for(budget, mu, both / math.sqrt(rows))
-            return float(chains.effective_draws(travel, model.size))
+            squared_jumps = (1 - self.pilot) * squared_jumps_for(budget, mu, both / math.sqrt(rows))
+            return float(chains.effective_draws(squared_jumps, model.size))
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
@@ -128,16 +131,16 @@ class HMC(ChainSettings):
         d = model.size
         # Gradient noise disturbs the energy as the test's noise does. Shares in proportion to the bounds make the
         # sum of the two variances least; the budget then fixes the sum of the paths' squared lengths.
-        travel_at = partial(travel_for, oracle.plan.budget, mu * math.sqrt(share))
+        squared_jumps_at = partial(squared_jumps_for, oracle.plan.budget, mu * math.sqrt(share))
         gradient_bound = pilot.gradient_bound()
-        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(gradient_bound + bounds), d))
+        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(squared_jumps_at(gradient_bound + bounds), d))
         both = gradient_bound + bound
-        travel = travel_at(both)
-        count, steps = self.schedule(travel / d, travel / d, *_STEPS)
-        duration = min(math.sqrt(travel / (count * steps * d)), _LONGEST_PATH)
+        squared_jumps = squared_jumps_at(both)
+        count, steps = self.schedule(squared_jumps / d, squared_jumps / d, *_STEPS)
+        duration = min(math.sqrt(squared_jumps / (count * steps * d)), _LONGEST_PATH)
         leapfrogs = self.leapfrogs or math.ceil(duration * d**0.25 / _LONGEST_LEAPFROG)
         stages: list[Stage] = [LeapfrogStage(model, leapfrogs), AcceptStage(model)]
         mechanism = partial(SumLoop, stages, [share * gradient_bound / both, share * bound / both])
         dynamics = Dynamics(pilot.model, pilot.shape, duration / leapfrogs, gradient_bound, bound)
-        found = chains.run_chains(oracle, mechanism, dynamics, resting_state(pilot.start), (count, steps), progress)
-        return chains.inference(self, found, pilot, bound, rng, leapfrogs=leapfrogs)
+        sampled = chains.run_chains(oracle, mechanism, dynamics, resting_state(pilot.start), (count, steps), progress)
+        return chains.inference(self, sampled, pilot, bound, rng, leapfrogs=leapfrogs)

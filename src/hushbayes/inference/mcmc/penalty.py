@@ -12,7 +12,7 @@ import numpy as np
 
 from hushbayes.base.arrays import Row
 from hushbayes.base.progress import Progress
-from hushbayes.inference.common.budget_tracker import vector_reach
+from hushbayes.inference.common.budget_tracker import vector_sensitivity
 from hushbayes.inference.common.method import Inference, Shortfall
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk
@@ -26,21 +26,25 @@ from hushbayes.privacy.session import Oracle
 # The noise in the log ratio at which a budget moves a chain furthest. About 23% of proposals are then accepted.
 BEST_NOISE = 2.3
 _LONGEST_STEP = 2.0  # in posterior deviations
-_STEPS = 600, 20_000  # the fewest and the most, in all chains
 
 
-def travel_for(budget: Budget, mu: float, bound: Any) -> Any:
+def squared_jumps_for(budget: Budget, mu: float, bound: Any) -> Any:
     """The sum of the steps' squared lengths, in posterior deviations, that `mu` buys, however it is divided."""
-    return (BEST_NOISE * mu / (vector_reach(budget) * bound)) ** 2
+    return (BEST_NOISE * mu / (vector_sensitivity(budget) * bound)) ** 2
 
 
 def passes_test(key: Any, log_odds: Any, noise_sd: Any) -> Any:
-    """Noise inflates the expected odds by exp(variance / 2). Taking that off keeps the posterior invariant."""
+    """Accept or reject by the penalty test.
+
+    Noise inflates the expected odds by exp(variance / 2). Taking that off keeps the posterior invariant.
+    """
     return jnp.log(jr.uniform(key)) < log_odds - noise_sd**2 / 2
 
 
 @dataclass(frozen=True)
 class PenaltyStage:
+    """One random-walk proposal and its penalty test."""
+
     model: Model
     purpose: str = "clipped log ratio of each proposal"
     repeats: int = 1
@@ -71,8 +75,8 @@ class Penalty(ChainSettings):
 
     def shortfall(self, model: Model, budget: Budget, rows: int, mu: float) -> Shortfall | None:
         def draws_at(bound: float) -> float:
-            travel = (1 - self.pilot) * travel_for(budget, mu, bound / math.sqrt(rows))
-            return float(chains.effective_draws(travel, model.size))
+            squared_jumps = (1 - self.pilot) * squared_jumps_for(budget, mu, bound / math.sqrt(rows))
+            return float(chains.effective_draws(squared_jumps, model.size))
 
         return chains.mixing_shortfall(self.name, model, rows, mu, draws_at)
 
@@ -84,12 +88,12 @@ class Penalty(ChainSettings):
         rng = np.random.default_rng(oracle.public_seed())
         pilot = run_pilot(model, oracle, self.pilot, 1.0, rng, progress)
         share = oracle.unspent
-        travel_at = partial(travel_for, oracle.plan.budget, mu * math.sqrt(share))
-        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(travel_at(bounds), model.size))
-        travel = travel_at(bound)
-        count, steps = self.schedule(travel / model.size, travel, *_STEPS)
-        length = min(math.sqrt(travel / (count * steps)), _LONGEST_STEP)
+        squared_jumps_at = partial(squared_jumps_for, oracle.plan.budget, mu * math.sqrt(share))
+        bound = pilot.ratio_bound(lambda bounds: chains.effective_draws(squared_jumps_at(bounds), model.size))
+        squared_jumps = squared_jumps_at(bound)
+        count, steps = self.schedule(squared_jumps / model.size, squared_jumps, *chains.STEPS)
+        length = min(math.sqrt(squared_jumps / (count * steps)), _LONGEST_STEP)
         mechanism = partial(SumLoop, [PenaltyStage(model)], [share])
         walk = Walk(pilot.model, length * pilot.shape, length * bound)
-        found = chains.run_chains(oracle, mechanism, walk, chains.first_state(pilot.start), (count, steps), progress)
-        return chains.inference(self, found, pilot, bound, rng)
+        sampled = chains.run_chains(oracle, mechanism, walk, chains.first_state(pilot.start), (count, steps), progress)
+        return chains.inference(self, sampled, pilot, bound, rng)

@@ -19,11 +19,11 @@ from hushbayes.inference.pilot.run import Pilot
 
 _FEWEST_DRAWS = 4_000  # in all chains
 _LONGEST_JUMP = 4.0  # squared, for each parameter; a longer one is a fall from a far start
-_LEAST_TIME = 1e-9
+_LEAST_TIME = 1e-9  # of diffusion, for a chain that never moved
 _NORMAL_ERROR = 0.1  # of the target's variance: the pilot takes the likelihood for normal, and the chain does not
-_FLATTEST = 1e-6
-_CLIPPING_MATTERS = 0.3  # the shares of a variance from which each is told of
-_NOISE_DOMINATES = 0.7
+_FLATTEST = 1e-6  # the least curvature that is allowed for
+_CLIPPING_MATTERS = 0.3  # the share of a variance from which clipping gets a warning
+_NOISE_DOMINATES = 0.7  # and from which Monte Carlo error and the start's error do
 
 
 class Estimate(NamedTuple):
@@ -41,7 +41,7 @@ class Widened(NamedTuple):
 
 
 def estimate_from(paths: Floats) -> Estimate:
-    """From chains that began at 0, by chain, step and coordinate.
+    """Estimate the target's centre from chains that began at 0, given by chain, step and coordinate.
 
     A reversible chain on a standard normal moves toward the centre by half its mean squared jump, times its distance.
     So the jumps give the time that has passed, and the net movement over that time gives the mean distance.
@@ -57,20 +57,24 @@ def _pilot_errors(pilot: Pilot) -> tuple[Floats, Floats]:
     """The covariance of the start about the ordinary fit, and that of the ordinary fit about the truth."""
     d = len(pilot.start)
     excess = at_least(pilot.covariance - pilot.sandwich, 0.0)
-    # The pilot does not tell a spread's sampling error from its noise, so all of it is taken to be sampling error.
-    along = np.outer(pilot.spread_axis, pilot.spread_axis)
+    # The pilot does not tell a dispersion's sampling error from its noise, so all of it is taken to be sampling error.
+    along = np.outer(pilot.dispersion_axis, pilot.dispersion_axis)
     across = np.eye(d) - along
     return across @ excess @ across + _NORMAL_ERROR * np.eye(d), pilot.sandwich + along @ excess @ along
 
 
-def _chain_error(pilot: Pilot, estimate: Estimate, own: Floats, excess: float) -> Floats:
-    """The covariance of the chain's estimate, if the target is as flat as the pilot allows, or as its `own` spread."""
+def _chain_error(pilot: Pilot, estimate: Estimate, chain_cov: Floats, excess: float) -> Floats:
+    """The covariance of the chain's estimate, if the target is as flat as the pilot allows, or as `chain_cov`."""
     gain = power(at_least(pilot.flattest, _FLATTEST), -1)
-    gain += at_least(own - gain, 0.0)
-    slip = gain @ estimate.drift - estimate.drift
-    # Of a spread's score, clipping cuts off one side only.
-    one_sided = excess * pilot.spread_axis
-    return np.asarray(gain @ estimate.covariance @ gain + np.outer(slip, slip) + np.outer(one_sided, one_sided))
+    gain += at_least(chain_cov - gain, 0.0)
+    linearisation_error = gain @ estimate.drift - estimate.drift
+    # Of a dispersion's score, clipping cuts off one side only.
+    one_sided = excess * pilot.dispersion_axis
+    return np.asarray(
+        gain @ estimate.covariance @ gain
+        + np.outer(linearisation_error, linearisation_error)
+        + np.outer(one_sided, one_sided)
+    )
 
 
 def _warnings(names: tuple[str, ...], shares: dict[str, Floats]) -> list[str]:
@@ -86,24 +90,27 @@ def _warnings(names: tuple[str, ...], shares: dict[str, Floats]) -> list[str]:
 
 
 def widened(pilot: Pilot, kept: Floats, estimate: Estimate, excess: float, rng: np.random.Generator) -> Widened:
-    """`kept` is the chains after warm-up, in the pilot's coordinates. `excess` is the length that clipping cut off."""
+    """Centre the draws on the best estimate, and add the variance that the chains miss.
+
+    `kept` is the chains after warm-up, in the pilot's coordinates. `excess` is the length that clipping cut off.
+    """
     chains, steps, d = kept.shape
     deviations = kept - kept.mean(axis=(0, 1))
-    own = np.einsum("csi,csj->ij", deviations, deviations) / (chains * steps)
+    chain_cov = np.einsum("csi,csj->ij", deviations, deviations) / (chains * steps)
 
     start_error, sandwich = _pilot_errors(pilot)
     # The pilot's clip cuts the same rows as the chain's. So the bias is common to both, as far as the pilot can err.
     bias = clipping_bias(d, excess) ** 2 / d * np.eye(d)
     common = bias @ power(bias + start_error, -1) @ start_error
-    chain_precision = power(_chain_error(pilot, estimate, own, excess) + bias - common, -1)
+    chain_precision = power(_chain_error(pilot, estimate, chain_cov, excess) + bias - common, -1)
     error = power(power(start_error, -1) + chain_precision, -1)
     centre = error @ chain_precision @ (estimate.mean + estimate.drift)
 
-    added = {"sampling": at_least(sandwich - own, 0.0), "Monte Carlo and the start": error, "clipping": common}
+    added = {"sampling": at_least(sandwich - chain_cov, 0.0), "Monte Carlo and the start": error, "clipping": common}
     deviations = np.repeat(deviations, -(-_FEWEST_DRAWS // (chains * steps)), axis=1)
     missing = rng.standard_normal(deviations.shape) @ power(sum(added.values(), np.zeros((d, d))), 0.5)
 
-    causes = {"the chains": own, **added}
+    causes = {"the chains": chain_cov, **added}
     variances = {cause: np.sum(pilot.shape @ matrix * pilot.shape, axis=1) for cause, matrix in causes.items()}
     shares = {cause: variance / sum(variances.values()) for cause, variance in variances.items()}
     return Widened(

@@ -17,7 +17,7 @@ _MOST_MISFIT = 0.8  # the share of an estimated variance that a poor position ma
 
 @dataclass(frozen=True)
 class DispersionEstimate:
-    """Of the spread's power, from one reading at `position`."""
+    """An estimate of the dispersion's power, from one pass at `position`."""
 
     position: Floats
     value: float

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.score.dispersion import Spread
+from hushbayes.inference.score.dispersion import Dispersion
 from hushbayes.inference.score.evidence import Evidence
 from hushbayes.models.model import Model, Normal
 from hushbayes.privacy.queries import Form, Noisy, RowFunction
@@ -23,10 +23,12 @@ class QueryParams(NamedTuple):
     whitener: Floats
     clip: float  # the unit of a row's score
     cap: float  # the unit of its curvature
-    own: Any  # the equation's own
+    nuisance: Any  # whatever else the equation's row function needs, such as the dispersion
 
 
 class Start(NamedTuple):
+    """Where the search starts, and its first whitener and clip."""
+
     position: Floats
     whitener: Floats
     clip: float
@@ -41,7 +43,7 @@ class Rare(NamedTuple):
 
 
 def rare_among(lengths: Floats, exponent: float) -> Rare:
-    """For the total of `lengths ** exponent`."""
+    """Find the length beyond which rows hold half of the total of `lengths ** exponent`."""
     lengths = np.sort(lengths)
     totals = np.cumsum(lengths**exponent)
     length = float(lengths[np.searchsorted(totals, totals[-1] / 2)])
@@ -70,10 +72,10 @@ class Equation(Protocol):
         """The model, with its default priors scaled."""
 
     @property
-    def spread(self) -> Spread | None: ...
+    def dispersion(self) -> Dispersion | None: ...
 
-    def own(self, position: Floats, whitener: Floats) -> Any:
-        """`QueryParams.own`."""
+    def nuisance(self, position: Floats, whitener: Floats) -> Any:
+        """The value of `QueryParams.nuisance` at this position."""
 
     def rare_scores(self, whitener: Floats) -> Rare:
         """What the model leads one to expect of the scores, which serves where a histogram is too noisy."""
@@ -87,7 +89,7 @@ class Equation(Protocol):
     def visible(self, position: Floats, whitener: Floats) -> Floats:
         """The projection that drops the whitened directions along which no row's likelihood can change."""
 
-    def bend(self, position: Floats, whitener: Floats, step: Floats) -> tuple[float, float]:
+    def curvature_change(self, position: Floats, whitener: Floats, step: Floats) -> tuple[float, float]:
         """How much the log of a row's curvature changes over a step: for a typical row, and for the worst."""
 
     def carry(self, position: Floats, whitener: Floats, step: Floats) -> Floats:
@@ -98,7 +100,7 @@ class Equation(Protocol):
 
 
 @dataclass(frozen=True)
-class Reading:
+class NoisyScore:
     """Noisy sums at one position, in whitened coordinates."""
 
     position: Floats
@@ -110,7 +112,7 @@ class Reading:
     rate: float  # the share of the people that it read
     excess: float = 0.0  # about what length the clip cut off, in all
 
-    def transformed(self, change: Floats) -> "Reading":
+    def transformed(self, change: Floats) -> "NoisyScore":
         """The reading under `whitener @ change`. Its noise is taken to be everywhere what it is at most."""
         stretches = np.linalg.svd(change, compute_uv=False)
 

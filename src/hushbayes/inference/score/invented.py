@@ -11,21 +11,22 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.common.budget_tracker import Purse
-from hushbayes.inference.common.marginals import invent_levels, survey
+from hushbayes.inference.common.budget_tracker import BudgetTracker
+from hushbayes.inference.common.marginals import invent_levels, noisy_marginals
 from hushbayes.inference.common.matrices import power, with_eigenvalues
 from hushbayes.models.numpyro.model import NumPyroModel, OutcomeKind
 from hushbayes.schema.schema import Categorical, Numeric
 
-_FEWEST_ROWS = 1_000
-_ROWS_A_PARAMETER = 20
+_FEWEST_ROWS = 1_000  # that are invented
+_ROWS_A_PARAMETER = 20  # invented rows for each parameter
 _DRAWN = 4  # outcomes for each row
-_STARTS = 3
-_START_SD = 0.1
+_STARTS = 3  # of the optimiser
+_START_SD = 0.1  # between those starts
 _NOT_FINITE = 1e30  # the loss where no row has a finite one
 _LOST_ROW_COST = 100.0  # in the loss, for a row whose likelihood is not finite
 _FLAT = 1e-11  # an eigenvalue of the scores' correlations
 _FLAT_FLOOR = 0.1  # of the prior's precision
+_MOST_ITERATIONS = 100  # of the optimiser
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def _loss(model: NumPyroModel, theta: Any, rows: Row) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
-def _might_have_been(model: NumPyroModel, theta: Any, rows: Row, words: Any) -> tuple[Row, Any, Any]:
+def _alternative_outcomes(model: NumPyroModel, theta: Any, rows: Row, words: Any) -> tuple[Row, Any, Any]:
     def one(row: Row, word: Any) -> Any:
         if model.outcome_kind is OutcomeKind.UNKNOWN:
             others = jax.tree.map(lambda value: jnp.asarray(value)[None], row)
@@ -65,30 +66,32 @@ def _might_have_been(model: NumPyroModel, theta: Any, rows: Row, words: Any) -> 
 
 
 class InventedRows:
-    """Their columns are independent. Where the model can draw outcomes, its own stand in for theirs."""
+    """Invented rows with independent columns. Where the model can draw outcomes, those stand in for the rows' own."""
 
-    def __init__(self, model: NumPyroModel, purse: Purse, people: float, rng: np.random.Generator) -> None:
+    def __init__(self, model: NumPyroModel, tracker: BudgetTracker, people: float, rng: np.random.Generator) -> None:
         self._model = model
         self._people = people
         self._rng = rng
         self._prior = model.rough_prior()
         self.count = max(_FEWEST_ROWS, _ROWS_A_PARAMETER * model.size)
-        self.rows = self._invent(purse)
+        self.rows = self._invent(tracker)
         self.words = rng.integers(2**64, size=self.count, dtype=np.uint64)
 
-    def _invent(self, purse: Purse) -> dict[str, Any]:
+    def _invent(self, tracker: BudgetTracker) -> dict[str, Any]:
         columns = self._model.schema.columns
         numbers = {name: np.array([c.lower, c.upper]) for name, c in columns.items() if isinstance(c, Numeric)}
         ranges = np.array(list(numbers.values())).reshape(-1, 2)
-        marginals, shares = survey(purse, self._people, _Columns(self._model), ranges, len(columns) - len(numbers))
+        marginals, shares = noisy_marginals(
+            tracker, self._people, _Columns(self._model), ranges, len(columns) - len(numbers)
+        )
         invented = {
             name: marginal.invent(self.count, bounds, self._rng)
             for (name, bounds), marginal in zip(numbers.items(), marginals, strict=True)
         }
         for name, column in columns.items():
             if isinstance(column, Categorical):
-                own, shares = np.split(shares, [len(column.levels)])
-                invented[name] = invent_levels(own, self.count, self._rng).astype(np.int32)
+                level_shares, shares = np.split(shares, [len(column.levels)])
+                invented[name] = invent_levels(level_shares, self.count, self._rng).astype(np.int32)
         # A count's likelihood is finite at whole numbers only.
         for name, bounds in numbers.items():
             rounded = {**invented, name: np.clip(invented[name].round(), *bounds)}
@@ -96,16 +99,16 @@ class InventedRows:
             invented = rounded if after > before else invented
         return invented
 
-    def might_have_been(self, position: Floats) -> tuple[Row, Floats, Floats]:
-        """By row and by an outcome that it might have had: the rows, their weights and their scores."""
-        found: tuple[Row, Floats, Floats] = jax.device_get(
-            _might_have_been(self._model, position, self.rows, self.words)
+    def alternative_outcomes(self, position: Floats) -> tuple[Row, Floats, Floats]:
+        """Give each row other outcomes that it might have had. Return those rows, their weights and their scores."""
+        alternatives: tuple[Row, Floats, Floats] = jax.device_get(
+            _alternative_outcomes(self._model, position, self.rows, self.words)
         )
-        return found
+        return alternatives
 
     def _scores(self, position: Floats) -> Floats:
-        """Lines whose squares add up to one row's information."""
-        _, weights, scores = self.might_have_been(position)
+        """A square root of one row's Fisher information, with a line for each invented outcome."""
+        _, weights, scores = self.alternative_outcomes(position)
         weighted = np.sqrt(np.nan_to_num(weights) / len(weights))[..., None] * np.clip(scores, -1e50, 1e50)
         return np.asarray(weighted.reshape(-1, len(position)))
 
@@ -153,8 +156,10 @@ class InventedRows:
             total = float(loss) + _LOST_ROW_COST * (1 - float(finite)) + away @ away / (2 * self.count)
             return float(total), scales.T @ (np.asarray(slope) + prior.root.T @ away / self.count)
 
-        found = minimize(objective, np.zeros(len(start)), jac=True, method="L-BFGS-B", options={"maxiter": 100})
-        return found.fun, start + scales @ found.x
+        optimum = minimize(
+            objective, np.zeros(len(start)), jac=True, method="L-BFGS-B", options={"maxiter": _MOST_ITERATIONS}
+        )
+        return optimum.fun, start + scales @ optimum.x
 
     def best_fit(self) -> tuple[Floats, Floats]:
         """The position that fits these rows best, and a whitener there."""

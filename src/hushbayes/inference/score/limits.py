@@ -10,31 +10,23 @@ import numpy as np
 from hushbayes.base.arrays import Floats
 from hushbayes.inference.common.tail import Tail
 from hushbayes.inference.score.equation import Equation, Rare
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.score.tuning import LIMITS, TUNING
 from hushbayes.privacy.queries import Form, Noisy
 
-# The size of curvature that most rows have room for beside their score; see `core.scores`.
+# The size of curvature that most rows have room for beside their score; see `privacy.sums.scores`.
 ROOM = {Form.SCORE_AND_ROOTS: 1.15, Form.SCORE_AND_CURVATURE: 0.8}
-CURVATURE_REACH = 2.0  # about the sensitivity of a curvature, under either relation
-# In mean sizes.
-FIRST_CAP = 3.0
-_LEAST_CAP = 0.7
-_PLAIN_COUNT = 15.0  # deviations of noise, from which a histogram is sure to show a group of rows
-_RARE_MARGIN = 1.15  # since those rows' lengths vary
-_MOST_GROWTH = 1.5  # of the curvature since it was whitened; more in a histogram may be a few rows', or noise
-_MOST_CAPPED = 0.99
-_CAP_TOLERANCE = 1.0002  # of the least error; within it, the widest cap is taken
-_LIMITS = 1e-60, 1e60
+CURVATURE_SENSITIVITY = 2.0  # about the sensitivity of a curvature, under either relation
+FIRST_CAP = 3.0  # in mean sizes of a curvature, before any histogram
 
 
 def within_limits(limit: float) -> float:
     """A clip or a cap whose square and reciprocal stay finite."""
-    return float(np.clip(limit, *_LIMITS))
+    return float(np.clip(limit, *LIMITS.extremes))
 
 
 def _unseen(rare: Rare, people: float, noise_sd: float) -> float:
     """The least limit that spares rows which matter, such as a rare outcome's events, and are too few to show."""
-    return _RARE_MARGIN * rare.length if rare.share * people < _PLAIN_COUNT * noise_sd else 0.0
+    return LIMITS.rare_margin * rare.length if rare.share * people < LIMITS.plain_count * noise_sd else 0.0
 
 
 class Cap(NamedTuple):
@@ -76,13 +68,13 @@ class Histograms:
         size = equation.start.size
         caps = self.sizes.clips
         total = max(self.sizes.total, caps[0])
-        lost = np.minimum(self.sizes.excess(caps, 0.5) / total, _MOST_CAPPED)
+        lost = np.minimum(self.sizes.excess(caps, 0.5) / total, LIMITS.most_capped)
         radii = noise_sd * caps / ROOM[equation.form] * math.sqrt(2 * d)
-        blurs = radii / (min(total / size, _MOST_GROWTH * people) * (1 - lost))
-        errors = ((1 + TUNING.blur_cost * blurs**2) / (1 - lost)) ** 2
-        least = max(_unseen(equation.rare_curvatures, people, self.sizes_noise_sd), _LEAST_CAP * size)
+        relative_noises = radii / (min(total / size, LIMITS.most_growth * people) * (1 - lost))
+        errors = ((1 + TUNING.jacobian_noise_cost * relative_noises**2) / (1 - lost)) ** 2
+        least = max(_unseen(equation.rare_curvatures, people, self.sizes_noise_sd), LIMITS.least_cap * size)
         errors[caps < min(least, caps[-1])] = np.inf
-        best = np.flatnonzero(errors <= _CAP_TOLERANCE * errors.min())[-1]
+        best = np.flatnonzero(errors <= LIMITS.cap_tolerance * errors.min())[-1]
         return Cap(within_limits(caps[best]), float(lost[best]))
 
     def curvature_cut(self, clip: float, count: Noisy) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.progress import Progress
-from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.common.method import CHAINS, MOST_DRAWS, Inference, check_clip, mean_shares
 from hushbayes.inference.common.tail import Tail
 from hushbayes.inference.score.diagnosis import FAILED, Diagnosis, diagnose, warnings_of
@@ -17,7 +17,7 @@ from hushbayes.inference.score.equation import Equation
 from hushbayes.inference.score.evidence import Evidence
 from hushbayes.inference.score.measure import measure
 from hushbayes.inference.score.pooling import Measurement
-from hushbayes.inference.score.posterior import evidence
+from hushbayes.inference.score.posterior import evidence_of
 from hushbayes.inference.score.regression import RegressionEquation, has_normal_priors
 from hushbayes.inference.score.search import search
 from hushbayes.inference.score.solver import Solver
@@ -42,34 +42,39 @@ class Scored:
     warnings: list[str]
 
 
-def equation_of(model: Any, purse: Purse, people: float, rng: np.random.Generator) -> Equation:
-    """Survey the columns, and set up the model's estimating equation."""
+def equation_of(model: Any, tracker: BudgetTracker, people: float, rng: np.random.Generator) -> Equation:
+    """Release the columns' noisy marginals, and set up the model's estimating equation."""
     if isinstance(model, Regression):
-        return RegressionEquation(model, purse, people, rng)
+        return RegressionEquation(model, tracker, people, rng)
     from hushbayes.inference.score.general import GeneralEquation  # only it needs NumPyro, which is slow to import
 
-    return GeneralEquation(model, purse, people, rng)
+    return GeneralEquation(model, tracker, people, rng)
 
 
 def _scored(solver: Solver, measured: Measurement, rng: np.random.Generator, draws: int) -> Scored:
     equation = solver.equation
     people = solver.people
-    found = evidence(measured, people, rng)
-    thetas, warnings = equation.draws(found, draws)
+    evidence = evidence_of(measured, people, rng)
+    thetas, warnings = equation.draws(evidence, draws)
     if not np.isfinite(thetas).all():
         raise FloatingPointError
-    diagnosis = diagnose(measured, found, solver.tail, equation.prior)
+    diagnosis = diagnose(measured, evidence, solver.tail, equation.prior)
     gaps = equation.prior.root @ (solver.position - equation.prior.mean)
     cut = float(solver.tail.rows_cut(measured.clip))
     warnings = warnings_of(diagnosis, equation.model.names[: solver.d], cut, people, gaps) + warnings
-    return Scored(thetas, equation.model, people, measured, found, solver.tail, diagnosis, warnings)
+    return Scored(thetas, equation.model, people, measured, evidence, solver.tail, diagnosis, warnings)
 
 
 def solve(
-    equation: Equation, purse: Purse, people: float, rng: np.random.Generator, draws: int, clip: float | None = None
+    equation: Equation,
+    tracker: BudgetTracker,
+    people: float,
+    rng: np.random.Generator,
+    draws: int,
+    clip: float | None = None,
 ) -> Scored:
-    """Spend what is left of the purse on finding the equation's root, and draw from the posterior."""
-    solver = Solver(purse, equation, people, rng)
+    """Spend what is left of the budget on finding the equation's root, and draw from the posterior."""
+    solver = Solver(tracker, equation, people, rng)
     with np.errstate(all="ignore"):
         try:
             search(solver)
@@ -79,9 +84,12 @@ def solve(
             return replace(_scored(solver, solver.give_up(), rng, draws), warnings=[FAILED])
 
 
-def run_score(model: Model, purse: Purse, rng: np.random.Generator, draws: int, clip: float | None = None) -> Scored:
-    people = purse.count_people()
-    return solve(equation_of(model, purse, people, rng), purse, people, rng, draws, clip)
+def run_score(
+    model: Model, tracker: BudgetTracker, rng: np.random.Generator, draws: int, clip: float | None = None
+) -> Scored:
+    """Count the people, set up the estimating equation and solve it."""
+    people = tracker.count_people()
+    return solve(equation_of(model, tracker, people, rng), tracker, people, rng, draws, clip)
 
 
 def _plain_sds(model: Regression, scored: Scored) -> dict[str, float]:
@@ -122,13 +130,13 @@ class Score:
         return GaussianPlan(budget)
 
     def run(self, model: Model, oracle: Oracle, progress: Progress) -> Inference:
-        purse = Purse(oracle, 1.0, progress)
-        scored = run_score(model, purse, np.random.default_rng(oracle.public_seed()), CHAINS * self.draws, self.clip)
+        tracker = BudgetTracker(oracle, 1.0, progress)
+        scored = run_score(model, tracker, np.random.default_rng(oracle.public_seed()), CHAINS * self.draws, self.clip)
         progress("Noisy passes", 1.0)
         tail = scored.tail
         clip = scored.measured.clip
         diagnostics: dict[str, Any] = {
-            "noisy count of people" if purse.by_person else "noisy count of usable rows": round(scored.people),
+            "noisy count of people" if tracker.by_person else "noisy count of usable rows": round(scored.people),
             "clip": clip / tail.typical_length,
             "noisy share of rows clipped": tail.share_cut(clip),
             "shares of the variance": mean_shares(scored.diagnosis.shares),

@@ -13,8 +13,13 @@ from hushbayes.base.arrays import Floats
 from hushbayes.inference.common.cautions import Caution
 from hushbayes.inference.score.evidence import Evidence
 
-_WARMUP = 250
-_DRAWS = 250
+_WARMUP = 250  # steps of each chain
+_DRAWS = 250  # from each chain
+_FEWEST_CHAINS = 4
+_FIRST_STEP_SIZE = 0.5
+_MOST_TREE_DEPTH = 8
+_MOST_DIVERGED = 0.05  # the share of the steps from which the user is warned
+_LEAST_EFFECTIVE = 0.025  # effective draws for each draw, under which the user is warned
 
 
 class Target(Protocol):
@@ -42,7 +47,9 @@ def _chain(target: Target, warp: Warp | None, aim: Any, slopes: Any, start: Any,
         return jnp.sum((aim - slopes @ target.offset(theta)) ** 2) / 2 - target.log_prior(theta) - log_slope
 
     begin, advance = hmc(potential, algo="NUTS")
-    state = begin(jnp.zeros(len(start)), _WARMUP, step_size=0.5, max_tree_depth=8, rng_key=key)
+    state = begin(
+        jnp.zeros(len(start)), _WARMUP, step_size=_FIRST_STEP_SIZE, max_tree_depth=_MOST_TREE_DEPTH, rng_key=key
+    )
 
     def step(state: Any, _: None) -> Any:
         state = advance(state)
@@ -54,24 +61,24 @@ def _chain(target: Target, warp: Warp | None, aim: Any, slopes: Any, start: Any,
 
 def nuts_draws(
     target: Target,
-    found: Evidence,
+    evidence: Evidence,
     starts: Floats,
     roots: Floats,
     draws: int,
     rng: np.random.Generator,
     warp: Warp | None = None,
 ) -> tuple[Floats, list[str]]:
-    """One chain for each plausible Jacobian, as many as the draws need, each with its own start and scale."""
+    """Draw by NUTS. Each chain has one plausible Jacobian, and its own start and scale."""
     from numpyro.diagnostics import effective_sample_size
 
-    count = max(-(-draws // _DRAWS), 4)
+    count = max(-(-draws // _DRAWS), _FEWEST_CHAINS)
     seeds = rng.integers(2**32, size=count)
 
     def run(number: int) -> tuple[Floats, Floats]:
         k = number * len(starts) // count % len(starts)
         with jax.enable_x64(True):
             key = jax.random.key(seeds[number])
-            thetas, diverged = _chain(target, warp, found.target, found.slopes[k], starts[k], roots[k], key)
+            thetas, diverged = _chain(target, warp, evidence.target, evidence.slopes[k], starts[k], roots[k], key)
             return np.asarray(thetas), np.asarray(diverged)
 
     first = run(0)  # compiled once, before the threads start
@@ -79,8 +86,8 @@ def nuts_draws(
         thetas, diverged = map(np.array, zip(first, *pool.map(run, range(1, count)), strict=True))
     with np.errstate(all="ignore"):
         effective = np.nan_to_num([effective_sample_size(chain[None]) for chain in thetas]).clip(0, _DRAWS).sum(0).min()
-    warnings = []
-    if diverged.mean() > 0.05 or effective < 0.025 * count * _DRAWS:
+    warnings: list[str] = []
+    if diverged.mean() > _MOST_DIVERGED or effective < _LEAST_EFFECTIVE * count * _DRAWS:
         warnings.append(
             Caution(
                 f"Drawing from the posterior was hard ({diverged.mean():.0%} of steps diverged",

@@ -1,4 +1,4 @@
-"""A first noisy look at a regression's inputs and outcome, which scales its default priors and starts its search."""
+"""Noisy marginals of a regression's inputs and outcome, which scale its default priors and start its search."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.common.budget_tracker import Purse
-from hushbayes.inference.common.marginals import Marginal, invent_levels, survey
+from hushbayes.inference.common.budget_tracker import BudgetTracker
+from hushbayes.inference.common.marginals import Marginal, invent_levels, noisy_marginals
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.formula.inputs import Input, inputs_of, level_count
 from hushbayes.models.formula.outcomes import FollowUp
@@ -17,6 +17,8 @@ from hushbayes.models.formula.standardising import Standardising, invented_count
 from hushbayes.models.likelihood import Likelihood
 
 _FEWEST_EVENTS = 10.0  # over μ: a rate below this many cannot be told from 0
+_SD_OVER_FOLLOW_UP = 5  # the mean time at risk is at least the time's standard deviation over this
+_LEAST_EXPOSURE = 10  # an interval has at least an equal share of the time at risk, over this
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,24 @@ def _logged(count: Expression) -> Expression:
 
 @dataclass(frozen=True)
 class _Columns:
-    """A row's numbers and indicators, for the survey."""
+    """A row's numbers and indicators, for the marginals."""
 
     likelihood: Likelihood
 
     @property
     def responses(self) -> dict[str, Expression]:
-        """What is surveyed beside the predictors. A count is surveyed by its logarithm."""
+        """What gets a marginal beside the predictors. A count's is of its logarithm."""
         design = self.likelihood.design
         outcome = self.likelihood.outcome
-        found = {"outcome": _logged(outcome) if self.likelihood.family.is_count else outcome, "offset": design.offset}
+        responses = {
+            "outcome": _logged(outcome) if self.likelihood.family.is_count else outcome,
+            "offset": design.offset,
+        }
         if design.trials:
-            found["trials"] = _logged(design.trials)
+            responses["trials"] = _logged(design.trials)
         if design.follow_up:
-            found |= {"entry": design.follow_up.entry, "time": design.follow_up.time}
-        return found
+            responses |= {"entry": design.follow_up.entry, "time": design.follow_up.time}
+        return responses
 
     @property
     def _all(self) -> list[Input]:
@@ -74,25 +79,32 @@ class _Columns:
 def _exposures(follow_up: FollowUp, entry: Marginal, time: Marginal) -> Floats:
     """A row's mean time at risk in each interval: that until its time, less that until its entry."""
     until_entry, until_time = (
-        seen.weights @ follow_up.exposures(follow_up.edges[0], seen.knots, np) for seen in (entry, time)
+        marginal.weights @ follow_up.exposures(follow_up.edges[0], marginal.knots, np) for marginal in (entry, time)
     )
-    found = np.maximum(until_time - until_entry, 0)
+    exposures = np.maximum(until_time - until_entry, 0)
     # The histograms are coarse, so no interval is taken to be empty.
-    whole = max(found.sum(), time.sd / 5)
-    return np.asarray(np.maximum(found, np.minimum(np.diff(follow_up.edges), whole) / 10 / len(found)))
+    whole = max(exposures.sum(), time.sd / _SD_OVER_FOLLOW_UP)
+    return np.asarray(
+        np.maximum(exposures, np.minimum(np.diff(follow_up.edges), whole) / _LEAST_EXPOSURE / len(exposures))
+    )
 
 
-def _marginals(columns: _Columns, purse: Purse, people: float) -> dict[Input, Marginal]:
-    """Of every input and response. A factor's knots are its levels' positions."""
+def _marginals(columns: _Columns, tracker: BudgetTracker, people: float) -> dict[Input, Marginal]:
+    """Release the marginal of every input and response. A factor's knots are its levels' positions."""
     ranges = np.array([(number.lower, number.upper) for number in columns.numbers]).reshape(-1, 2)
-    seen, shares = survey(purse, people, columns, ranges, len(columns.factors))
+    of_numbers, shares = noisy_marginals(tracker, people, columns, ranges, len(columns.factors))
     marginals: dict[Input, Marginal] = {
         value: Marginal(np.array([value.lower]), np.ones(1), np.zeros(1), True) for value in columns.responses.values()
     }
-    marginals |= dict(zip(columns.numbers, seen, strict=True))
+    marginals |= dict(zip(columns.numbers, of_numbers, strict=True))
     for factor in columns.factors:
-        own, shares = np.split(shares, [level_count(factor)])
-        marginals[factor] = Marginal(np.arange(len(own), dtype=float), own / own.sum(), np.zeros(len(own)), True)
+        level_shares, shares = np.split(shares, [level_count(factor)])
+        marginals[factor] = Marginal(
+            np.arange(len(level_shares), dtype=float),
+            level_shares / level_shares.sum(),
+            np.zeros(len(level_shares)),
+            True,
+        )
     return marginals
 
 
@@ -100,34 +112,35 @@ def _terms(likelihood: Likelihood, marginals: dict[Input, Marginal], rng: np.ran
     count = invented_count(likelihood.design)
     values: dict[Input, Any] = {}
     for value in inputs_of(likelihood.design):
-        seen = marginals[value]
+        marginal = marginals[value]
         if isinstance(value, Expression) and not value.binary:
-            values[value] = seen.invent(count, np.array([value.lower, value.upper]), rng)
+            values[value] = marginal.invent(count, np.array([value.lower, value.upper]), rng)
         else:
-            values[value] = invent_levels(seen.weights, count, rng)
+            values[value] = invent_levels(marginal.weights, count, rng)
     return standardise(likelihood.design, values, [value for value in values if not marginals[value].resolved])
 
 
-def overview(likelihood: Likelihood, purse: Purse, people: float, rng: np.random.Generator) -> Overview:
+def overview_of(likelihood: Likelihood, tracker: BudgetTracker, people: float, rng: np.random.Generator) -> Overview:
+    """Release the marginals, standardise the terms by them, and fit the model with a baseline alone."""
     design = likelihood.design
     family = likelihood.family
     columns = _Columns(likelihood)
-    marginals = _marginals(columns, purse, people)
+    marginals = _marginals(columns, tracker, people)
     terms = _terms(likelihood, marginals, rng)
-    seen = {name: marginals[value] for name, value in columns.responses.items()}
+    responses = {name: marginals[value] for name, value in columns.responses.items()}
     for name in ("outcome",) * family.is_count + ("trials",) * bool(design.trials):
-        seen[name] = replace(seen[name], knots=np.expm1(seen[name].knots))
+        responses[name] = replace(responses[name], knots=np.expm1(responses[name].knots))
 
-    trials = max(seen["trials"].mean, 1.0) if design.trials else 1.0
-    margin = _FEWEST_EVENTS / (people * purse.mu + 3 * _FEWEST_EVENTS) / trials
+    trials = max(responses["trials"].mean, 1.0) if design.trials else 1.0
+    margin = _FEWEST_EVENTS / (people * tracker.mu + 3 * _FEWEST_EVENTS) / trials
     lowest, highest = family.link.mean_range
-    eta = float(family.link(np.clip(seen["outcome"].mean / trials, lowest + margin, highest - margin)))
-    baseline = eta - seen["offset"].mean
+    eta = float(family.link(np.clip(responses["outcome"].mean / trials, lowest + margin, highest - margin)))
+    baseline = eta - responses["offset"].mean
     if design.follow_up:
-        exposures = _exposures(design.follow_up, seen["entry"], seen["time"])
+        exposures = _exposures(design.follow_up, responses["entry"], responses["time"])
         baseline -= math.log(exposures.sum())
         covariance = terms.covariance.copy()
         covariance[np.diag_indices(len(exposures))] = exposures / exposures.sum()
         terms = replace(terms, covariance=covariance)
-    outcome_sd = math.hypot(seen["outcome"].sd, seen["offset"].sd * family.link.is_linear)
+    outcome_sd = math.hypot(responses["outcome"].sd, responses["offset"].sd * family.link.is_linear)
     return Overview(terms, eta, baseline, outcome_sd, trials)

@@ -12,16 +12,9 @@ import numpy as np
 from hushbayes.base.arrays import Floats
 from hushbayes.inference.common.matrices import at_least, denoised, noise_radius, with_eigenvalues
 from hushbayes.inference.common.tail import clipping_bias
-from hushbayes.inference.score.equation import Equation, Reading
-from hushbayes.inference.score.tuning import TUNING
+from hushbayes.inference.score.equation import Equation, NoisyScore
+from hushbayes.inference.score.tuning import POOLING, TUNING
 from hushbayes.privacy.queries import Noisy
-
-_LEAST_JACOBIAN_ERROR = 0.02  # relative, since a real score is never quite linear
-_ALONG = 0.6
-_MOST_LOST = 0.8
-_SAFE_BEND = 0.8  # a step is damped as if the log of the curvature seldom needed to change by more
-_CLIPS_A_STEP = 0.4  # and as if each coordinate of a typical score seldom needed to move by more of its clip
-_SANDWICH_FLOOR = 0.25  # of the scores' relative variance, under the curvature that steps and whitening use
 
 
 @dataclass(frozen=True)
@@ -37,11 +30,11 @@ class Measurement:
     clip: float
     lost: float  # about what share of the curvature was cut or capped
     bias: Floats  # from clipping
-    slip: Floats  # from taking the score as linear between the readings and the estimate
+    linearisation_error: Floats  # from taking the score as linear between the readings and the estimate
 
     @classmethod
     def of_nothing(cls, position: Floats, whitener: Floats, clip: float) -> "Measurement":
-        """One whose Jacobian is 0, so that it leaves the prior as it is."""
+        """A measurement whose Jacobian is 0, so that it leaves the prior as it is."""
         d = len(position)
         zeros = np.zeros((d, d))
         flat = Noisy(zeros, 1e-30)
@@ -68,36 +61,44 @@ def _best_weights(independent: Floats, common: Floats) -> Floats:
 
 
 def pool(
-    readings: Sequence[Reading], people: float, equation: Equation, whitener: Floats, estimate: Floats
+    readings: Sequence[NoisyScore], people: float, equation: Equation, whitener: Floats, estimate: Floats
 ) -> Measurement:
-    """Weight the readings by their errors, if the root is near `estimate`."""
+    """Pool the noisy scores into one, weighting each by its error if the root is near `estimate`."""
     d = len(estimate)
     offsets = np.linalg.solve(whitener, (estimate - [reading.position for reading in readings]).T).T
-    bends = np.array([equation.bend(one.position, whitener, u)[0] for one, u in zip(readings, offsets, strict=True)])
-    bends = np.minimum(bends, 1e3)
+    curvature_changes = np.array(
+        [equation.curvature_change(one.position, whitener, u)[0] for one, u in zip(readings, offsets, strict=True)]
+    )
+    curvature_changes = np.minimum(curvature_changes, 1e3)
     lost = np.array([reading.lost for reading in readings])
     unsampled = np.array([1 / reading.rate - 1 for reading in readings])
     visible = equation.visible(readings[-1].position, whitener)
 
     # A Jacobian counts for less, the more it was cut or the further away it was read, or it differs from the last.
-    blurs = np.array([noise_radius(reading.jacobian) for reading in readings]) / people
+    relative_noises = np.array([noise_radius(reading.jacobian) for reading in readings]) / people
     gaps = np.array([np.linalg.norm(one.jacobian.value - readings[-1].jacobian.value, 2) for one in readings]) / people
-    drifts = np.maximum(gaps**2 - blurs**2 - blurs[-1] ** 2, bends**2 + lost**2)
-    weights = 1 / (blurs**2 + drifts + unsampled * d**2 / people + 1e-20)
+    drifts = np.maximum(gaps**2 - relative_noises**2 - relative_noises[-1] ** 2, curvature_changes**2 + lost**2)
+    weights = 1 / (relative_noises**2 + drifts + unsampled * d**2 / people + 1e-20)
     jacobian = _mean([reading.jacobian for reading in readings], weights, visible)
-    mean_lost = min(float(weights @ lost / weights.sum()), _MOST_LOST)
-    jacobian_error = math.hypot(_LEAST_JACOBIAN_ERROR, mean_lost / 2)
+    mean_lost = min(float(weights @ lost / weights.sum()), POOLING.most_lost)
+    jacobian_error = math.hypot(POOLING.least_jacobian_error, mean_lost / 2)
 
     distances = people * np.linalg.norm(offsets, axis=1) / math.sqrt(d)
-    slips = distances * np.hypot(bends / 2, jacobian_error)
+    linearisation_sds = distances * np.hypot(curvature_changes / 2, jacobian_error)
     biases = clipping_bias(d, np.array([reading.excess for reading in readings])) / math.sqrt(d)
     sampling = max(np.trace(readings[-1].variance.value), 0) / d * unsampled
     noises = np.array([reading.score.noise_sd for reading in readings])
     blurred = distances * noise_radius(jacobian) / people / 2
-    weights = _best_weights(noises**2 + sampling + slips**2 + blurred**2, biases)
+    weights = _best_weights(noises**2 + sampling + linearisation_sds**2 + blurred**2, biases)
     # A linear score errs mostly in the direction in which it is carried.
-    headings = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300) * (weights * slips)[:, None]
-    slip = _ALONG * d * headings.T @ headings + (1 - _ALONG) * weights**2 @ slips**2 * np.eye(d)
+    headings = (
+        offsets
+        / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
+        * (weights * linearisation_sds)[:, None]
+    )
+    linearisation_error = POOLING.along * d * headings.T @ headings + (
+        1 - POOLING.along
+    ) * weights**2 @ linearisation_sds**2 * np.eye(d)
     return Measurement(
         np.average([reading.position for reading in readings], axis=0, weights=weights),
         whitener,
@@ -108,7 +109,7 @@ def pool(
         float(weights @ [reading.clip for reading in readings]),
         mean_lost,
         float(weights @ biases) ** 2 * equation.bias_shape(whitener),
-        slip + weights**2 @ sampling * np.eye(d),
+        linearisation_error + weights**2 @ sampling * np.eye(d),
     )
 
 
@@ -129,7 +130,7 @@ def working_jacobian(measured: Measurement, people: float) -> Floats:
     curvature = with_eigenvalues(values, vectors)
     # Where scores vary but nothing curves, as when a level's only events were cut, a Newton step would be too long.
     clear = at_least(variance.value - noise_radius(variance) * np.eye(d), 0.0)
-    floor = _SANDWICH_FLOOR * clear * values.sum() / max(np.trace(variance.value), np.trace(clear), 1e-300)
+    floor = POOLING.sandwich_floor * clear * values.sum() / max(np.trace(variance.value), np.trace(clear), 1e-300)
     return curvature + at_least(floor - curvature, 0.0)
 
 
@@ -139,13 +140,15 @@ def newton_step(measured: Measurement, position: Floats, equation: Equation, peo
     prior = equation.prior
     whitener = measured.whitener
     # The rows that were cut may be all that a direction has, and would make it seem flat.
-    doubt = noise_radius(measured.jacobian) + TUNING.lost_curvature * measured.lost * people
-    jacobian = at_least(working_jacobian(measured, people), min(doubt, people))
+    least_curvature = noise_radius(measured.jacobian) + TUNING.lost_curvature * measured.lost * people
+    jacobian = at_least(working_jacobian(measured, people), min(least_curvature, people))
     score = measured.score.value - jacobian @ np.linalg.solve(whitener, position - measured.position)
     noise = measured.score.noise_sd**2
-    probe = np.full(d, 0.01 * _CLIPS_A_STEP * measured.clip / d)
-    bend_rate = equation.bend(position, whitener, probe)[0] / float(np.linalg.norm(probe))
-    likely = min(_CLIPS_A_STEP * measured.clip / math.sqrt(d), _SAFE_BEND / max(bend_rate, 1e-100))
+    probe = np.full(d, POOLING.probe_step * POOLING.clips_a_step * measured.clip / d)
+    curvature_rate = equation.curvature_change(position, whitener, probe)[0] / float(np.linalg.norm(probe))
+    likely = min(
+        POOLING.clips_a_step * measured.clip / math.sqrt(d), POOLING.safe_curvature_change / max(curvature_rate, 1e-100)
+    )
 
     # The prior counts for as much as it will in the posterior.
     weight = math.sqrt(max(np.trace(measured.variance.value) / d, 0) + noise)
@@ -153,6 +156,6 @@ def newton_step(measured: Measurement, position: Floats, equation: Equation, peo
     targets = np.concatenate([score, weight * prior.root @ (prior.mean - position), np.zeros(d)])
     step = np.linalg.lstsq(system, targets, rcond=None)[0]
     # Where the curvature grows exponentially along the step, the log of a long Newton step is nearer the mark.
-    _, worst = equation.bend(position, whitener, step)
+    _, worst = equation.curvature_change(position, whitener, step)
     step *= (1 + math.log(worst)) / worst if worst > 1 else 1.0
     return step, math.sqrt(noise * d) * d / float(np.trace(jacobian))

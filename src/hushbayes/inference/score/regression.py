@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.inference.common.budget_tracker import Purse
+from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.common.matrices import at_least, noise_radius, power, with_eigenvalues
 from hushbayes.inference.common.tail import GUESSED_CLIP
-from hushbayes.inference.score.dispersion import Spread, spread_answers
+from hushbayes.inference.score.dispersion import Dispersion, dispersion_answers
 from hushbayes.inference.score.equation import QueryParams, Rare, Start, rare_among
 from hushbayes.inference.score.evidence import Evidence
-from hushbayes.inference.score.groups import Funnel, group_draws, legible, relinearised
+from hushbayes.inference.score.groups import Funnel, downweighted, group_draws, relinearised
 from hushbayes.inference.score.nuts import nuts_draws
-from hushbayes.inference.score.overview import overview
+from hushbayes.inference.score.overview import overview_of
 from hushbayes.inference.score.posterior import normal_draws, normal_posteriors
 from hushbayes.inference.score.tuning import TUNING
 from hushbayes.models.families import Family
@@ -32,6 +32,10 @@ _LARGEST_ETA = 60.0  # under a curved link, so that a wild row is clipped and do
 _TYPICAL_ROWS = 4_096  # outcomes drawn at the typical linear predictor
 _MOST_INFLATION = 20.0  # of a standardised coefficient's variance, over that of the best-known direction
 _LEAST_CORRELATION_EIGENVALUE = 1e-3  # that the first whitener heeds
+_LEAST_CONVEXITY = 0.5  # of a curved link, for the damping of steps
+_GUIDING_DRAWS = 1_000  # under a normal prior, that show NUTS where to start
+_GUIDING_DRAWS_A_PARAMETER = 20  # more of them
+_SDS_OVER_MARGIN = 10  # a draw is kept inside its prior's support by its standard deviation over this
 
 
 def _derivatives(family: Family, y: Any, eta: Any, third: Any) -> tuple[Any, Any]:
@@ -66,10 +70,10 @@ def _term_sds(terms: Standardising) -> Floats:
 
 
 def _tail_weights(design: Design, terms: Standardising) -> Floats:
-    """Each term's kurtosis over a usual one's. The survey misses a faint tail, for which the bounds may leave room."""
+    """Each term's kurtosis over a usual one's, allowing for a faint tail that the marginals may have missed."""
     means = _term_means(design, terms) * design.baseline.any()
-    reaches = np.abs(design.ranges - means[:, None]).max(axis=1) / _term_sds(terms)
-    numbers = np.maximum(terms.kurtosis, TUNING.kurtosis_by_reach * reaches**2) / TUNING.usual_kurtosis
+    ranges_in_sds = np.abs(design.ranges - means[:, None]).max(axis=1) / _term_sds(terms)
+    numbers = np.maximum(terms.kurtosis, TUNING.kurtosis_by_range * ranges_in_sds**2) / TUNING.usual_kurtosis
     weights = np.where(_two_valued(design), terms.kurtosis / TUNING.usual_level_kurtosis, numbers)
     return np.where(design.baseline, 1.0, np.clip(weights, TUNING.least_tail_weight, TUNING.most_tail_weight))
 
@@ -98,13 +102,13 @@ class RowScore:
             x = design.predictors(row)
             y = self.likelihood.outcome(row)
             eta = x @ query.position + design.offset(row)
-            spread = 1.0
+            dispersion = 1.0
             weight = 1.0
-            if family.spread:
-                spread = query.own.value ** (1 / family.spread_power)
-                weight = query.own.weight
-                answers = spread_answers(family, query.own, y, eta)
-            residual, curvature = _derivatives(family, y, eta, self.likelihood.third(spread, row))
+            if family.dispersion:
+                dispersion = query.nuisance.value ** (1 / family.dispersion_power)
+                weight = query.nuisance.weight
+                answers = dispersion_answers(family, query.nuisance, y, eta)
+            residual, curvature = _derivatives(family, y, eta, self.likelihood.third(dispersion, row))
             # With the whitener on the left, a batch's rows lie along the last axis, as clipping wants them.
             z = query.whitener.T @ x
             score = z * (weight * residual)
@@ -129,7 +133,7 @@ class _Target:
 
 
 class RegressionEquation:
-    """See `Equation`. The position holds the coefficients; the spread is a nuisance, orthogonal to them.
+    """The `Equation` of a regression. Its position is the coefficients; the dispersion is an orthogonal nuisance.
 
     It starts from the model in which no predictor matters, with a whitener that standardises the terms.
     """
@@ -139,29 +143,32 @@ class RegressionEquation:
     most_rounds = 14
     rare_curvatures = Rare(0.0, 1.0)  # they hardly depend on the outcome
 
-    def __init__(self, model: Regression, purse: Purse, people: float, rng: np.random.Generator) -> None:
+    def __init__(self, model: Regression, tracker: BudgetTracker, people: float, rng: np.random.Generator) -> None:
         design = model.likelihood.design
         self._family = model.likelihood.family
         self._rng = rng
         self._people = people
-        self.seen = seen = overview(model.likelihood, purse, people, rng)
-        self.model = model.scaled(seen.terms)
+        overview = overview_of(model.likelihood, tracker, people, rng)
+        self.overview = overview
+        self.model = model.scaled(overview.terms)
         self.function = RowScore(model.likelihood)
-        self.spread = (
-            Spread(self._family, seen.eta, seen.outcome_sd, purse, people, rng) if self._family.spread else None
+        self.dispersion = (
+            Dispersion(self._family, overview.eta, overview.outcome_sd, tracker, people, rng)
+            if self._family.dispersion
+            else None
         )
-        self._convexity = self._family.link.convexity(seen.eta)
+        self._convexity = self._family.link.convexity(overview.eta)
 
-        sds = _term_sds(seen.terms)
-        correlations = seen.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
+        sds = _term_sds(overview.terms)
+        correlations = overview.terms.covariance / np.outer(sds, sds) + _LEAST_CORRELATION_EIGENVALUE * np.eye(len(sds))
         # From the coefficients to independent parts of the linear predictor, each of variance 1.
-        self._standardised = power(correlations, 0.5) * sds @ seen.terms.centring
-        self._tail_weights = _tail_weights(design, seen.terms)
+        self._standardised = power(correlations, 0.5) * sds @ overview.terms.centring
+        self._tail_weights = _tail_weights(design, overview.terms)
         residuals, slope, curvature = self._typical()
-        whitener = np.linalg.solve(seen.terms.centring, power(correlations, -0.5) / sds[:, None])
-        typical = max(math.sqrt(np.mean(residuals**2)), seen.outcome_sd * slope)
+        whitener = np.linalg.solve(overview.terms.centring, power(correlations, -0.5) / sds[:, None])
+        typical = max(math.sqrt(np.mean(residuals**2)), overview.outcome_sd * slope)
         clip = GUESSED_CLIP * typical * math.sqrt(len(sds) / curvature)
-        self.start = Start(design.baseline * seen.baseline, whitener / math.sqrt(curvature), clip, len(sds))
+        self.start = Start(design.baseline * overview.baseline, whitener / math.sqrt(curvature), clip, len(sds))
         self._follow_groups(self.start.position)
 
     def _typical(self) -> tuple[Floats, float, float]:
@@ -169,15 +176,15 @@ class RegressionEquation:
 
         All three have the row function's weight.
         """
-        eta = self.seen.eta
+        eta = self.overview.eta
         if self.model.likelihood.design.follow_up:
             rate = min(math.exp(eta), 1.0)
             return (np.arange(_TYPICAL_ROWS) < rate * _TYPICAL_ROWS) - rate * (1 - rate / 2), 1.0, rate
-        third = self.spread.value if self.spread else float(round(self.seen.trials))
+        third = self.dispersion.value if self.dispersion else float(round(self.overview.trials))
         outcomes = self._family.draw(self._rng, np.full(_TYPICAL_ROWS, eta), third)
         outcomes[0] = outcomes[1:].min() + 1  # with a rare outcome there may be no event among the draws
         residuals, curvatures = map(np.asarray, _each_derivatives(self._family, outcomes, eta, third))
-        weight = self.spread.params.weight if self.spread else 1.0
+        weight = self.dispersion.params.weight if self.dispersion else 1.0
         slope = float(residuals[0] - residuals[np.argmin(outcomes)])
         residuals = residuals if np.ptp(outcomes[1:]) == 0 else residuals[1:]
         return weight * residuals, weight * slope, weight * float(curvatures.mean())
@@ -186,54 +193,55 @@ class RegressionEquation:
         """How far the linear predictor typically moves for a whitened unit."""
         return float(np.median(np.linalg.svd(self._standardised @ whitener, compute_uv=False)))
 
-    def own(self, position: Floats, whitener: Floats) -> Any:
-        return self.spread.params if self.spread else ()
+    def nuisance(self, position: Floats, whitener: Floats) -> Any:
+        return self.dispersion.params if self.dispersion else ()
 
     def rare_scores(self, whitener: Floats) -> Rare:
         residual, share = rare_among(np.abs(self._typical()[0]), 2)
         return Rare(residual * math.sqrt(len(whitener)) * self._eta_scale(whitener), share)
 
     def _follow_groups(self, position: Floats) -> None:
-        """The search needs a normal prior, so each group has a working deviation. The posterior does not use it."""
+        """Set each group's working standard deviation. The search needs a normal prior; the posterior does not."""
         prior = self.model.coefficient_prior()
-        for group, own in zip(self.model.groups, self.model.priors[self.model.slopes :], strict=False):
-            deviation = np.clip(math.sqrt(np.mean(position[group.span] ** 2)), own.rough[0], own.support[1])
+        for group, group_prior in zip(self.model.groups, self.model.priors[self.model.slopes :], strict=False):
+            deviation = np.clip(
+                math.sqrt(np.mean(position[group.span] ** 2)), group_prior.rough[0], group_prior.support[1]
+            )
             prior.root[group.span] = np.eye(len(position))[group.span] / deviation
         self.prior = prior
 
     def _predictor(self, position: Floats) -> tuple[float, float]:
-        """The linear predictor's mean and deviation over the rows, as far as the survey shows them."""
+        """The linear predictor's mean and deviation over the rows, as far as the marginals show them."""
         baseline = self.model.likelihood.design.baseline
-        terms = self.seen.terms
+        terms = self.overview.terms
         centred = terms.centring @ position
-        shift = centred[baseline].mean() - self.seen.baseline if baseline.any() else 0.0
-        return self.seen.eta + shift, math.sqrt(
-            max((centred * ~baseline) @ terms.covariance @ (centred * ~baseline), 0)
-        )
+        shift = centred[baseline].mean() - self.overview.baseline if baseline.any() else 0.0
+        effects = centred * ~baseline
+        return self.overview.eta + shift, math.sqrt(max(effects @ terms.covariance @ effects, 0))
 
     def carry(self, position: Floats, whitener: Floats, step: Floats) -> Floats:
         position = position + whitener @ step
         if self.model.groups:
             self._follow_groups(position)
-        if self.spread:
-            self.spread.follow(*self._predictor(position))
+        if self.dispersion:
+            self.dispersion.track_offset(*self._predictor(position))
         return np.eye(len(step))
 
     def _jumps(self, whitener: Floats) -> Floats:
         """For each term, how far its outlying rows' linear predictor moves with each whitened coordinate."""
-        return np.asarray(self.seen.terms.gaps[:, None] * (self.seen.terms.centring @ whitener))
+        return np.asarray(self.overview.terms.gaps[:, None] * (self.overview.terms.centring @ whitener))
 
     def bias_shape(self, whitener: Floats) -> Floats:
-        """The rows that are cut lie far out along some term, so the bias falls on the terms that have long tails."""
+        """Put clipping's bias on the terms with long tails, since the rows that are cut lie far out along some term."""
         left, _, right = np.linalg.svd(self._standardised @ whitener)
         return with_eigenvalues(self._tail_weights, (left @ right).T)
 
     def least_information(self, position: Floats, whitener: Floats, leverage: float) -> Floats:
         design = self.model.likelihood.design
-        terms = self.seen.terms
+        terms = self.overview.terms
         centred = terms.centring @ whitener / self._eta_scale(whitener)
         two_valued = _two_valued(design) & ~design.baseline
-        # A number's outlying rows hold only part of what is known of it, and the survey may have imagined them.
+        # A number's outlying rows hold only part of what is known of it, and the marginals may have imagined them.
         most = np.where(two_valued, np.inf, TUNING.number_floor * np.diag(terms.covariance))
         outlying = np.minimum(terms.gaps**2 / leverage, most)
         # A level whose rows were cut seems to have no curvature, and stretching it would cut them further.
@@ -241,7 +249,7 @@ class RegressionEquation:
         return np.asarray(centred.T @ (np.diag(outlying) + TUNING.level_floor * expected) @ centred)
 
     def visible(self, position: Floats, whitener: Floats) -> Floats:
-        """Raising all of a group's intercepts and lowering the baseline alike changes no row."""
+        """Project out the directions that raise all of a group's intercepts and lower the baseline alike."""
         design = self.model.likelihood.design
         places = np.eye(len(position))
         constants = [places[group.span].sum(axis=0) for group in self.model.groups]
@@ -251,23 +259,25 @@ class RegressionEquation:
         hidden = np.linalg.qr(np.linalg.solve(whitener, np.diff(constants, axis=0).T))[0]
         return np.asarray(places - hidden @ hidden.T)
 
-    def bend(self, position: Floats, whitener: Floats, step: Floats) -> tuple[float, float]:
+    def curvature_change(self, position: Floats, whitener: Floats, step: Floats) -> tuple[float, float]:
         if self._family.link.is_linear:
             return 0.0, 0.0
         typical = float(np.linalg.norm(step)) * self._eta_scale(whitener)
-        rate = max(abs(self._convexity), 0.5)
+        rate = max(abs(self._convexity), _LEAST_CONVEXITY)
         return rate * typical, max(typical, float(np.abs(self._jumps(whitener) @ step).max()))
 
-    def _target(self, found: Evidence) -> _Target:
-        return _Target(self.model, found.position, np.linalg.inv(found.whitener))
+    def _target(self, evidence: Evidence) -> _Target:
+        return _Target(self.model, evidence.position, np.linalg.inv(evidence.whitener))
 
-    def _with_groups(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
+    def _with_groups(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
+        """Draw the coefficients and the groups' standard deviations, exactly or by NUTS."""
         model = self.model
-        means = _term_means(model.likelihood.design, self.seen.terms)
-        found = relinearised(model, legible(found), means, self._convexity, self._rng)
+        means = _term_means(model.likelihood.design, self.overview.terms)
+        evidence = relinearised(model, downweighted(evidence), means, self._convexity, self._rng)
         exact = has_normal_priors(model)
-        values = group_draws(model, found, count if exact else 20 * model.size + 1_000, self._rng)
-        margins = np.append(values[:, : model.slopes].std(axis=0) / 10, [1e-300] * len(model.groups))
+        guiding_draws = _GUIDING_DRAWS_A_PARAMETER * model.size + _GUIDING_DRAWS
+        values = group_draws(model, evidence, count if exact else guiding_draws, self._rng)
+        margins = np.append(values[:, : model.slopes].std(axis=0) / _SDS_OVER_MARGIN, [1e-300] * len(model.groups))
         thetas = np.array([prior.free(np, *at) for prior, *at in zip(model.priors, values.T, margins, strict=False)]).T
         if exact:
             return thetas, []
@@ -276,24 +286,27 @@ class RegressionEquation:
         points = thetas / np.exp(funnel.log_scales(np, thetas))
         root = np.linalg.qr(points - points.mean(axis=0))[1].T / math.sqrt(len(points))
         root += np.diag(np.where(np.ptp(points, axis=0) > 0, 0.0, 1.0))  # for a value held at its prior's edge
-        starts, roots = (np.repeat([part], len(found.slopes), axis=0) for part in (np.median(points, axis=0), root))
-        return nuts_draws(self._target(found), found, starts, roots, count, self._rng, funnel)
+        starts, roots = (np.repeat([part], len(evidence.slopes), axis=0) for part in (np.median(points, axis=0), root))
+        return nuts_draws(self._target(evidence), evidence, starts, roots, count, self._rng, funnel)
 
-    def _coefficients(self, found: Evidence, count: int) -> tuple[Floats, list[str]]:
+    def _coefficients(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
+        """Draw the coefficients: exactly under normal priors, and otherwise by NUTS."""
         priors = self.model.priors[: self.model.slopes]
         if has_normal_priors(self.model):
-            return normal_draws(found, self.prior, count, self._rng), []
-        offsets, roots = normal_posteriors(found, self.prior)
-        means = found.position + offsets @ found.whitener.T
-        roots = found.whitener @ roots
+            return normal_draws(evidence, self.prior, count, self._rng), []
+        offsets, roots = normal_posteriors(evidence, self.prior)
+        means = evidence.position + offsets @ evidence.whitener.T
+        roots = evidence.whitener @ roots
         sds = np.linalg.norm(roots, axis=2)
         starts = np.array([prior.free(np, means[:, i], sds[:, i]) for i, prior in enumerate(priors)]).T
         log_slopes = np.array([prior.log_slope(np, starts[:, i]) for i, prior in enumerate(priors)]).T
-        return nuts_draws(self._target(found), found, starts, roots / np.exp(log_slopes)[..., None], count, self._rng)
+        return nuts_draws(
+            self._target(evidence), evidence, starts, roots / np.exp(log_slopes)[..., None], count, self._rng
+        )
 
-    def _doubt_survey(self, evidence: Evidence) -> None:
+    def _widen_doubtful_priors(self, evidence: Evidence) -> None:
         """Widen the default prior of each number that surely varies far less, given the others, than it seemed to."""
-        terms = self.seen.terms
+        terms = self.overview.terms
         d = len(evidence.position)
         most = at_least(evidence.jacobian.value, 0.0) + noise_radius(evidence.jacobian) * np.eye(d)
         standardised = _term_sds(terms)[:, None] * (terms.centring @ evidence.whitener)
@@ -303,9 +316,9 @@ class RegressionEquation:
         self._follow_groups(evidence.position)
 
     def draws(self, evidence: Evidence, count: int) -> tuple[Floats, list[str]]:
-        self._doubt_survey(evidence)
+        self._widen_doubtful_priors(evidence)
         thetas, warnings = (self._with_groups if self.model.groups else self._coefficients)(evidence, count)
-        if not self.spread:
+        if not self.dispersion:
             return thetas, warnings
         coefficients = self.model.constrain(np, thetas)[0][:, : self.model.slopes]
         # Each coefficient's own median would be far off the ridge on which collinear terms' draws lie.
@@ -318,4 +331,4 @@ class RegressionEquation:
             offset = np.linalg.solve(evidence.whitener, middle - position)
             return max(float(offset @ curvature @ offset), 0.0)
 
-        return np.column_stack([thetas, self.spread.draws(misfit, self.model.priors[-1], count)]), warnings
+        return np.column_stack([thetas, self.dispersion.draws(misfit, self.model.priors[-1], count)]), warnings

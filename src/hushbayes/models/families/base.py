@@ -32,7 +32,7 @@ class Bounded(Protocol):
 
 @dataclass(frozen=True)
 class DispersionAssumption:
-    """The spread that invented tables have by default, and the open interval in which a user may assume another."""
+    """The dispersion that invented tables have by default, and the open interval in which a user may assume another."""
 
     default: float
     above: float = 0.0
@@ -44,7 +44,7 @@ class Family(ABC):
     """The outcome's distribution, given the linear predictor `eta`.
 
     A subclass is a frozen dataclass that gives `link` a default, sets `name` and `title`, and defines `log_likelihood`
-    and `draw`. In both, `third` is the spread, the trials or the cumulative hazard, where the family has one.
+    and `draw`. In both, `third` is the dispersion, the trials or the cumulative hazard, where the family has one.
     """
 
     link: Link
@@ -64,10 +64,10 @@ class Family(ABC):
     is_event: ClassVar[bool] = False  # the outcome is 0 or 1
     can_be_negative: ClassVar[bool] = False
 
-    # The spread.
-    spread: ClassVar[str | None] = None  # the name of the family's positive parameter
-    spread_power: ClassVar[int] = 1  # the power of the spread in which its score is nearly linear
-    spread_is_linear: ClassVar[bool] = False  # whether it is exactly so, which lets the search take longer steps
+    # The dispersion.
+    dispersion: ClassVar[str | None] = None  # the name of the family's positive parameter
+    dispersion_power: ClassVar[int] = 1  # the power of the dispersion in which its score is nearly linear
+    dispersion_is_linear: ClassVar[bool] = False  # whether it is exactly so, which lets the search take longer steps
 
     @abstractmethod
     def log_likelihood(self, y: Any, eta: Any, third: Any) -> Any:
@@ -77,16 +77,16 @@ class Family(ABC):
     def draw(self, rng: "Generator", eta: "Floats", third: Any) -> "Floats":
         """Draw an outcome for each linear predictor, in NumPy."""
 
-    def spread_offset(self, eta: float) -> float:
-        """What is added to `spread ** spread_power` to give the outcome's variance, up to a factor."""
+    def dispersion_offset(self, eta: float) -> float:
+        """What is added to `dispersion ** dispersion_power` to give the outcome's variance, up to a factor."""
         return 0.0
 
-    def first_spread(self, outcome_sd: float) -> float:
-        """A starting value for the spread."""
+    def first_dispersion(self, outcome_sd: float) -> float:
+        """A starting value for the dispersion."""
         return 1.0
 
-    def spread_assumption(self, outcome_range: float) -> DispersionAssumption:
-        """The spread for `simulate` and `plan`, given the distance between the outcome's bounds."""
+    def dispersion_assumption(self, outcome_range: float) -> DispersionAssumption:
+        """The dispersion for `simulate` and `plan`, given the distance between the outcome's bounds."""
         return DispersionAssumption(1.0)
 
     def substitute(self, left_side: LeftSide) -> "Family | None":

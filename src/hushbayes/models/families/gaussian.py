@@ -23,9 +23,9 @@ class Gaussian(Family):
     aliases = ("linear", "normal")
     known_as = "linear"
     can_be_negative = True
-    spread = "sigma"
-    spread_power = 2
-    spread_is_linear = True
+    dispersion = "sigma"
+    dispersion_power = 2
+    dispersion_is_linear = True
 
     def log_likelihood(self, y: Any, eta: Any, sigma: Any) -> Any:
         import jax.numpy as jnp
@@ -35,8 +35,8 @@ class Gaussian(Family):
     def draw(self, rng: "Generator", eta: "Floats", sigma: Any) -> "Floats":
         return rng.normal(eta, sigma)
 
-    def first_spread(self, outcome_sd: float) -> float:
+    def first_dispersion(self, outcome_sd: float) -> float:
         return outcome_sd
 
-    def spread_assumption(self, outcome_range: float) -> DispersionAssumption:
+    def dispersion_assumption(self, outcome_range: float) -> DispersionAssumption:
         return DispersionAssumption(float(f"{outcome_range / _SIGMAS_IN_RANGE:.2g}"))

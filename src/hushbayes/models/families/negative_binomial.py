@@ -25,7 +25,7 @@ class NegativeBinomial(Family):
     ratio = "rate ratio"
     use = Use.COUNT
     is_count = True
-    spread = "dispersion"
+    dispersion = "dispersion"
 
     def log_likelihood(self, y: Any, eta: Any, dispersion: Any) -> Any:
         import jax.numpy as jnp
@@ -42,8 +42,8 @@ class NegativeBinomial(Family):
         rate = self.link.capped_inverse(eta) * frailty
         return rng.poisson(rate.clip(max=math.exp(LARGEST_LOG_MEAN)), eta.shape).astype(float)
 
-    def spread_offset(self, eta: float) -> float:
+    def dispersion_offset(self, eta: float) -> float:
         return math.exp(-eta)
 
-    def spread_assumption(self, outcome_range: float) -> DispersionAssumption:
+    def dispersion_assumption(self, outcome_range: float) -> DispersionAssumption:
         return DispersionAssumption(0.5, above=1e-6, below=1e3)

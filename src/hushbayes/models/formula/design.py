@@ -29,7 +29,7 @@ _MOST_UNROLLED_BLOCKS = 40  # past this, compiling a term at a time costs more t
 
 def _is_reserved(name: str) -> bool:
     """Whether results use the name for something else. A column of such a name keeps its back quotes there."""
-    return name in _RESERVED or any(name == family.spread for family in FAMILIES.values())
+    return name in _RESERVED or any(name == family.dispersion for family in FAMILIES.values())
 
 
 @dataclass(frozen=True)
