@@ -19,8 +19,13 @@ from hushbayes.evaluate.outcomes import outcome_of
 from hushbayes.models.regression import Regression
 from hushbayes.schema.schema import MISSING, Categorical, Numeric, Schema
 
-MOST_CELLS = 10**8
-_PILOT_ROWS = 4 * BATCH
+MOST_CELLS = 10**8  # in an invented table
+_PILOT_ROWS = 4 * BATCH  # on which the baseline is solved for
+_GROUP_SD = 0.3  # of varying intercepts by default, in units of the linear predictor
+_FULL_SIZE_EFFECTS = 6  # with more default effects than this, each shrinks so that their sum keeps its variance
+_BASELINE_RANGE = 60  # the least distance to either side within which the baseline is sought
+_MOST_MISSING = 0.99  # of a column's cells
+_MOST_CLAMPED = 0.005  # the share of the outcomes from which clamping gets a warning
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class _Response:
         self._design = model.likelihood.design
         self._assumptions = assumptions
         self.outcome = outcome_of(model.likelihood, schema, assumptions)
-        self._deviations = [assumptions.take(group.name, 0.3 * self.outcome.unit, 0) for group in model.groups]
+        self._deviations = [assumptions.take(group.name, _GROUP_SD * self.outcome.unit, 0) for group in model.groups]
         self._coefficients = np.zeros(model.slopes)
         self._intervals = len(self._design.follow_up.edges) - 1 if self._design.follow_up else 0
 
@@ -58,7 +63,7 @@ class _Response:
         return effect if ratio is None else math.log(ratio)
 
     def _eta(self, columns: Columns, coefficients: Floats) -> Floats:
-        """Without a baseline hazard, which belongs to the times and not to the rows."""
+        """The linear predictor without a baseline hazard, which belongs to the times and not to the rows."""
         rest = np.where(np.arange(len(coefficients)) < self._intervals, 0.0, coefficients)
         return each_row(self._design.linear_predictor, columns, rest)
 
@@ -69,14 +74,16 @@ class _Response:
         return coefficients
 
     def _set_effects(self, pilot: Columns, size: float) -> bool:
-        """Returns whether the baseline was among those given."""
+        """Set the coefficients from the assumptions. Return whether the baseline was among those given."""
         design = self._design
         assumptions = self._assumptions
         given = {i: self._given(design.names[i]) for i in np.flatnonzero(~self._model.varying)}
         others = [i for i, value in given.items() if value is None and not design.baseline[i]]
         if others and (size := assumptions.take("effects", size, -100, 100)):
             sds = each_row(design.predictors, {name: column[:BATCH] for name, column in pilot.items()}).std(axis=0)
-            sds = np.where(design.indicators | (sds == 0), 1.0, sds) * max(1.0, math.sqrt(len(others) / 6))
+            sds = np.where(design.indicators | (sds == 0), 1.0, sds) * max(
+                1.0, math.sqrt(len(others) / _FULL_SIZE_EFFECTS)
+            )
             for place, i in enumerate(others):
                 effect = float(f"{(-1) ** place * size * self.outcome.unit / sds[i]:.2g}")
                 given[i] = assumptions.default(f"effect({design.names[i]})", effect)
@@ -97,11 +104,12 @@ class _Response:
         wanted = self._assumptions.take(outcome.level, outcome.usual, *outcome.limits)
         eta = self._eta(pilot, self._coefficients) + rng.normal(0, math.hypot(*self._deviations), _PILOT_ROWS)
         expected = outcome.expected(pilot, rng, self._coefficients[: self._intervals])
-        reach = 60 + float(np.abs(eta).max() + np.abs(self._coefficients[baseline]).max()) + 2 * abs(wanted)
-        if not expected(eta - reach) < wanted < expected(eta + reach):
+        largest = float(np.abs(eta).max() + np.abs(self._coefficients[baseline]).max())
+        radius = _BASELINE_RANGE + largest + 2 * abs(wanted)
+        if not expected(eta - radius) < wanted < expected(eta + radius):
             raise HushbayesError(f"No baseline gives the {outcome.level} {wanted:g}. Check the bounds and the effects.")
         shift = brentq(
-            lambda shift: expected(eta + shift) - wanted, -reach, reach, xtol=1e-9 * outcome.unit, disp=False
+            lambda shift: expected(eta + shift) - wanted, -radius, radius, xtol=1e-9 * outcome.unit, disp=False
         )
         self._coefficients[baseline] += shift
 
@@ -114,7 +122,10 @@ class _Response:
 
 
 class Population:
-    """`effects` is the size of each effect that is not assumed, for a change of level or of one deviation."""
+    """A distribution of invented tables.
+
+    `effects` is the size of each effect that is not assumed, for a change of level or of one deviation.
+    """
 
     def __init__(
         self, schema: Schema, model: Regression | None, assumptions: Assumptions, effects: float = 0.0
@@ -134,7 +145,7 @@ class Population:
         self.marginals = Marginals(drawn, assumptions, outcome.whole if outcome else ())
         # Where missing is a level, its share is assumed like any other level's.
         blanks = {
-            name: assumptions.given(f"missing({name})", 0, 0.99, ends=True)
+            name: assumptions.given(f"missing({name})", 0, _MOST_MISSING, ends=True)
             for name, column in schema.columns.items()
             if not (isinstance(column, Categorical) and MISSING in column.levels)
         }
@@ -149,14 +160,14 @@ class Population:
 
     def _note_clamping(self, model: Regression, pilot: Columns, drawn: Any, unit: float) -> None:
         moved = np.abs(each_row(model.likelihood.outcome, pilot) - drawn) > 0.01 * unit + 1e-5 * np.abs(drawn)
-        if moved.mean() > 0.005:
+        if moved.mean() > _MOST_CLAMPED:
             self.notes.append(
                 f"The schema cannot hold {moved.mean():.1%} of the outcomes that these assumptions give, so they are "
                 "clamped, and the model no longer holds exactly. Widen the bounds, or assume less spread."
             )
 
     def _predictors(self, rows: int, rng: np.random.Generator) -> Columns:
-        """The outcome's columns hold their least value for now."""
+        """Draw the predictors. The outcome's columns hold their least value until it is drawn."""
         columns = self.marginals.draw(rows, rng)
         for name in self._filled:
             column = self.schema[name]

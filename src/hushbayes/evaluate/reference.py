@@ -22,7 +22,10 @@ from hushbayes.models.regression import Regression
 
 DRAWS = 4_096
 _MIXED = 64  # values of the groups' deviations, each with its own normal
-_MOST_STEPS = 200
+_MOST_STEPS = 200  # of Newton's method
+_TOLERANCE = 0.05  # the length of a step, in posterior standard deviations, at which the mode is found
+_SCALE_GRID = np.arange(-9, 5, 0.5)  # around the prior's centre, for a group's unconstrained standard deviation
+_FINE_POINTS = 4_000  # at which the density on that grid is interpolated
 
 
 class _Local(NamedTuple):
@@ -89,26 +92,26 @@ class _Posterior:
         value, step, root = self.given(likelihood, theta)
         for _ in range(_MOST_STEPS if np.isfinite(value) else 0):
             # The last step is left to `draws`. A prior with a kink, such as laplace, ends with the damping instead.
-            if damping * np.linalg.norm(step) < 0.05:
+            if damping * np.linalg.norm(step) < _TOLERANCE:
                 return theta, likelihood
             tried = self.likelihood(trial := theta + damping * root @ step)
-            if (found := self.given(tried, trial))[0] >= value:
+            if (at_trial := self.given(tried, trial))[0] >= value:
                 theta = trial
                 likelihood = tried
-                value, step, root = found
+                value, step, root = at_trial
                 damping = min(1.0, 2 * damping)
             else:
                 damping /= 4
         raise HushbayesError("The fit without privacy, which the results are measured against, found no mode.")
 
     def scale_quantiles(self, likelihood: _Local, theta: Floats, scale: int, levels: Floats) -> Floats:
-        """Of one deviation, unconstrained, with the coefficients integrated out."""
-        grid = self._model.prior_centre()[scale] + np.arange(-9, 5, 0.5)
+        """Quantiles of one group's unconstrained standard deviation, with the coefficients integrated out."""
+        grid = self._model.prior_centre()[scale] + _SCALE_GRID
         logs = []
         for point in grid:
             value, step, root = self.given(likelihood, np.where(np.arange(len(theta)) == scale, point, theta))
             logs.append(value + step @ step / 2 + np.linalg.slogdet(root[self.free])[1])
-        fine = np.linspace(grid[0], grid[-1], 4_000)
+        fine = np.linspace(grid[0], grid[-1], _FINE_POINTS)
         # A prior's far tail would otherwise make the spline ring.
         density = CubicSpline(grid, np.maximum(logs, max(logs) - 1e4))(fine)
         mass = np.cumsum(np.exp(density - density.max()))
@@ -127,7 +130,7 @@ class _Posterior:
         scores = _even_scores(len(self.free), rng).reshape(len(centres), -1, len(self.free))
         normals = (self.given(likelihood, centre) for centre in centres)
         parts = zip(centres, scores, normals, strict=True)
-        return np.concatenate([centre + (step + own) @ root.T for centre, own, (_, step, root) in parts])
+        return np.concatenate([centre + (step + normal) @ root.T for centre, normal, (_, step, root) in parts])
 
 
 def _even_scores(size: int, rng: np.random.Generator) -> NDArray[np.float64]:

@@ -22,18 +22,21 @@ from hushbayes.schema.schema import MISSING, Categorical, Date, Numeric, Schema,
 from hushbayes.schema.tabulation import Bins, Counts, Moments, Tabulation
 
 DRAWS = 2_000
-MOST_CELLS = 5_000
+MOST_CELLS = 5_000  # in all the tabulations of one description
 MOST_BINS = 200
 USUAL_BINS = 10
 
 BinsWanted = int | Mapping[str, int | Sequence[Any]]
 Entry = tuple[str, str | None, Floats]  # a kind, a level, and draws by group
+_YEARLY_FROM = 200  # days in a bin, from which dates are cut at the starts of years
+_MISSING_SDS = 3  # of the noise, from which a count of missing cells is shown
+_SMALL_GROUP_SDS = 5  # of the noise in a tabulation's total, under which a group gets a warning
 
 
 def _round_edges(column: Numeric, most: int) -> list[float]:
     """Inner edges at round numbers, or at the starts of years, for about `most` bins at most."""
     least = (column.upper - column.lower) / most
-    if isinstance(column, Date) and least > 200:
+    if isinstance(column, Date) and least > _YEARLY_FROM:
         step = math.ceil(least / 366)
         years = range(date_of(column.lower).year // step * step + step, date_of(column.upper).year + 1, step)
         return [days(f"{year:04}-01-01") for year in years]
@@ -46,7 +49,7 @@ def _round_edges(column: Numeric, most: int) -> list[float]:
 
 
 def _edges(name: str, column: Numeric, wanted: Any) -> tuple[float, ...]:
-    """No edges, if no histogram is wanted."""
+    """A histogram's edges, from a number of bins or from cut points. There are none if no histogram is wanted."""
     if isinstance(wanted, str) or not np.iterable(wanted):
         if (count := whole("bins", wanted, least=0)) > MOST_BINS:
             raise HushbayesError(f"A histogram has at most {MOST_BINS} bins, but bins is {count:,}.")
@@ -81,7 +84,10 @@ def _counts(cells: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Description:
-    """`wanted` starts with the groups' sizes. With `sampling`, shares and means are those of the population."""
+    """The tabulations of a Table 1, and the entries that follow from their noisy cells.
+
+    `wanted` starts with the groups' sizes. With `sampling`, shares and means are those of the population.
+    """
 
     schema: Schema
     by: Counts
@@ -133,12 +139,13 @@ class Description:
         return "the number of rows" if wanted.column is None else f"{what} {wanted.column}"
 
     def _shares(self, rng: Generator, cells: Floats) -> Floats:
-        """With sampling, each share alone has the posterior that Jeffreys' prior gives it."""
+        """Draw each cell's share. With sampling, each alone has the posterior that Jeffreys' prior gives it."""
         parts = _counts(cells)
         total = cells.sum(1, keepdims=True)
         if self.sampling:
-            dispersion = rng.gamma(parts + 0.5)
-            parts, total = dispersion, total + (dispersion - parts - 0.5).sum(1, keepdims=True) + 1
+            gammas = rng.gamma(parts + 0.5)
+            total = total + (gammas - parts - 0.5).sum(1, keepdims=True) + 1
+            parts = gammas
         return np.divide(parts, total, out=rng.random(parts.shape), where=total > 0).clip(0, 1)
 
     def _moments(self, rng: Generator, wanted: Moments, cells: Floats) -> Iterator[Entry]:
@@ -156,7 +163,7 @@ class Description:
         yield "sd", None, width * np.sqrt(variance)
 
     def _entries(self, rng: Generator, wanted: Tabulation, cells: Floats) -> Iterator[Entry]:
-        """From draws by group, cell and draw."""
+        """Yield a tabulation's entries, from draws by group, cell and draw."""
         if wanted.column is None:
             yield "count", None, _counts(cells[:, 0])
             return
@@ -194,7 +201,7 @@ class Description:
                 names = [(f"{kind}({subject})" if subject else kind) + suffix for suffix in suffixes]
                 draws |= dict(zip(names, values[:, None], strict=True))
                 if kind == "count" and level == MISSING:
-                    shown = values[0].mean() > 3 * values[0].std()  # noise alone would suggest gaps in every column
+                    shown = values[0].mean() > _MISSING_SDS * values[0].std()
                 else:
                     shown = not (kind == "count" and isinstance(wanted, Bins))
                 if shown:
@@ -202,10 +209,14 @@ class Description:
         return draws, {"by": self.by.column, "groups": ["All", *self.groups], "rows": rows}
 
     def warnings(self, sizes: Floats, noise_sd: float) -> list[str]:
-        """From the groups' noisy sizes, and the deviation of the noise in one cell."""
+        """Warn of groups whose noisy sizes are small beside the standard deviation of the noise in one cell."""
         widest = max(wanted.cells for wanted in self.wanted)
         named = [f"the group {label!r}" for label in self.groups] or ["the table"]
-        small = [name for name, size in zip(named, sizes, strict=True) if size < 5 * noise_sd * math.sqrt(widest)]
+        small = [
+            name
+            for name, size in zip(named, sizes, strict=True)
+            if size < _SMALL_GROUP_SDS * noise_sd * math.sqrt(widest)
+        ]
         if not small:
             return []
         which = ", ".join(small) if len(small) <= 3 else f"{len(small):,} of the groups"

@@ -86,20 +86,20 @@ def _signed(sign: Any, row: Row) -> dict[str, Any]:
     return {"sum": sign * row["x"] * np.array([1.0, 0.0])}
 
 
-def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
+def _sum(budget: Budget, entropy: Entropy, person_rows: int = 1) -> Subject:
     # JAX is slow to import.
     from hushbayes.privacy.mechanisms.clipped_sum import ClippedSums
     from hushbayes.privacy.session import Session
     from hushbayes.privacy.sums.stores import Local
 
     replaced = budget.neighbours is Neighbours.REPLACE
-    people = own_rows > 1
+    people = person_rows > 1
     budget = replace(budget, unit="person" if people else None)
     query = Sum("sum", "audit", 3.0 if people else 1.0, 0.5)
     tables = []
-    for own in ([-1e9] * own_rows * replaced, [1e9] * own_rows):
-        units = pl.Series([0] + [1] * len(own)) if people else None
-        tables.append(Table({"x": np.array([0.5, *own])}, np.ones(len(own) + 1, bool), units=units))
+    for differing in ([-1e9] * person_rows * replaced, [1e9] * person_rows):
+        units = pl.Series([0] + [1] * len(differing)) if people else None
+        tables.append(Table({"x": np.array([0.5, *differing])}, np.ones(len(differing) + 1, bool), units=units))
 
     def draw(side: int, count: int) -> Floats:
         rng = _Stacked(entropy, count)
@@ -110,7 +110,7 @@ def _sum(budget: Budget, entropy: Entropy, own_rows: int = 1) -> Subject:
             session.ask(ClippedSums(_signed, sign, [query]))
         return np.hstack([answer.reshape(count, 2) for answer in session.transcript()])
 
-    who = f"a person with {own_rows} rows" if people else "a row"
+    who = f"a person with {person_rows} rows" if people else "a row"
     words = f"{who} of {'-1e9 changes to 1e9' if replaced else '1e9 is added'}, in two clipped sums"
     return _subject(budget, Pair(words, draw), gdp.mu_of(budget.epsilon, budget.delta))
 
@@ -121,5 +121,5 @@ MECHANISMS: dict[str, Callable[[Budget, Entropy], Subject]] = {
     "response": _response,
     "exponential": _exponential,
     "sum": _sum,
-    "person-sum": partial(_sum, own_rows=500),
+    "person-sum": partial(_sum, person_rows=500),
 }

@@ -53,7 +53,7 @@ _SHORT: dict[str, dict[str, Any]] = {
 }
 
 
-def _heard(words: str, run: Callable[[int], Floats]) -> tuple[Pair, Callable[[], float]]:
+def _likelihood_ratio_pair(words: str, run: Callable[[int], Floats]) -> tuple[Pair, Callable[[], float]]:
     """Make a pair of neighbours whose statistic is the transcript's log likelihood ratio.
 
     `run(side)` gives the log likelihood ratio of one transcript, and the μ² behind it.
@@ -61,9 +61,9 @@ def _heard(words: str, run: Callable[[int], Floats]) -> tuple[Pair, Callable[[],
     exposures: list[float] = []
 
     def draw(side: int, count: int) -> Floats:
-        heard = np.array([run(side) for _ in range(count)])
-        exposures.extend(heard[:, 1])
-        return heard[:, :1]
+        evidence = np.array([run(side) for _ in range(count)])
+        exposures.extend(evidence[:, 1])
+        return evidence[:, :1]
 
     return Pair(words, draw, "the transcript's log likelihood ratio"), lambda: math.sqrt(np.mean(exposures))
 
@@ -81,8 +81,8 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
     accountants = set()
 
     def runner(change: tuple[int, int]) -> Callable[[int], Floats]:
-        own = np.eye(len(_ODD), dtype=int)[list(change)] * [[replace], [1]]
-        counts = np.hstack([[shared, shared], own])
+        differing = np.eye(len(_ODD), dtype=int)[list(change)] * [[replace], [1]]
+        counts = np.hstack([[shared, shared], differing])
         tables = [pl.DataFrame({"x": x.repeat(each), "y": y.repeat(each)}) for each in counts]
 
         def run(side: int) -> Floats:
@@ -93,7 +93,7 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
             with jax.enable_x64(True):
                 chosen.run(prepared.model, listener, silent)
             accountants.add(session.close({}).accountant["name"])
-            return np.asarray(listener.heard)
+            return np.asarray(listener.evidence)
 
         return run
 
@@ -102,7 +102,7 @@ def method(name: str, asked: Asked, entropy: Entropy) -> Subject:
     mu = gdp.mu_of(budget.epsilon, budget.delta) if accountants == {"exact Gaussian"} else None
     change = f"moves from {_ODD[old]} to" if replace else "is added at"
     words = f"y ~ x on {shared.sum():,} rows near (0, 0), and one that {change} {_ODD[new]}"
-    pair, exposed = _heard(words, runner((old, new)))
+    pair, exposed = _likelihood_ratio_pair(words, runner((old, new)))
     return Subject(budget.epsilon, budget.delta, budget.neighbours, [pair], _RUNS, 10, mu, exposed)
 
 
@@ -112,33 +112,33 @@ class _SearchWitness:
     def __init__(self, session: Session, tables: Sequence[Mapping[str, Votes]]) -> None:
         self._session = session
         self._tables = tables
-        self.heard = np.zeros(2)
+        self.evidence = np.zeros(2)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._session, name)
 
-    def _hear(self, exact_counts: Any, value: Any, noise_sd: float) -> None:
-        self.heard += witness.weigh(np, np.array(exact_counts, float), np.eye(2), np.array(value), noise_sd)
+    def _add_evidence(self, exact_counts: Any, value: Any, noise_sd: float) -> None:
+        self.evidence += witness.weigh(np, np.array(exact_counts, float), np.eye(2), np.array(value), noise_sd)
 
-    def _hear_bins(self, column: str, bins: VoteBins, votes: NoisyVotes) -> None:
+    def _observe_bins(self, column: str, bins: VoteBins, votes: NoisyVotes) -> None:
         exact_counts = [table[column].binned(bins) for table in self._tables]
-        self._hear(exact_counts, [*votes.numbers, *votes.dates, votes.text], votes.noise_sd)
+        self._add_evidence(exact_counts, [*votes.numbers, *votes.dates, votes.text], votes.noise_sd)
 
-    def _hear_names(self, column: str, names: Names) -> None:
+    def _observe_names(self, column: str, names: Names) -> None:
         held = [dict(zip(*table[column].named(), strict=True)) for table in self._tables]
         exact_counts = [[votes.get(name, 0) for name in names.votes] for votes in held]
-        self._hear(exact_counts, list(names.votes.values()), names.noise_sd)
+        self._add_evidence(exact_counts, list(names.votes.values()), names.noise_sd)
         # A name that only one table could give settles the matter.
         barred = [sum(votes < FEWEST_VOTES for votes in counts) for counts in exact_counts]
-        self.heard[0] += 1e6 * (barred[0] - barred[1])
+        self.evidence[0] += 1e6 * (barred[0] - barred[1])
 
     def ask(self, mechanism: Any) -> Any:
         answers = self._session.ask(mechanism)
         for column, answer in answers.items():
             if isinstance(mechanism, VoteHistogram):
-                self._hear_bins(column, mechanism.bins[column], answer)
+                self._observe_bins(column, mechanism.bins[column], answer)
             else:
-                self._hear_names(column, answer)
+                self._observe_names(column, answer)
         return answers
 
 
@@ -149,8 +149,8 @@ def schema_search(asked: Asked, entropy: Entropy) -> Subject:
     shared += [("a", "rare", -3.0)] * (FEWEST_VOTES - 1)  # one more, and only the threshold hides it
     uses = dict.fromkeys(["common", "rare", "number"], Use.ANY)
     frames = [
-        pl.DataFrame([*shared, *own], list(uses), orient="row")
-        for own in ([("a", "a", -3.0)] * replace, [("b", "rare", 300.0)])
+        pl.DataFrame([*shared, *differing], list(uses), orient="row")
+        for differing in ([("a", "a", -3.0)] * replace, [("b", "rare", 300.0)])
     ]
     tables = [read_votes(frame, uses, Dialect(), None, entropy.words)[0] for frame in frames]
     plan = ThresholdPlan(budget)
@@ -160,10 +160,10 @@ def schema_search(asked: Asked, entropy: Entropy) -> Subject:
         session.charge(plan)
         listener: Any = _SearchWitness(session, tables)
         search(listener, dict.fromkeys(uses, Hint()))
-        return np.asarray(listener.heard)
+        return np.asarray(listener.evidence)
 
     change = "changes every cell, one of them to" if replace else "is added, with"
-    pair, exposed = _heard(
+    pair, exposed = _likelihood_ratio_pair(
         f"{len(shared):,} rows of three columns, and one that {change} a level that it lifts to the fewest votes", run
     )
     return Subject(budget.epsilon, budget.delta, budget.neighbours, [pair], 1_000, 50, plan.mu, exposed)

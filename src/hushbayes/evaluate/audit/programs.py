@@ -47,7 +47,7 @@ def _pairs(kinds: Sequence[Any], rows: int, relation: Neighbours, load: Callable
 
     pairs = []
     for old, new in changes:
-        tables = [[kinds[0]] * (rows - 1) + own for own in (old, new)]
+        tables = [[kinds[0]] * (rows - 1) + differing for differing in (old, new)]
         change = f"changes from {old[0]} to {new[0]}" if old else f"is added: {new[0]}"
         words = f"a row that {change}" + f", beside {rows - 1:,} of {kinds[0]}" * (rows > 1)
         pairs.append(Pair(words, partial(draw, list(map(load, tables)))))

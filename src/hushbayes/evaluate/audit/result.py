@@ -49,14 +49,15 @@ class Audit:
         )
 
     def __repr__(self) -> str:
-        claimed = found = ""
+        claimed = ""
+        mu_bound = ""
         if self.mu is not None:
             claimed = f"; Gaussian with mu = {self.mu:.3g}"
-            found = f" and mu >= {self.mu_lower:.3g}"
+            mu_bound = f" and mu >= {self.mu_lower:.3g}"
         lines = (
             f"{self.subject}: {'VIOLATION FOUND' if self.violated else 'no violation found'}",
             f"claim:  epsilon = {self.epsilon:.4g}, delta = {self.delta:g}, under {self.neighbours}{claimed}",
-            f"found:  epsilon >= {self.epsilon_lower:.3g}{found}, with {self.confidence * 100:g}% confidence",
+            f"found:  epsilon >= {self.epsilon_lower:.3g}{mu_bound}, with {self.confidence * 100:g}% confidence",
             f"power:  {self._power()}",
             f"tables: {self.tables}",
             f"test:   {self.test}, chosen on {self.runs - self.scored:,} other runs a table",

@@ -1,7 +1,7 @@
 """The likelihood ratio of a method's transcript, as an adversary who knows both tables would work it out.
 
 A method's queries follow from its earlier answers, so no fixed function of the transcript sees much. The witness
-stands between the method and the session. It hears what the method hears and no more, works out what each answer
+stands between the method and the session. It sees what the method sees and no more, works out what each answer
 would be without noise on either table, and adds up how much nearer the answers lie to the second table's. It clips by
 code of its own, so a fault in the kernel's clipping does not hide itself.
 """
@@ -22,7 +22,8 @@ from hushbayes.privacy.mechanisms.loops import BarkerLoop, SumLoop
 from hushbayes.privacy.queries import COUNTED_FROM, LENGTH_BINS, ROW_KEY, Answer, Form, Noisy, RowFunction, Sum
 from hushbayes.privacy.session import Oracle
 
-_HEARD = "audit: evidence and exposure"
+_EVIDENCE = "audit: evidence and exposure"
+_BIT_WEIGHT = 0.02  # of one Barker decision in the evidence
 
 
 class Neighbours(NamedTuple):
@@ -83,8 +84,8 @@ def _vectors(function: RowFunction, public: Any, rows: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Overheard:
-    """A stage of a compiled loop, whose state also carries what has been heard. Its public values are a pair."""
+class _Observed:
+    """A stage of a compiled loop, whose state also carries the evidence so far. Its public values are a pair."""
 
     stage: Any
     is_barker: bool = False
@@ -93,7 +94,7 @@ class _Overheard:
         return getattr(self.stage, name)
 
     def ask(self, public: Any, key: Any, state: Any) -> Any:
-        return {**self.stage.ask(public[0], key, state), _HEARD: state[_HEARD]}
+        return {**self.stage.ask(public[0], key, state), _EVIDENCE: state[_EVIDENCE]}
 
     def row(self, public: Any, state: Any, row: Any) -> Any:
         return self.stage.row(public[0], state, row)
@@ -107,26 +108,26 @@ class _Overheard:
         if self.is_barker:
             # One bit has no such ratio. This counts the decisions that went the way the second table pushes, lightly.
             push = jnp.sign((counts[1] - counts[0]) @ jnp.nan_to_num(terms[:, 0]))
-            heard = jnp.stack([0.02 * push * (answer - 0.5), 0.0])
+            evidence = jnp.stack([_BIT_WEIGHT * push * (answer - 0.5), 0.0])
         else:
-            heard = weigh(jnp, _clipped(jnp, terms, 1.0), counts, *answer)
-        return {**self.stage.tell(public[0], key, state, answer), _HEARD: state[_HEARD] + heard}
+            evidence = weigh(jnp, _clipped(jnp, terms, 1.0), counts, *answer)
+        return {**self.stage.tell(public[0], key, state, answer), _EVIDENCE: state[_EVIDENCE] + evidence}
 
 
 class Witness:
-    """An `Oracle` that passes every query on. `heard` is the log likelihood ratio so far, and the μ² behind it."""
+    """An `Oracle` that passes every query on. `evidence` is the log likelihood ratio so far, and the μ² behind it."""
 
     def __init__(self, oracle: Oracle, neighbours: Neighbours) -> None:
         self._oracle = oracle
         self._neighbours = neighbours
-        self.heard = np.zeros(2)
+        self.evidence = np.zeros(2)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._oracle, name)
 
-    def _hear(self, parts: Any, answer: Noisy, rate: float) -> None:
+    def _add_evidence(self, parts: Any, answer: Noisy, rate: float) -> None:
         if answer.value.size:
-            self.heard += weigh(np, parts, rate * self._neighbours.counts, answer.value, answer.noise_sd)
+            self.evidence += weigh(np, parts, rate * self._neighbours.counts, answer.value, answer.noise_sd)
 
     def _sums(self, mechanism: ClippedSums) -> dict[str, Answer]:
         answers = self._oracle.ask(mechanism)
@@ -136,24 +137,26 @@ class Witness:
         for query in mechanism.sums:
             parts = _parts(np.asarray(vectors[query.name], float), query)
             for part, answer in zip(parts, vars(answers[query.name]).values(), strict=False):
-                self._hear(part, answer, min(mechanism.rate, 1.0))
+                self._add_evidence(part, answer, min(mechanism.rate, 1.0))
         return answers
 
     def _lot_sum(self, mechanism: LotSum) -> Noisy:
         answer = self._oracle.ask(mechanism)
         vectors = _vectors(mechanism.function, mechanism.public, self._neighbours.rows)[mechanism.name]
-        self._hear(_clipped(np, np.asarray(vectors, float), mechanism.bound), answer, self._oracle.plan.sampled.rate)
+        self._add_evidence(
+            _clipped(np, np.asarray(vectors, float), mechanism.bound), answer, self._oracle.plan.sampled.rate
+        )
         return answer
 
-    def _loop(self, mechanism: Any, **overheard: Any) -> dict[str, Floats]:
+    def _loop(self, mechanism: Any, **observed: Any) -> dict[str, Floats]:
         loop = replace(
             mechanism.loop,
             public=(mechanism.loop.public, self._neighbours),
-            starts=[{**start, _HEARD: np.zeros(2)} for start in mechanism.loop.starts],
-            kept=(*mechanism.loop.kept, _HEARD),
+            starts=[{**start, _EVIDENCE: np.zeros(2)} for start in mechanism.loop.starts],
+            kept=(*mechanism.loop.kept, _EVIDENCE),
         )
-        kept: dict[str, Floats] = self._oracle.ask(replace(mechanism, loop=loop, **overheard))
-        self.heard += kept.pop(_HEARD)[:, -1].sum(axis=0)
+        kept: dict[str, Floats] = self._oracle.ask(replace(mechanism, loop=loop, **observed))
+        self.evidence += kept.pop(_EVIDENCE)[:, -1].sum(axis=0)
         return kept
 
     def ask(self, mechanism: Any) -> Any:
@@ -163,11 +166,11 @@ class Witness:
             case LotSum():
                 return self._lot_sum(mechanism)
             case SumLoop():
-                return self._loop(mechanism, stages=list(map(_Overheard, mechanism.stages)))
+                return self._loop(mechanism, stages=list(map(_Observed, mechanism.stages)))
             case BarkerLoop():
-                return self._loop(mechanism, stage=_Overheard(mechanism.stage, is_barker=True))
+                return self._loop(mechanism, stage=_Observed(mechanism.stage, is_barker=True))
             case RowCount():
                 answer = self._oracle.ask(mechanism)
-                self._hear(np.ones(self._neighbours.counts.shape[1]), answer, 1.0)
+                self._add_evidence(np.ones(self._neighbours.counts.shape[1]), answer, 1.0)
                 return answer
         raise HushbayesError(f"The audit cannot overhear the mechanism {type(mechanism).__name__}.")

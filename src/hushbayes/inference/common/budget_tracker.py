@@ -128,9 +128,8 @@ class BudgetTracker:
         self.left -= sum(query.share for query in sums)
         scaled = [replace(query, share=query.share * self._portion) for query in sums]
         before = self._done
-        self._done = (
-            1.0 if self.left < 1e-9 else before + (1 - before) * (_PROGRESS_PER_PASS + _PROGRESS_PER_RATE * rate)
-        )
+        stride = _PROGRESS_PER_PASS + _PROGRESS_PER_RATE * rate
+        self._done = 1.0 if self.left < 1e-9 else before + (1 - before) * stride
 
         def advance(fraction: float) -> None:
             self._progress("Noisy passes", before + fraction * (self._done - before))

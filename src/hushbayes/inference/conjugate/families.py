@@ -50,7 +50,7 @@ class Shares:
         return {"column": self.column, "family": self.family, "prior": text, "prior parameters": numbers, **event}
 
     def named(self, draws: Floats) -> dict[str, Floats]:
-        """From draws by draw and level."""
+        """Name the parameters, given draws by draw and level."""
         if self.family == BETA:
             return {"p": draws[:, 1]}
         return {f"p[{label}]": column for label, column in zip(self.labels, draws.T, strict=True)}
@@ -130,7 +130,10 @@ Family = Shares | Mean
 
 
 def _weights(given: Any, levels: int) -> tuple[float, ...]:
-    """From text, or from NumPyro's Beta or Dirichlet. A Beta's first weight is for the second level."""
+    """Read a prior's weights.
+
+    From text, or from NumPyro's Beta or Dirichlet. A Beta's first weight is for the second level.
+    """
     try:
         if isinstance(given, str):
             kind, _, inside = re.sub(r"[\s\[\]]|\)\s*$", "", given.lower()).partition("(")

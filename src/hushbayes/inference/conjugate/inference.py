@@ -15,6 +15,14 @@ from hushbayes.inference.conjugate.settings import OPS, Hellinger, Output, Setti
 from hushbayes.privacy.receipt import MechanismRecord
 from hushbayes.reals.candidates import Candidates
 
+_LOST_ROWS_SDS = 2  # by which the noisy count must fall short of the rows, to show that some are unusable
+_CLEAR_SDS = 3  # of the noise, or its scale, under which a count is hidden
+_FEWEST_DRAWS = 100  # that can place an interval's ends
+_NEAR_EDGE = 1.5  # times the grid's edge
+_NEAR_BOUND = 1.5  # sigmas
+_GUESS_ODDS = 20  # for each candidate: under these odds for the best one, the choice is close to a guess
+_HIDDEN_PART = 20  # hidden levels get a warning when they may hold one row in so many
+
 
 @dataclass(frozen=True)
 class Released:
@@ -27,7 +35,7 @@ class Released:
 
     @property
     def usable(self) -> Usable:
-        """If the first answer is a noisy tabulation, its cells add up to a count of the usable rows."""
+        """What is known of the usable rows. If the first answer is a noisy tabulation, its cells add up to a count."""
         if not self.mechanisms or self.mechanisms[0].kind not in ("laplace", "gaussian"):
             return Usable(self.rows or 0, 0.0, self.rows, self.cohort)
         given = self.mechanisms[0].parameters
@@ -40,7 +48,7 @@ def candidates_after(model: Family, method: Hellinger, released: Released) -> Ca
     """The posteriors that all the rows could give, unless the noisy count shows that fewer are usable."""
     usable = released.usable
     rows = released.rows or 1
-    if usable.cohort or usable.noisy < rows - 2 * usable.sd:
+    if usable.cohort or usable.noisy < rows - _LOST_ROWS_SDS * usable.sd:
         rows = min(rows, round(max(usable.noisy, usable.sd, 1)))
     return model.candidates(rows, method.distance == "tv")
 
@@ -71,9 +79,9 @@ def _tempered(model: Family, method: OPS, released: Released) -> tuple[Floats, l
             f"The posterior is tempered: each row counts as {temper:.2g} of a row, so it is up to "
             f"{temper**-0.5:,.1f} times too wide. The method output gets more from the budget."
         )
-    if method.draws < 100:
+    if method.draws < _FEWEST_DRAWS:
         warnings.append(f"The summary rests on {method.draws} of its draws, too few to place an interval's ends.")
-    if isinstance(model, Shares) and draws.min() < 1.5 * method.edge:
+    if isinstance(model, Shares) and draws.min() < _NEAR_EDGE * method.edge:
         warnings.append(f"A share comes near the grid's edge, {method.edge:g}, and may lie beyond it. Lower edge.")
     return draws, warnings, {"temper": temper}
 
@@ -84,16 +92,16 @@ def _warnings(model: Family, method: Settings, released: Released) -> list[str]:
     given = released.mechanisms[-1].parameters
     if not isinstance(method, OPS) and not method.noise_aware:
         warnings.append("This plain posterior takes the noisy values for exact, so its intervals are too narrow.")
-    if isinstance(method, Hellinger) and given["weight"] < math.log(20 * given["candidates"]):
+    if isinstance(method, Hellinger) and given["weight"] < math.log(_GUESS_ODDS * given["candidates"]):
         warnings.append(
             "At this epsilon the choice of a posterior is close to a guess, so the result says little beyond the "
             "prior. The method output gets far more from the budget."
         )
-    elif usable.noisy < 3 * usable.sd:
+    elif usable.noisy < _CLEAR_SDS * usable.sd:
         warnings.append("The noise is about as large as the number of usable rows, so the prior shapes this result.")
     elif isinstance(model, Shares) and len(model.prior) > 2 and isinstance(method, Output):
-        floor = 3 * given["scale"]
-        if (faint := int((released.transcript[0] < floor).sum())) and faint * floor > usable.noisy / 20:
+        floor = _CLEAR_SDS * given["scale"]
+        if (faint := int((released.transcript[0] < floor).sum())) and faint * floor > usable.noisy / _HIDDEN_PART:
             warnings.append(
                 f"The noise hides the counts of {faint:,} of the levels, so the prior sets their shares, and may take "
                 "those from the others. Group rare levels in the schema, or lower the prior's weights."
@@ -108,8 +116,10 @@ def _model_warnings(model: Family, draws: Floats) -> list[str]:
             f"sigma, the rows' deviation, was not given, so it is taken as {model.width / 2:g}, the most that the "
             "bounds allow. The interval may be wider than it need be. Give it as a prior: sigma=VALUE."
         )
-    elif isinstance(model, Mean) and abs(draws.mean() - 0.5) + 1.5 * model.sigma > 0.5:
-        warnings.append("The mean lies within 1.5 sigma of a bound. It is the mean of values clamped to the bounds.")
+    elif isinstance(model, Mean) and abs(draws.mean() - 0.5) + _NEAR_BOUND * model.sigma > 0.5:
+        warnings.append(
+            f"The mean lies within {_NEAR_BOUND} sigma of a bound. It is the mean of values clamped to the bounds."
+        )
     return warnings
 
 

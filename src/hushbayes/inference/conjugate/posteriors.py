@@ -14,8 +14,11 @@ from hushbayes.inference.conjugate.counts import Usable, given_totals
 from hushbayes.inference.conjugate.families import Mean, Shares, dirichlet
 from hushbayes.reals.candidates import Dirichlets, Normals
 
-_ANCHORS = 24
-_STRATA = 32
+_ANCHORS = 24  # tables at which the exponential mechanism's normaliser is worked out
+_STRATA = 32  # of the number of usable rows
+_STRATA_DRAWS = 1_000  # from which the strata are taken
+_PROPOSALS_A_DRAW = 4  # in importance resampling
+_FEWEST_PROPOSALS = 4_000
 
 
 def _log_prior(model: Shares, counts: Floats) -> Floats:
@@ -28,6 +31,8 @@ def _log_sum(logs: Floats) -> float:
 
 
 def after_laplace(rng: Generator, model: Shares, noisy: Floats, scale: float, usable: Usable, draws: int) -> Floats:
+    """Draw the shares, given counts with Laplace noise."""
+
     def log_factor(counts: Floats) -> Floats:
         return _log_prior(model, counts) - abs(counts - noisy[:, None]) / scale
 
@@ -39,7 +44,10 @@ def after_laplace(rng: Generator, model: Shares, noisy: Floats, scale: float, us
 def after_responses(
     rng: Generator, model: Shares, answers: Floats, candour: float, usable: Usable, draws: int
 ) -> Floats:
-    """The unseen counts are those of the candid answers. The others are uniform, and say nothing."""
+    """Draw the shares, given randomized responses.
+
+    The unseen counts are those of the candid answers. The others are uniform, and say nothing.
+    """
 
     def log_factor(counts: Floats) -> Floats:
         return _log_prior(model, counts) - gammaln(answers[:, None] - counts + 1)
@@ -50,9 +58,12 @@ def after_responses(
 
 
 def after_noisy_sums(rng: Generator, model: Mean, noisy: Floats, laplace: bool, usable: Usable, draws: int) -> Floats:
-    """Laplace noise is normal noise with an exponential variance. Given the two cells' variances and the number of
-    rows, all is normal, so those three are drawn and weighted by their likelihood."""
-    size = max(4 * draws, 4_000)
+    """Draw the mean, given sums with Laplace or Gaussian noise.
+
+    Laplace noise is normal noise with an exponential variance. Given the two cells' variances and the number of rows,
+    all is normal, so those three are drawn and weighted by their likelihood.
+    """
+    size = max(_PROPOSALS_A_DRAW * draws, _FEWEST_PROPOSALS)
     rows = usable.draw(rng, size)
     lower, upper = usable.sd**2 / 2 * (rng.standard_exponential((2, size)) if laplace else np.ones((2, 1)))
     both = lower + upper
@@ -80,7 +91,10 @@ def _log_normalisers(candidates: Dirichlets, weight: float) -> Floats:
 
 
 def after_pick(rng: Generator, model: Shares, picked: Floats, among: Dirichlets, weight: float, draws: int) -> Floats:
-    """The table is taken to have as many usable rows as the candidates do, so it is one of them."""
+    """Draw the shares, given the posterior that the exponential mechanism picked.
+
+    The table is taken to have as many usable rows as the candidates do, so it is one of them.
+    """
     logs = _log_prior(model, among.cells).sum(0) - weight * among.estimates(picked) - _log_normalisers(among, weight)
     return dirichlet(rng, among.cells.T[rng.choice(among.size, draws, p=softmax(logs))] + model.prior)
 
@@ -88,11 +102,12 @@ def after_pick(rng: Generator, model: Shares, picked: Floats, among: Dirichlets,
 def after_picked_mean(
     rng: Generator, model: Mean, picked: Floats, among: Normals, weight: float, usable: Usable, draws: int
 ) -> Floats:
+    """Draw the mean, given the posterior that the exponential mechanism picked."""
     totals = (among.cells[1] - among.cells[0]) / 2
     step = among.rows / (among.size - 1)
     within = np.exp(-weight * among.estimates(among.cells[:, 0])).cumsum()
     likelihood = -weight * among.estimates(picked) - np.log(within + within[::-1] - 1)
-    strata = np.quantile(usable.draw(rng, 1_000), (np.arange(_STRATA) + 0.5) / _STRATA).round()
+    strata = np.quantile(usable.draw(rng, _STRATA_DRAWS), (np.arange(_STRATA) + 0.5) / _STRATA).round()
     rows, repeats = np.unique(strata, return_counts=True)
 
     def logs(stratum: int) -> Floats:

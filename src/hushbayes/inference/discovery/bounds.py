@@ -19,10 +19,20 @@ _OCTAVES = 2.0 ** np.arange(-70, 101)
 # Numbers by sign and power of two, and dates from 1790 to 2228 by about 11 years.
 FIRST_BINS = VoteBins(np.unique([*-_OCTAVES, *_ATOMS, *_OCTAVES]), 4096.0 * np.arange(-16, 24))
 
-_WINDOWS = (1, 2, 4, 8, 16)
-_FALSE_ALARM = 0.0005
-_PARTS = 16
-_POOL = 4
+_WINDOWS = (1, 2, 4, 8, 16)  # the numbers of neighbouring bins whose votes are tested together
+_FALSE_ALARM = 0.0005  # the chance that noise alone passes any of those tests
+_PARTS = 16  # the most into which one bin is split
+_POOL = 4  # neighbouring bins whose thin votes are counted together
+_BUSY_SDS = 2  # of the noise, from which one bin's count is likely real
+_SUSPECT_SDS = 2.6  # of the noise, from which a pool of bins is counted again
+_HIDDEN_SDS = 4  # of the noise: about the most votes that can lie unseen beyond an end
+_SDS_A_PART = 8  # a full bin gets one more part for each so many standard deviations of its count
+_NEAR_BINS = 7  # the width of the window around a busy bin whose edges are kept
+_CONSTANT_WIDTH = 1e-5  # relative, under which a column is taken to have one value
+_INWARD_VOTES = 8  # times the hidden votes: how far into a tail its rate of fall is measured
+_MOST_TAIL_STEPS = 4  # for which that fall is extrapolated
+_HEAVY_RATIO = 2.5  # of a tail's end over its inner point, from which it is taken to be heavy
+_MOST_HEAVY_GROWTH = 3  # the factor by which a heavy tail may move a bound further out
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Histogram:
     def _weights(self) -> Floats:
         """The counts of the bins in `seen`, less those that may well be noise alone."""
         counts = self.counts[self.seen]
-        return np.where(counts > min(2 * self.noise_sd, float(counts.max()) / 2), counts, 0.0)
+        return np.where(counts > min(_BUSY_SDS * self.noise_sd, float(counts.max()) / 2), counts, 0.0)
 
     @property
     def votes(self) -> float:
@@ -96,7 +106,7 @@ class Histogram:
     @property
     def is_constant(self) -> bool:
         low, high = self.range
-        return high - low <= (1 if self.dates else 1e-5 * abs(high))
+        return high - low <= (1 if self.dates else _CONSTANT_WIDTH * abs(high))
 
     @property
     def is_binary(self) -> bool:
@@ -114,7 +124,7 @@ class Histogram:
             if highs[i] > lows[i] and high > low:
                 # Wide bins and full ones are split the most, but few votes must not be spread too thin to see.
                 strength = self.counts[i] / self.noise_sd
-                wanted = max(_PARTS * (highs[i] - lows[i]) / (high - low), strength / 8, 1)
+                wanted = max(_PARTS * (highs[i] - lows[i]) / (high - low), strength / _SDS_A_PART, 1)
                 parts = 2 ** round(math.log2(min(wanted, max(strength / 2, 2), _PARTS)))
                 added.append(np.linspace(lows[i], highs[i], parts + 1))
         return np.unique(np.concatenate(added))
@@ -122,12 +132,12 @@ class Histogram:
     def pruned(self, edges: Floats) -> Floats:
         """`edges`, less those far from any vote. Fewer empty bins make a thin tail easier to see."""
         assert self.seen is not None
-        busy = self.counts > 2 * self.noise_sd
+        busy = self.counts > _BUSY_SDS * self.noise_sd
         busy[: self.seen.start] = busy[self.seen.stop :] = False
         busy[[self.seen.start, self.seen.stop - 1]] = True
-        near = np.convolve(busy, np.ones(7), "same") > 0
+        near = np.convolve(busy, np.ones(_NEAR_BINS), "same") > 0
         # Votes spread thinly, far from the rest, may be clear once they are pooled and counted again.
-        suspects = np.convolve(self.counts, np.ones(_POOL), "same") > 2.6 * self.noise_sd * math.sqrt(_POOL)
+        suspects = np.convolve(self.counts, np.ones(_POOL), "same") > _SUSPECT_SDS * self.noise_sd * math.sqrt(_POOL)
         around = np.convolve(suspects, np.ones(2 * _POOL + 1), "same")[:-1] > 0
         pools = self.edges[around & (np.arange(len(self.edges)) % (_POOL // 2) == 0)]
         return np.unique([*edges[near[np.searchsorted(self.edges, edges)]], *pools, *([] if self.dates else _ATOMS)])
@@ -135,7 +145,7 @@ class Histogram:
     def bounds(self) -> tuple[float, float]:
         """Where the two tails would run out, if each went on falling as it does where it can be seen."""
         lows, highs = (ends[self.seen] for ends in self.spans)
-        hidden = max(4 * self.noise_sd, 2.0)  # about the most votes that can lie unseen beyond an end
+        hidden = max(_HIDDEN_SDS * self.noise_sd, 2.0)
         lower = _lower_end(lows, highs, self._weights, hidden, self.dates)
         upper = -_lower_end(-highs[::-1], -lows[::-1], self._weights[::-1], hidden, self.dates)
         return lower, upper
@@ -143,16 +153,16 @@ class Histogram:
 
 def _lower_end(lows: Floats, highs: Floats, weights: Floats, hidden: float, dates: bool) -> float:
     end = float(lows[0])
-    inward = min(8 * hidden, float(weights.sum()) / 2)
+    inward = min(_INWARD_VOTES * hidden, float(weights.sum()) / 2)
     place = int(np.searchsorted(np.cumsum(weights), inward))
     inner = lows[place] + (highs[place] - lows[place]) * (inward - weights[:place].sum()) / weights[place]
     # From `inner` to `end` the tail falls from `inward` votes to `hidden`; it takes this many such steps to reach 1.
-    steps = min(math.log(hidden) / math.log(max(inward / hidden, 2)), 4)
+    steps = min(math.log(hidden) / math.log(max(inward / hidden, 2)), _MOST_TAIL_STEPS)
     least_margin = (highs[-1] - end) / 4
     if dates or end < 0:
         lower = end - max(steps * (inner - end), least_margin)
-        if not dates and end < 2.5 * inner < 0:  # a heavy tail, which may fall by factors and not by steps
-            lower = max(-math.sqrt(lower * end * (end / inner) ** steps), 3 * lower)
+        if not dates and end < _HEAVY_RATIO * inner < 0:  # a heavy tail, which may fall by factors and not by steps
+            lower = max(-math.sqrt(lower * end * (end / inner) ** steps), _MOST_HEAVY_GROWTH * lower)
         return float(min(lower, end - least_margin))
     if highs[0] == 0:
         return 0.0

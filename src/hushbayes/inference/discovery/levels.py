@@ -8,7 +8,7 @@ from hushbayes.schema.schema import MAX_LEVELS, OTHER, Categorical, Column, Nume
 
 # Pairs whose spellings the reader takes for one another, most readable first. "f" and "n" alone may mean other things.
 _PAIRS: tuple[tuple[Name, Name], ...] = (("no", "yes"), ("false", "true"), (0, 1), ("n", "y"), ("f", "t"))
-_SURE = 3
+_SURE = 3  # the first so many of those pairs mean no and yes even where only one member occurs
 
 
 def _key(name: Name) -> tuple[bool, Name]:

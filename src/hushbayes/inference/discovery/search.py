@@ -1,4 +1,4 @@
-"""The search from start to end: a first look at every column, closer looks at narrow ones, then bounds and names."""
+"""The schema search: a coarse histogram of every column, finer ones of narrow columns, then bounds and names."""
 
 import math
 from collections.abc import Mapping
@@ -15,9 +15,17 @@ from hushbayes.schema.hints import WITH_LEVELS, Hint, Use
 from hushbayes.schema.schema import Categorical, Column, Date, Numeric, days
 from hushbayes.schema.tabulation import VoteBins
 
-FIRST_SHARE = 0.3
-_CLOSER_LOOKS = 4
-_MOST_FOR_A_LOOK = 0.06
+FIRST_SHARE = 0.3  # of the search's μ², for the first histogram of every column
+_MOST_REFINEMENTS = 4  # the most finer histograms of a narrow column
+_MOST_REFINEMENT_SHARE = 0.06  # the largest share for one of them
+_LEAST_REFINEMENT_SHARE = 0.001
+_REFINEMENT_PRECISION = 30  # a narrow column's votes, over the noise wanted in a finer histogram
+_TEXT_SDS = 4  # of the noise, from which a count of text cells is real
+_TEXT_OVER_NUMBERS = 10  # the ratio from which a column that the model uses as a number is taken for text
+_UNNAMED_SDS = 3.3  # of the noise, from which the votes that no name accounts for are real
+_FAINT_SDS = 25  # of the noise, under which a column's votes get a warning
+_LEAST_COUNT_BOUND = 5  # the least upper bound of a count
+_RANGE_OVER_MARGIN = 10  # by which the bounds pass a number that the column is compared with
 
 
 @dataclass
@@ -57,10 +65,12 @@ class _Column:
         numbers = Histogram(FIRST_BINS.numbers, tally.numbers, tally.noise_sd)
         dates = Histogram(FIRST_BINS.dates, tally.dates, tally.noise_sd, dates=True)
         self.histogram = dates if dates.votes > numbers.votes or hint.use is Use.DATE else numbers
-        self.text = tally.text if tally.text > 4 * tally.noise_sd else 0.0
+        self.text = tally.text if tally.text > _TEXT_SDS * tally.noise_sd else 0.0
         self.votes = self.text + numbers.votes + dates.votes
         self.bins_seen = bool(self.text) + numbers.bins_seen + dates.bins_seen
-        is_text = self.text > (self.histogram.votes if hint.use is Use.ANY else 10 * self.histogram.votes)
+        is_text = self.text > (
+            self.histogram.votes if hint.use is Use.ANY else _TEXT_OVER_NUMBERS * self.histogram.votes
+        )
         self.has_levels = hint.use in WITH_LEVELS or (is_text and hint.use is not Use.DATE)
         self.edges = self.histogram.edges
         if self.histogram.seen is not None:
@@ -75,7 +85,7 @@ class _Column:
         none = self.edges[:0]
         return VoteBins(none, self.edges) if self.histogram.dates else VoteBins(self.edges, none)
 
-    def see(self, tally: NoisyVotes) -> None:
+    def update(self, tally: NoisyVotes) -> None:
         dates = self.histogram.dates
         self.histogram = Histogram(self.edges, tally.dates if dates else tally.numbers, tally.noise_sd, dates)
         if self.histogram.seen is not None:
@@ -83,60 +93,62 @@ class _Column:
 
     def has_unnamed(self, names: Names) -> bool:
         """Whether the names leave votes over. They are pooled only then, since an empty level costs accuracy."""
-        spread = math.sqrt(self.bins_seen * self.noise_sd**2 + len(names.votes) * names.noise_sd**2)
-        return self.votes - sum(names.votes.values()) > 3.3 * spread
+        noise_sd = math.sqrt(self.bins_seen * self.noise_sd**2 + len(names.votes) * names.noise_sd**2)
+        return self.votes - sum(names.votes.values()) > _UNNAMED_SDS * noise_sd
 
 
-def _numbers(column: str, seen: Histogram, hint: Hint) -> tuple[Column, list[str]]:
-    low, high = seen.range
+def _numbers(column: str, histogram: Histogram, hint: Hint) -> tuple[Column, list[str]]:
+    low, high = histogram.range
     compared = [name for name in hint.constants if not isinstance(name, str)]
     warnings = []
-    if seen.is_constant:
+    if histogram.is_constant:
         warnings.append(f"{column!r} is {high:.4g} on nearly every row, so its bounds are a guess.")
         ends = (0.0, 1.0) if high == 0 else (0.0 if high == 1 and hint.use is not Use.POSITIVE else high / 2, 2 * high)
         lower, upper = sorted(ends)
     else:
-        lower, upper = (0.0, 1.0) if seen.is_binary else seen.bounds()
+        lower, upper = (0.0, 1.0) if histogram.is_binary else histogram.bounds()
     if hint.use is Use.COUNT and low >= 0:
         lower = 0.0
-        upper = math.ceil(max(upper, 2 * high, 5))
+        upper = math.ceil(max(upper, 2 * high, _LEAST_COUNT_BOUND))
     # A condition sees clamped values, so the bounds must reach past whatever the column is compared with.
-    margin = (upper - lower) / 10
+    margin = (upper - lower) / _RANGE_OVER_MARGIN
     for point in compared:
-        if point >= upper and not (seen.is_binary and point == 1):
+        if point >= upper and not (histogram.is_binary and point == 1):
             upper = point + margin
         if 0 < point <= lower:
             lower = max(point - margin, point / 2)
         elif point < lower:
             lower = point - margin if point else 0.0
-    if seen.is_open:
+    if histogram.is_open:
         warnings.append(f"{column!r} has a tail too long to follow, so its bounds may clamp many values.")
     return Numeric(*rounded(lower, upper)), warnings
 
 
-def _dates(seen: Histogram, hint: Hint) -> Column:
-    lower, upper = (seen.range[0] - 365, seen.range[1] + 365) if seen.is_constant else seen.bounds()
+def _dates(histogram: Histogram, hint: Hint) -> Column:
+    lower, upper = (histogram.range[0] - 365, histogram.range[1] + 365) if histogram.is_constant else histogram.bounds()
     lower = min([lower, *_compared_dates(hint)]) - 1
     upper = max([upper, *_compared_dates(hint)]) + 1
     return Date(math.floor(max(lower, days("0001-01-01"))), math.ceil(min(upper, days("9999-12-31"))))
 
 
 def _settle_bounds(name: str, column: _Column, entries: Entries) -> None:
-    seen = column.histogram
-    if seen.seen is None:
+    histogram = column.histogram
+    if histogram.seen is None:
         kind = "dates" if column.hint.use is Use.DATE else "values"
         entries.failures.append(f"{name!r} has too few {kind} to be seen through the noise.")
         return
-    entries.columns[name], warnings = (
-        (_dates(seen, column.hint), []) if seen.dates else _numbers(name, seen, column.hint)
-    )
-    entries.warnings += warnings
-    if seen.votes < 25 * seen.noise_sd:
+    if histogram.dates:
+        entries.columns[name] = _dates(histogram, column.hint)
+    else:
+        entries.columns[name], warnings = _numbers(name, histogram, column.hint)
+        entries.warnings += warnings
+    if histogram.votes < _FAINT_SDS * histogram.noise_sd:
         entries.warnings.append(f"{name!r} barely shows through the noise, so its bounds may clamp many values.")
     if column.text:
         entries.warnings.append(
             f"About {column.text / column.votes:.0%} of the cells of {name!r} are text, not "
-            f"{'dates' if seen.dates else 'numbers'}, and their rows are left out. If they are levels, write C({name})."
+            f"{'dates' if histogram.dates else 'numbers'}, and their rows are left out. If they are levels, "
+            f"write C({name})."
         )
 
 
@@ -146,10 +158,10 @@ def _settle_levels(name: str, column: _Column, names: Names, entries: Entries) -
     if chosen:
         entries.columns[name] = chosen
     elif column.hint.use is Use.BINARY and names.votes:
-        seen = next(iter(names.votes))
+        only = next(iter(names.votes))
         entries.failures.append(
-            f"The outcome {name!r} needs two levels, but only {seen!r} is common enough to be named. "
-            f"To model the rest, write I({name} != {seen!r})."
+            f"The outcome {name!r} needs two levels, but only {only!r} is common enough to be named. "
+            f"To model the rest, write I({name} != {only!r})."
         )
     else:
         entries.failures.append(
@@ -173,16 +185,20 @@ def search(oracle: Oracle, hints: Mapping[str, Hint]) -> Entries:
     def count(asked: list[str], purpose: str, share: float) -> None:
         bins = {name: columns[name].bins for name in asked}
         for name, tally in oracle.ask(VoteHistogram(bins, purpose, share)).items():
-            columns[name].see(tally)
+            columns[name].update(tally)
 
-    for _ in range(_CLOSER_LOOKS):
+    for _ in range(_MOST_REFINEMENTS):
         # A narrow column has all its votes in a bin or two, so it takes little budget to see where they go next.
         narrow = [name for name, column in columns.items() if column.is_narrow and not column.histogram.is_constant]
         least_noise = noise_sd(oracle.plan, len(narrow), 1)
-        needs = {name: (30 * least_noise / columns[name].histogram.votes) ** 2 for name in narrow}
-        if not (asked := [name for name in narrow if needs[name] <= _MOST_FOR_A_LOOK]):
+        needs = {name: (_REFINEMENT_PRECISION * least_noise / columns[name].histogram.votes) ** 2 for name in narrow}
+        if not (asked := [name for name in narrow if needs[name] <= _MOST_REFINEMENT_SHARE]):
             break
-        count(asked, "schema: a closer look at narrow columns", max(0.001, *(needs[name] for name in asked)))
+        count(
+            asked,
+            "schema: a closer look at narrow columns",
+            max(_LEAST_REFINEMENT_SHARE, *(needs[name] for name in asked)),
+        )
 
     named = [name for name, column in columns.items() if column.has_levels]
     if bounded := [name for name in columns if name not in named]:

@@ -71,7 +71,7 @@ class _Guide:
 
     def __init__(self, model: Model, warmed: WarmedUp, bounds: Bounds, rows: float, rng: np.random.Generator) -> None:
         self._model = model
-        self._summit = warmed
+        self._warmed = warmed
         self._bounds = bounds
         self._rows = rows
         self._rng = rng
@@ -79,11 +79,11 @@ class _Guide:
         self.precision = np.full(model.size, rows)
 
     def position(self, whitened: Floats) -> Floats:
-        return self._summit.position + self._summit.preconditioner.offsets(whitened)
+        return self._warmed.position + self._warmed.preconditioner.offsets(whitened)
 
     def prior(self) -> Floats:
         return prior_curvature(
-            self._summit.start.model, self.position(self.mean), self._summit.preconditioner, 1 / self.precision
+            self._warmed.start.model, self.position(self.mean), self._warmed.preconditioner, 1 / self.precision
         )
 
     def ascend(
@@ -91,7 +91,7 @@ class _Guide:
     ) -> Trace:
         """Take noisy steps up the ELBO. Each estimates its gradient at one draw and at that draw's mirror image."""
         model = self._model
-        preconditioner = self._summit.preconditioner
+        preconditioner = self._warmed.preconditioner
         rows = self._rows
         trace = Trace()
         for step in range(1, steps + 1):
@@ -100,7 +100,7 @@ class _Guide:
             above, below = (
                 read(tracker, model, end, preconditioner, self._bounds, share / (2 * steps), "ELBO") for end in ends
             )
-            pull = np.mean([prior_gradient(self._summit.start.model, end, preconditioner) for end in ends], axis=0)
+            pull = np.mean([prior_gradient(self._warmed.start.model, end, preconditioner) for end in ends], axis=0)
             trace.add(self.mean, draw, above, below, pull)
             if step % _UPDATE_EVERY == 0:
                 # The floor keeps steps and draws short in directions where the curvature may be all noise.

@@ -126,9 +126,8 @@ class VI:
             return False
         d = equation.model.size
         needed = d > _ALWAYS_FULL and d**1.5 * tracker.square_sensitivity > _FULL_RANK_NOISE * rows * tracker.mu
-        resolves_correlations = (
-            correlation_noise(d, rows, tracker.mu, tracker.square_sensitivity) <= _MOST_CORRELATION_NOISE
-        )
+        noise = correlation_noise(d, rows, tracker.mu, tracker.square_sensitivity)
+        resolves_correlations = noise <= _MOST_CORRELATION_NOISE
         return resolves_correlations and (self.guide == "turned" or (self.guide == "auto" and needed))
 
     def plan(self, budget: Budget, public_rows: Callable[[], int]) -> Plan:

@@ -73,9 +73,8 @@ def diagnose(measured: Measurement, evidence: Evidence, tail: Tail, prior: Norma
         blurred = visible @ at_least(jacobian - sign * evidence.jacobian.noise_sd * unit, 0.0) @ visible
         ends.append(_sds(evidence, prior, blurred[None], variance)[0])
     shares = {cause: variance / whole for cause, variance in variances.items()}
-    known = (
-        (ends[1] < THRESHOLDS.plain_sd_tolerance**2 * ends[0]) & ~swamped & (shares["curvature"] < THRESHOLDS.matters)
-    )
+    bracketed = ends[1] < THRESHOLDS.plain_sd_tolerance**2 * ends[0]
+    known = bracketed & ~swamped & (shares["curvature"] < THRESHOLDS.matters)
     return Diagnosis(shares, swamped, np.where(known, np.sqrt(ends[0] * ends[1]), np.nan))
 
 
@@ -88,9 +87,8 @@ def warnings_of(diagnosis: Diagnosis, names: Sequence[str], cut: float, people: 
     warnings: list[str] = []
     if diagnosis.swamped.any():
         warnings.append(swamped_warning(names, diagnosis.swamped))
-    noisy = (
-        (shares["sampling"] < THRESHOLDS.noisy) & (shares["privacy noise"] > THRESHOLDS.matters) & ~diagnosis.swamped
-    )
+    noisy = (shares["sampling"] < THRESHOLDS.noisy) & (shares["privacy noise"] > THRESHOLDS.matters)
+    noisy &= ~diagnosis.swamped
     if noisy.any():
         warnings.append(noise_warning(names, noisy, shares["privacy noise"]))
     mostly_cut = cut > THRESHOLDS.many_cut * people

@@ -46,9 +46,8 @@ def measure(solver: Solver, least_clip: float | None) -> Measurement:
     is_trial = True
     ready = False
     for number in range(MEASURE.most_passes):
-        is_last = (
-            ready or number == MEASURE.most_passes - 1 or tracker.left * (1 - TUNING.early_portion) < MEASURE.least_left
-        )
+        running_out = tracker.left * (1 - TUNING.early_portion) < MEASURE.least_left
+        is_last = ready or running_out or number == MEASURE.most_passes - 1
         share = tracker.left * (ALMOST_ALL if is_last else TUNING.early_portion)
         dispersion_share = TUNING.dispersion_portion * share if dispersion else 0.0
         clip = _clip(solver, whole, is_trial and not is_last)

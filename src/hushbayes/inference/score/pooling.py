@@ -91,11 +91,8 @@ def pool(
     blurred = distances * noise_radius(jacobian) / people / 2
     weights = _best_weights(noises**2 + sampling + linearisation_sds**2 + blurred**2, biases)
     # A linear score errs mostly in the direction in which it is carried.
-    headings = (
-        offsets
-        / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
-        * (weights * linearisation_sds)[:, None]
-    )
+    directions = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
+    headings = directions * (weights * linearisation_sds)[:, None]
     linearisation_error = POOLING.along * d * headings.T @ headings + (
         1 - POOLING.along
     ) * weights**2 @ linearisation_sds**2 * np.eye(d)

@@ -38,10 +38,9 @@ def search(solver: Solver) -> None:
     tracker = solver.tracker
     equation = solver.equation
     rates = islice(_rates(tracker.rough_rate(solver.d, solver.people)), equation.most_rounds)
-    # The Jacobian's sensitivity, times the spectral radius of noise with unit standard deviation.
-    sensitivity = (
-        CURVATURE_SENSITIVITY * FIRST_CAP * equation.start.size / ROOM[equation.form] * math.sqrt(2 * solver.d)
-    )
+    jacobian_sensitivity = CURVATURE_SENSITIVITY * FIRST_CAP * equation.start.size / ROOM[equation.form]
+    # Noise of unit standard deviation has a spectral radius of about √(2d).
+    sensitivity = jacobian_sensitivity * math.sqrt(2 * solver.d)
     for number, rate in enumerate(rates):
         left = tracker.left
         people = solver.people * rate

@@ -268,8 +268,8 @@ class Compiler:
         edge = {"log": 0, "log1p": -1, "sqrt": math.nextafter(0, -1)}.get(name, -math.inf)
         if inner.lower <= edge:
             remedy = "Use log1p, or raise" if name == "log" and inner.lower == 0 else "Raise"
-            reach = f"{name} is not defined at {inner.lower:g}, which the schema's bounds allow here"
-            raise self.unsuited(node, f"{reach}. {remedy} the lower bound.", "must be defined for every row", inner)
+            cause = f"{name} is not defined at {inner.lower:g}, which the schema's bounds allow here"
+            raise self.unsuited(node, f"{cause}. {remedy} the lower bound.", "must be defined for every row", inner)
         with np.errstate(over="ignore"):
             ends = getattr(np, name)([inner.lower, inner.upper]).tolist()
         lowest = 0.0 if name == "abs" and inner.lower < 0 < inner.upper else min(ends)
