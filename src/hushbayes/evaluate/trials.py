@@ -1,7 +1,6 @@
 """The fits behind a forecast."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,6 @@ from hushbayes.base.progress import Progress
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, Sample
 from hushbayes.evaluate.problem import General, method_warnings
-from hushbayes.inference.common.cautions import Caution
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import LARGEST_EPSILON, Budget
 from hushbayes.results.summary import summarise
@@ -28,13 +26,6 @@ def _widths(draws: Mapping[str, Floats], prob: float) -> Floats:
     """The width of each parameter's interval, from draws by chain or along one axis."""
     summary = summarise({name: values.reshape(1, -1) for name, values in draws.items()}, prob)
     return np.array([row["upper"] - row["lower"] for row in summary.values()])
-
-
-def _headline(warning: str) -> str:
-    """The words by which a warning is counted over the runs. One that states none goes by its first clause."""
-    if isinstance(warning, Caution):
-        return warning.headline
-    return re.split("[:;,.] ", warning)[0].removesuffix(".")
 
 
 def _median_error(widths: Sequence[Floats]) -> float:
@@ -107,7 +98,8 @@ class Trials:
             for epsilon, widths in list(pending.items()):
                 release = self.problem.private(frame, self.method, self._budget_at(epsilon), noise)
                 widths.append(_widths(release.draws, self.prob))
-                self.warnings.setdefault(epsilon, Counter()).update(set(map(_headline, method_warnings(release))))
+                headlines = {getattr(warning, "headline", warning) for warning in method_warnings(release)}
+                self.warnings.setdefault(epsilon, Counter()).update(headlines)
                 if self._enough(widths):
                     self.widths[epsilon] = np.array(pending.pop(epsilon)) * self._scales
             if not pending:

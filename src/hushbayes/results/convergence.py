@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.caution import Caution
 from hushbayes.results.summary import scalars
 
 ENOUGH_DRAWS = 100
@@ -60,11 +61,12 @@ def diagnose(draws: Mapping[str, Floats], *, widened: bool = False) -> tuple[dic
     size = min(effective_sizes.values(), default=1.0)
     mixing = f"as few as {size:.0f} effective draws, and R-hat up to {r_hat:.2f}, for {_listed(poor or list(draws))}"
     if widened:
-        return diagnostics, [
-            f"The chains are short: they have {mixing}. The intervals have been widened for that, but their shape is "
-            "partly a normal approximation. The method score gets more from a budget."
-        ]
-    return diagnostics, [
-        f"The chains are too short to trust: they have {mixing}. Means may be off by {size**-0.5:.1f} deviations or "
-        "more, and intervals may be too narrow."
-    ]
+        headline = "The chains are short"
+        consequence = (
+            "The intervals have been widened for that, but their shape is partly a normal approximation. The method "
+            "score gets more from a budget."
+        )
+    else:
+        headline = "The chains are too short to trust"
+        consequence = f"Means may be off by {size**-0.5:.1f} deviations or more, and intervals may be too narrow."
+    return diagnostics, [Caution(headline, f": they have {mixing}. {consequence}")]

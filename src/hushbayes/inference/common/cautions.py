@@ -1,32 +1,15 @@
-"""The warnings that the methods give, and those of them that several methods share."""
+"""The warnings that several methods share."""
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.caution import Caution
 
 _MOST_NAMED = 5  # coefficients in one sentence
-
-
-class Caution(str):
-    """A warning's text, which opens with a `headline` that names the trouble.
-
-    A release holds and stores it as plain text. A forecast counts warnings by their headlines.
-    """
-
-    headline: str
-
-    def __new__(cls, headline: str, rest: str = "") -> Self:
-        caution = super().__new__(cls, headline + rest)
-        caution.headline = headline
-        return caution
-
-    def followed_by(self, sentence: str) -> "Caution":
-        """The same warning with one more sentence."""
-        return Caution(self.headline, f"{self[len(self.headline) :]} {sentence}")
 
 
 def named(names: Sequence[str], which: Any) -> str:

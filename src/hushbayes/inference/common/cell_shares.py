@@ -4,7 +4,7 @@ from collections.abc import Collection
 from fractions import Fraction
 from typing import Any
 
-from hushbayes.inference.common.cautions import Caution
+from hushbayes.base.caution import Caution
 from hushbayes.privacy.charge import as_written
 from hushbayes.privacy.costs import Gaussians, Pure
 from hushbayes.privacy.mechanisms.counts import CellCounts
@@ -60,12 +60,9 @@ def cell_shares(
         share = shares[name][kind] = round(min(max(count / everyone, 0.0), 1.0), 4)
         meant = kind == CLAMPED and (name in censored or getattr(schema[name], "clamp", False))
         if count > _CLEAR * counts.noise_sd and share >= _LEAST_TOLD and not meant:
-            warnings.append(
-                Caution(
-                    "By a noisy count",
-                    f", about {float(f'{100 * share:.2g}'):g}% of the {'people' if unit else 'rows'} have "
-                    f"a cell of {name!r} {_CONSEQUENCES[kind]}.",
-                )
-            )
+            percent = float(f"{100 * share:.2g}")
+            counted = "people" if unit else "rows"
+            rest = f", about {percent:g}% of the {counted} have a cell of {name!r} {_CONSEQUENCES[kind]}."
+            warnings.append(Caution("By a noisy count", rest))
     noise = float(f"{counts.noise_sd / everyone:.2g}")
     return {"noisy shares of cells": shares, "sd of the noise in those shares": noise}, warnings

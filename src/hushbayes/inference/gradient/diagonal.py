@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.caution import Caution
 from hushbayes.inference.common.budget_tracker import ALMOST_ALL, BudgetTracker
-from hushbayes.inference.common.cautions import Caution, clipping_warning, noise_warning, swamped_warning
+from hushbayes.inference.common.cautions import clipping_warning, noise_warning, swamped_warning
 from hushbayes.inference.common.tail import UNCOUNTED, clipping_bias
 from hushbayes.inference.gradient.aligned import Posterior, Trace, noise_aware
 from hushbayes.inference.gradient.gradients import (

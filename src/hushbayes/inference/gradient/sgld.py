@@ -12,11 +12,11 @@ import numpy as np
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats
+from hushbayes.base.caution import Caution
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.budget_tracker import ALMOST_ALL, BudgetTracker
 from hushbayes.inference.common.calibration import calibrate_lots
-from hushbayes.inference.common.cautions import Caution
 from hushbayes.inference.common.method import MOST_DRAWS, Inference, check_clip
 from hushbayes.inference.common.tail import UNCOUNTED
 from hushbayes.inference.gradient.gradients import (

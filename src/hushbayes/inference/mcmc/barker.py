@@ -12,10 +12,10 @@ import numpy as np
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Row
+from hushbayes.base.caution import Caution
 from hushbayes.base.errors import BudgetError, HushbayesError, quoted
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.calibration import calibrate_barker
-from hushbayes.inference.common.cautions import Caution
 from hushbayes.inference.common.method import Inference, Shortfall, refuse_units
 from hushbayes.inference.mcmc import chains
 from hushbayes.inference.mcmc.chains import ChainSettings, State, Walk

@@ -11,9 +11,9 @@ import numpy as np
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.caution import Caution
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.base.progress import Progress
-from hushbayes.inference.common.cautions import Caution
 from hushbayes.inference.common.method import MOST_DRAWS, Inference, Shortfall, refuse_units
 from hushbayes.inference.pilot.run import Pilot
 from hushbayes.inference.pilot.widening import estimate_from, widened

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.caution import Caution
 from hushbayes.inference.common.cautions import clipping_warning, named
 from hushbayes.inference.common.matrices import at_least, power
 from hushbayes.inference.common.method import mean_shares
@@ -78,12 +79,13 @@ def _chain_error(pilot: Pilot, estimate: Estimate, chain_cov: Floats, excess: fl
 
 
 def _warnings(names: tuple[str, ...], shares: dict[str, Floats]) -> list[str]:
-    warnings = []
+    warnings: list[str] = []
     if (noisy := shares["Monte Carlo and the start"] > _NOISE_DOMINATES).any():
-        warnings.append(
-            f"Privacy noise dominates the variance of {named(names, noisy)}. The intervals allow for it. The method "
-            "score, more rows or a larger epsilon would narrow them."
+        rest = (
+            f" the variance of {named(names, noisy)}. The intervals allow for it. The method score, more rows or a "
+            "larger epsilon would narrow them."
         )
+        warnings.append(Caution("Privacy noise dominates", rest))
     if (clipped := shares["clipping"] > _CLIPPING_MATTERS).any():
         warnings.append(clipping_warning(names, clipped))
     return warnings

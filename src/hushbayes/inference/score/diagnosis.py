@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.common.cautions import Caution, clipping_warning, named, noise_warning, swamped_warning
+from hushbayes.base.caution import Caution
+from hushbayes.inference.common.cautions import clipping_warning, named, noise_warning, swamped_warning
 from hushbayes.inference.common.matrices import at_least, noise_radius, power
 from hushbayes.inference.common.tail import Tail
 from hushbayes.inference.score.evidence import Evidence

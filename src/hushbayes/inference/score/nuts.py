@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats
-from hushbayes.inference.common.cautions import Caution
+from hushbayes.base.caution import Caution
 from hushbayes.inference.score.evidence import Evidence
 
 _WARMUP = 250  # steps of each chain
