@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint wheel floors demo bench lock
+.PHONY: test quick lint wheel floors demo bench lock
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -10,6 +10,9 @@ BIN := .venv/bin
 
 test: lint
 	$(BIN)/pytest --numprocesses 2
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 -m "not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

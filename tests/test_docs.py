@@ -16,6 +16,8 @@ from types import SimpleNamespace
 import pytest
 from support import ROOT, command
 
+pytestmark = pytest.mark.slow
+
 # tests/test_hush_examples.py runs these, and checks what they print.
 RUN_ELSEWHERE = {"docs/hush-tutorial.md", "examples/hush/README.md"}
 COPIED = ("benchmarks", "examples", "tests/programs")

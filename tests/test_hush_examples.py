@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 import hushbayes as hb
 from hushbayes.cli.app import app
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 SMOKERS = 0.2423  # the share in the table
 

@@ -44,6 +44,7 @@ def same(one, other):
     return all(map(np.array_equal, answers(one), answers(other))) and one.summary().equals(other.summary())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_gives_a_whole_release_that_holds_no_cell(method, tmp_path, capsys, monkeypatch):
     at_a_terminal(monkeypatch)

@@ -29,6 +29,8 @@ from scipy.special import expit
 
 import hushbayes as hb
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = Path(__file__).parent / "programs" / "proved"
 EXEMPT = {"hushbayes inspect"}  # its only job is to tell the custodian exact counts
 EPSILON = 4

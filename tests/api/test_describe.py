@@ -49,6 +49,7 @@ def test_a_huge_epsilon_gives_the_tables_own_numbers_column_by_column():
     assert dict(found[list(expected)]) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
 def test_intervals_cover_only_with_the_noise_and_the_sampling(mechanism):
     truth = {"share(g[b])": 0.3, "share(g[c]) | died=yes": 0.1, "mean(age)": 52.5, "mean(age) | died=no": 50}

@@ -327,6 +327,7 @@ def test_continuous_operations_decide_no_tie(body):
     assert run(echo("", f"({body})", "real"), arguments={}).value == 0
 
 
+@pytest.mark.slow
 def test_distributions_drawn_by_nuts_are_exactly_valid():
     subject = "infer (mlet x = ran (normal 0 1) in return (categorical [1/3, 2/3]))"
     program = leaking("", f"mlet e = sample ({subject}) in", "e", "categorical [p, q]", "p + q = 1")

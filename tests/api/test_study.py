@@ -101,6 +101,7 @@ def test_a_description_and_a_column_are_parts_too(mechanism, kind):
     assert result["Description"].table1["by"] == "g"
 
 
+@pytest.mark.slow
 def test_a_sampled_method_has_its_cost_added():
     result = study({"weight": 3}, {"method": hb.SGLD(steps=200)})
     pooled, added = result.receipt.accountant["plan"]

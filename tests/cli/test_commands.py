@@ -108,6 +108,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"jax", "scipy", "polars", "numpy"}
 
 
+@pytest.mark.slow
 def test_the_example_runs_from_a_model_file(run):
     example = ROOT / "examples" / "smoking"
     model, schema = f"{example}/model.py:smoking", example / "schema.toml"

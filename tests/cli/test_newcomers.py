@@ -271,6 +271,7 @@ def test_a_dry_run_warns_of_a_large_delta(run, delta, warned):
     assert ("promises very little" in run(*FIT, "--delta", delta)[1]) == warned
 
 
+@pytest.mark.slow
 def test_a_studys_parts_say_what_they_share_and_how_they_differ(tmp_path):
     model = {"formula": "`Smoker?` ~ 1", "family": "bernoulli"}
     models = [{**model, "title": "All"}, {**model, "title": "Light", "where": "`Weight, g` < 3000"}]

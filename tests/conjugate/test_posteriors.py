@@ -55,6 +55,7 @@ def test_posterior_matches_brute_force(method, epsilon, first):
     assert ours < 0.2 * exact.std() < off
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "levels", "rows", "epsilon"),
     [

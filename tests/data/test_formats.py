@@ -57,6 +57,7 @@ def test_a_sheet_is_read_cell_by_cell_below_its_title(tmp_path):
     assert found == [[1.234, 1, days(DAY)], [1.5e-12, 0, days(DAY)], [1250.5, 1, days(DAY)], None, None, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [1, "text", DAY, True, None], ids=str)
 def test_a_sheets_first_rows_do_not_set_the_type_of_the_others(first, tmp_path):
     path = workbook(tmp_path / "t.xlsx", data=[["x", "id"], *[[first, 1]] * 1_001, [2.5, 1], ["3", 1]])

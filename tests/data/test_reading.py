@@ -71,6 +71,7 @@ LINES = st.lists(st.sampled_from([*'",;\t\r.', '""', "1", "234", "Bonn", "no", "
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(LINES, st.sampled_from([",", ";"]), st.sampled_from(["utf-8", "cp1252"]))
 def test_no_row_changes_how_the_others_are_read(read, line, mark, encoding):

@@ -19,6 +19,8 @@ from hushbayes.privacy.rng import Entropy
 from hushbayes.privacy.samplers import gaussian, laplace
 from hushbayes.privacy.sums import clipping, summation
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = ROOT / "tests/programs/proved/count_replace.hush"
 
 

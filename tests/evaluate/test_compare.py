@@ -10,6 +10,8 @@ from support import FORMULA, ROOT, command, schema_of, simulate
 
 import hushbayes as hb
 
+pytestmark = pytest.mark.slow
+
 SMOKING = ROOT / "examples/smoking"
 PROGRAMS = ROOT / "examples/hush"
 

@@ -15,6 +15,8 @@ import hushbayes as hb
 from hushbayes.evaluate import plan as planning
 from hushbayes.evaluate.trials import Trials
 
+pytestmark = pytest.mark.slow
+
 ROWS = 12_000
 ASSUMED = {"rate": 0.1, "mean(x)": 36, "sd(x)": 12, "share(g[b])": 0.3, "share(g[c])": 0.15, "effect(x)": 0.03}
 NAMES = ["Intercept", "x", "g[b]", "g[c]"]

@@ -71,6 +71,7 @@ def test_a_rare_outcome_has_its_rate_and_ratios():
     assert found.params["Intercept"] == pytest.approx(table.attrs["truth"]["Intercept"], abs=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "family", "assume", "rate"),
     [

@@ -68,6 +68,7 @@ def f (l : (real * bool) list) : dist (real * bool) = infer (learn l)
 """
 
 
+@pytest.mark.slow
 def test_nuts_matches_quadrature_with_a_finite_choice_summed_out():
     rng = np.random.default_rng(0)
     x = rng.normal(size=400).round(2)

@@ -14,6 +14,8 @@ from hushbayes.inference.score.regression import RegressionEquation
 from hushbayes.models import regression
 from hushbayes.results.migrations import with_prior_distributions
 
+pytestmark = pytest.mark.slow
+
 ROWS = 8_000
 COLUMNS = {
     "y": {"levels": [0, 1]},

@@ -21,6 +21,8 @@ from hushbayes.inference.gradient.sgld import Dynamics
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
 
+pytestmark = pytest.mark.slow
+
 SIZE = 4
 
 

@@ -19,6 +19,8 @@ from hushbayes.inference.pilot import widening
 from hushbayes.privacy.mechanisms.loops import BarkerLoop
 from hushbayes.privacy.queries import Loop
 
+pytestmark = pytest.mark.slow
+
 SAMPLERS = [hb.Penalty(), hb.HMC(), hb.Barker(), hb.Barker(full_data=True)]
 
 

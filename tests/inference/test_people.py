@@ -8,6 +8,8 @@ from support import FORMULA, fit, holds, simulate
 
 import hushbayes as hb
 
+pytestmark = pytest.mark.slow
+
 
 def panel(seed, people=1_500):
     """Each person's row is repeated 1 to 7 times, with outcomes that correlate at 0.8."""

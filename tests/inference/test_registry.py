@@ -18,6 +18,8 @@ from hushbayes.inference.score.groups import group_draws
 from hushbayes.inference.score.regression import RowScore
 from hushbayes.models.regression import Regression
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = hb.Schema(
     {
         "x": {"bounds": [0, 100]},

@@ -11,6 +11,8 @@ from hushbayes.inference.common.tuning import COMMON
 from hushbayes.inference.score import method, search, solver
 from hushbayes.inference.score.tuning import MEASURE
 
+pytestmark = pytest.mark.slow
+
 
 def coverage(family, rows, repeats, epsilon=1.0, **design):
     tables = (simulate(family, rows, seed, **design) for seed in range(repeats))

@@ -16,6 +16,8 @@ import hushbayes as hb
 from hushbayes.inference.common.tuning import COMMON
 from hushbayes.inference.score import dispersion, dispersion_likelihood, measure
 
+pytestmark = pytest.mark.slow
+
 GROUPS, BIT = {"levels": ["a", "b"]}, {"levels": [0, 1]}
 COSTS = {"g": GROUPS, "y": {"bounds": [0, 300_000]}}
 ROWS = 20_000

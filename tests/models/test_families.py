@@ -66,6 +66,7 @@ def z_of_mean_score(family, eta, dispersion):
     return np.abs(scores.mean(axis=1)) / scores.std(axis=1) * np.sqrt(DRAWS)
 
 
+@pytest.mark.slow
 @every_family
 def test_the_mean_score_is_zero_at_the_truth_alone(family):
     assert z_of_mean_score(family, ETA, DISPERSION).max() < LARGEST_Z

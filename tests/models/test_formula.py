@@ -47,6 +47,7 @@ def random_formula(seed):
     return "y ~ " + " + ".join(terms) + rng.choice(["", "", " - 1", " + 0"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "formula",
     [

@@ -20,6 +20,8 @@ from hushbayes.models.numpyro.model import NumPyroModel
 from hushbayes.models.numpyro.trace import split
 from hushbayes.privacy.session import Session
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = hb.Schema.of(schema_of("gaussian"))
 TABLE, _ = simulate("gaussian", 300, 0)
 HELD = TABLE["x"].to_numpy()

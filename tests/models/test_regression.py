@@ -30,6 +30,7 @@ def test_likelihoods_match_scipy(family, peer):
         np.testing.assert_allclose(FAMILIES[family].log_likelihood(outcomes, 0.7, 0.4), peer(outcomes), rtol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "peer"),
     [

@@ -61,6 +61,7 @@ def test_lots_agree_with_another_accountant():
     assert low <= epsilon(Lots(1.2, 0.02, 400), 1e-5, ADD_REMOVE) <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("neighbours", Neighbours)
 def test_calibration_finds_the_least_noise(neighbours):
     budget = Budget(1.0, 1e-5, neighbours)

@@ -45,6 +45,7 @@ def moves(one, other, bound, neighbours):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(st.lists(ROWS, max_size=5), ROWS, ROWS, st.sampled_from([1e-30, 0.3, 1.0, 7.0, 1e30]))
 def test_no_row_moves_a_sum_by_more_than_its_sensitivity(others, row, replacement, bound):

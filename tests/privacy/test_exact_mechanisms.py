@@ -43,6 +43,7 @@ def test_exponential_variate_and_its_late_digits():
     assert counts_fit([n.floor(x * 2**200) % 4 for x in drawn[:400]], [1 / 4] * 4) > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", ["laplace", "norm"])
 @pytest.mark.parametrize(
     ("total", "scale"), [(Fraction(1, 3), 2), (10**40 + n.sqrt(2), n.sqrt(3))], ids=["rational", "huge and irrational"]
@@ -80,6 +81,7 @@ def test_randomized_response():
     only_the_true_scale_fits(lambda k: counts_fit(lies, special.softmax([1.5 * k, 0])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "exponents",
     [

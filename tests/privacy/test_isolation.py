@@ -38,6 +38,7 @@ def others_are_untouched(layer, dtype):
         return all(np.array_equal(each(batch)[1:], each(rows)[1:]) for batch in wild)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_wild_row_changes_no_other_rows_gradient(layer, dtype):
@@ -104,6 +105,7 @@ def test_what_cannot_be_batched_safely_runs_in_a_loop(layer):
     assert [equation.primitive.name for equation in traced.eqns][-1] == "scan"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "family",
     [

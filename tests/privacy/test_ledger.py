@@ -80,6 +80,7 @@ def test_eight_racing_processes_get_exactly_the_total(make):
     assert len({entry["purpose"] for entry in ledger.history()}) > 1
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_it_readable_and_never_under_charged(make):
     rounds = stress("kills", ledger := make(epsilon=1e5))
     assert all(returned <= on_disk <= returned + 1 for returned, on_disk, _ in rounds)
@@ -205,6 +206,7 @@ def test_a_fit_that_the_ledger_cannot_take_is_refused_before_rows_are_read(make,
         fit(TABLE, ledger=make(**terms), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_named", [True, False])
 def test_sampled_training_does_not_take_many_times_its_epsilon_from_a_zcdp_ledger(make, is_named, monkeypatch):
     ledger = make(zcdp=True)

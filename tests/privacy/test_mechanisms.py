@@ -160,6 +160,7 @@ def test_a_mechanism_is_a_frozen_value_with_a_claim_and_an_argument(name):
     assert "Argument:" in kind.__doc__
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_mechanism_is_paid_for_and_stands_in_the_receipt(name):
     session = asked(name, TABLES[0])
@@ -168,6 +169,7 @@ def test_a_mechanism_is_paid_for_and_stands_in_the_receipt(name):
     assert [used.share for used in session.close({}).mechanisms] == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_one_person_moves_an_answer_no_further_than_the_receipt_says(name):
     assert (movement(name) or 0) <= 1.0001

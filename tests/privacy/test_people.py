@@ -56,6 +56,7 @@ def others():
     return np.column_stack([rng.integers(1_500, size=6_000) * 2, rng.normal(size=(6_000, 2))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("averaged", [False, True])
 @pytest.mark.parametrize("count", [1, 3, 500, 10_000])
 @pytest.mark.parametrize("cell", [1e9, 0.7, math.nan, math.inf])
@@ -90,6 +91,7 @@ def test_sums_are_of_peoples_totals_or_means(others, averaged):
     assert found[Form.LENGTHS] == pytest.approx(np.bincount(places, minlength=len(LENGTH_BINS) + 1), abs=0.01)
 
 
+@pytest.mark.slow
 def test_queries_that_clip_rows_are_refused_with_a_unit():
     budget = Budget(1.0, unit="id")
     for plan in (lots_plan(0.5, 2)(budget), GaussianPlan(budget, in_memory=True)):

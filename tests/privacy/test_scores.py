@@ -47,6 +47,7 @@ def total(people, form, neighbours, by_person=False):
     return scores.flat_total(found.value(), neighbours)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_person", [False, True])
 @pytest.mark.parametrize("form", FORMS)
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -66,6 +67,7 @@ def extremes(form, neighbours):
     return np.array([total([[row]], form, neighbours) for row in rows])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_the_worst_rows_reach_the_sensitivity_and_do_not_pass_it(form):
     """Random rows are seldom the worst, so this sets every length against every other."""

@@ -108,6 +108,7 @@ def test_a_crash_after_the_charge_gives_nothing_back(monkeypatch):
     assert session.unspent == pytest.approx(0.4)
 
 
+@pytest.mark.slow
 def test_an_empty_lot_is_noised_and_charged():
     session = charged([], lots_plan(0.1, 2), neighbours="add-remove")
     first, second = (session.ask(LotSum(value, (), "wide", "a test", 2.0)) for _ in range(2))
@@ -118,6 +119,7 @@ def test_an_empty_lot_is_noised_and_charged():
         session.ask(LotSum(value, (), "wide", "a test", 2.0))
 
 
+@pytest.mark.slow
 def test_each_lot_is_a_new_poisson_sample():
     session = charged(np.ones(1_000), lots_plan(0.1, 200), epsilon=1e5)
     sizes = [session.ask(LotSum(value, (), "v", "a test", 1.0)).value.item() for _ in range(200)]
@@ -277,6 +279,7 @@ def test_a_pilot_is_paid_for_and_ends_at_the_first_lot():
     assert piloted.unspent == 0
 
 
+@pytest.mark.slow
 def test_a_plan_that_passes_its_budget_cannot_be_made():
     lots = lots_plan(0.1, 20)(Budget(1)).sampled
     for cost, pilot in [(replace(lots, noise=lots.noise * 0.99), 0), (replace(lots, steps=21), 0), (lots, 0.1)]:

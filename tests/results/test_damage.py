@@ -48,6 +48,7 @@ def flip(path, place):
     path.write_bytes(raw)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", FILES + LISTINGS)
 def test_one_wrong_bit_anywhere_is_refused(root, file):
     path = root / file

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from release_support import NASTY, regression, study
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH; .ci/run installs it")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH; .ci/run installs it")]
 
 PHONE, PAPER = 360, 658  # pixels: a small phone, and A4 less the report's margins
 # The smallest text as it is drawn, a plot's included, and all that sticks out of the page or of a table's box.

@@ -64,6 +64,7 @@ def test_the_share_of_width_due_to_privacy_is_never_negative_or_invented():
     assert "column privacy" not in repr(dataclasses.replace(release, diagnostics={}))
 
 
+@pytest.mark.slow
 def test_a_study_loads_whole_and_stays_inside_its_folder(folder):
     assert hb.load(folder).to_dict() == study().to_dict()
     assert sorted(path.name for path in folder.parent.glob("*/*/")) == ["1-table-1", "2-crude", "3-b-adjusted"]

@@ -19,6 +19,7 @@ def with_ages(value, share, table=TABLE):
     return table.assign(age=table.age.astype(object).mask(table.index % round(1 / share) == 0, value))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", DECLARING.values(), ids=DECLARING)
 @pytest.mark.parametrize("terminal", [True, False])
 def test_exact_counts_go_to_a_terminal_alone(job, terminal, capsys, monkeypatch):
@@ -39,6 +40,7 @@ def test_a_release_holds_noisy_shares_and_warns_of_clear_ones(name):
     assert not any("By a noisy count" in warning for warning in DECLARING[name](table).warnings)
 
 
+@pytest.mark.slow
 def test_with_a_unit_the_shares_are_of_people_in_whatever_chunks_they_lie(tmp_path):
     table = with_ages(None, 0.25).assign(who=TABLE.index % 600)  # every fourth person lacks all five ages
     (folder := tmp_path / "parts").mkdir()
@@ -85,6 +87,7 @@ def test_a_common_level_that_the_schema_lacks_is_a_stop(tmp_path):
         assert describe(table, columns="g", schema=schema_with(g=entry))
 
 
+@pytest.mark.slow
 def test_follow_up_past_its_bound_is_censoring_and_no_fault():
     times = pd.DataFrame({"t": np.random.default_rng(0).exponential(8, 3_000), "y": 1, "g": TABLE.g})
     release = fit(times, "Surv(t, y) ~ g", family="survival", schema=schema_with(t={"bounds": [0, 5]}))

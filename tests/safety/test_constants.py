@@ -27,6 +27,7 @@ def centred_at(centre, unit=10_000):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "constant",
     [
@@ -48,6 +49,7 @@ def test_a_statistic_in_a_numpyro_model_is_refused_and_not_quoted(constant, tmp_
     assert not any(map(str.isdigit, message))
 
 
+@pytest.mark.slow
 def test_public_constants_pass_however_many_digits_they_have():
     assert fit(TABLE, centred_at(50_000 * np.e / np.sqrt(7), 10_000 * np.pi))
     assert fit(TABLE, "y ~ I((age - 54) / 365.25)", priors={"Intercept": "normal(0.6931471805599453, 1.96)"})
@@ -151,6 +153,7 @@ def test_a_profile_gathered_in_chunks_is_the_whole_columns():
     assert (profile.extremes, profile.holders[0]) == ([5, INCOME.max()], 2)
 
 
+@pytest.mark.slow
 def test_center_and_scale_agree_with_an_ordinary_fit_and_survive_saving(tmp_path):
     schema = schema_with(income={"bounds": [0, 1e9]})
     release = fit(TABLE, "y ~ scale(age) * g + center(log1p(income))", schema=schema, epsilon=300)
@@ -168,6 +171,7 @@ def test_center_and_scale_agree_with_an_ordinary_fit_and_survive_saving(tmp_path
     assert f"age has mean {release.moments['age'][0]}" in repr(release)
 
 
+@pytest.mark.slow
 def test_the_deviation_is_steady_under_generous_bounds():
     table = TABLE.assign(income=np.random.default_rng(0).lognormal(10.5, 0.5, len(TABLE)))
     schema, method = schema_with(income={"bounds": [0, 400_000]}), hb.Score(draws=1)
@@ -175,6 +179,7 @@ def test_the_deviation_is_steady_under_generous_bounds():
     assert [one.moments["income"][1] for one in found] == pytest.approx([table.income.std()] * 3, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_numpyro_model_is_scaled_by_moments_that_are_noisy_and_paid_for():
     def model(income, y):
         a, b = numpyro.sample("a", dist.Normal(0, 2)), numpyro.sample("b", dist.Normal(0, 2))

@@ -24,6 +24,7 @@ def default(tmp_path, monkeypatch):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SPENDING)
 def test_every_entry_point_keeps_what_it_paid_for(name, default, monkeypatch, capsys):
     made = SPENDING[name](TABLE, **PRIVATE)

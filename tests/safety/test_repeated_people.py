@@ -16,6 +16,7 @@ TABLE = patients()
 TENS = TABLE.index // 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", SPENDING.values(), ids=SPENDING)
 def test_every_entry_point_stops_at_a_repeated_identifier(job, tmp_path):
     repeated = TABLE.assign(patient_id=TENS)

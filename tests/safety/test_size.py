@@ -13,6 +13,7 @@ import hushbayes as hb
 TABLE = patients(3_019)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fit", "fit after a search", "conjugate", "describe", "study", "train"])
 def test_the_size_is_not_called_public_and_stands_nowhere(name):
     receipt = SPENDING[name](TABLE).receipt

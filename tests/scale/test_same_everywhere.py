@@ -19,6 +19,8 @@ from hushbayes.data import partitions
 from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.privacy.sums import cluster, stores
 
+pytestmark = pytest.mark.slow
+
 X = hb.Schema({"x": {"bounds": [0, 1]}})
 ROWS = {"one_row_each": True}  # although the table's `id` repeats
 SETTINGS = {"rows": ROWS, "cohort": {**ROWS, "where": "x > 20", "neighbours": "add-remove"}, "people": {"unit": "id"}}

@@ -42,6 +42,7 @@ def summed(losses, parts, keep, clip):
     return batches.clipped_sums(losses, parts, keep, clip, jnp.array([0.0, 1.0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYERS)
 def test_both_paths_give_the_sum_of_clipped_gradients(name):
     layer, factored = LAYERS[name]

@@ -24,6 +24,7 @@ def test_it_reads_idx_files_under_either_name_zipped_or_not(tmp_path):
         load(tmp_path, "train")
 
 
+@pytest.mark.slow
 def test_the_classifier_learns_and_saves_its_receipt(tmp_path, monkeypatch, capsys):
     rng = np.random.default_rng(0)
     for part, rows in (("train", 8_000), ("t10k", 500)):

@@ -36,6 +36,7 @@ def train(data=DATA, loss=squared_error, params=START, **options):
     return hb.train(loss, params, data, progress=False, **defaults | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("neighbours", "sides"), [("replace", 2), ("add-remove", 1)])
 def test_empty_lots_are_charged_and_each_parameter_gets_its_own_noise(neighbours, sides):
     # Every gradient is 0, so every lot is as good as empty; and a third of them hold no row at all.
@@ -64,6 +65,7 @@ def test_lots_are_poisson_samples_in_random_order():
     assert sorted(shuffled_lot(entropy, 999, 1.0)) == list(range(999))
 
 
+@pytest.mark.slow
 @jax.default_matmul_precision("highest")  # a GPU's TF32 rounds the loss differently in each shape
 def test_neither_the_batch_nor_the_path_changes_the_result_or_the_cost():
     usual = train()
@@ -74,6 +76,7 @@ def test_neither_the_batch_nor_the_path_changes_the_result_or_the_cost():
     assert not np.allclose(train(insecure_seed=1).params["w"], usual.params["w"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_nan_gradient_contributes_nothing(capsys, monkeypatch):
     def loss(params, example):  # finite, but at a weight of 0 its gradient is 0 times infinity
         return jnp.sqrt(example[2] * (1 + squared_error(params, example)))
@@ -98,6 +101,7 @@ def test_lots_of_any_size_share_one_compilation(caplog):
         assert sum(f"Compiling jit({name})" in line for line in caplog.messages) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
 def test_the_bound_finds_the_gradients_whatever_their_scale(scale):
     data = (scale * RNG.uniform(0, 2, 2_000)).astype(np.float32)
@@ -105,6 +109,7 @@ def test_the_bound_finds_the_gradients_whatever_their_scale(scale):
     assert history["clip"][-1] == pytest.approx(1.3 * scale, rel=0.15)  # 35% of them are longer
 
 
+@pytest.mark.slow
 def test_a_table_trains_under_add_remove_with_a_charged_count():
     group = RNG.integers(2, size=5_000)
     table = pd.DataFrame({"y": 0.5 * group - 0.2, "g": np.array(["a", "b"])[group]})
@@ -139,6 +144,7 @@ def test_a_loss_may_hold_constants_that_are_not_the_table():
     assert train(loss=lambda p, e: squared_error(p, e) + jnp.mean((anchors @ p["w"]) ** 2), steps=2).receipt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("neighbours", ["replace", "add-remove"])
 def test_the_ledger_is_charged_before_any_noise_and_keeps_the_receipt(neighbours, tmp_path, monkeypatch):
     ledger = hb.Ledger.create(tmp_path / "budget.db", epsilon=5, neighbours=neighbours)
@@ -172,6 +178,7 @@ def test_a_lot_takes_one_usable_row_of_each_sampled_person():
     np.testing.assert_allclose(shares, [0.2, 0.6, 0, 0.2, 0, 0, 0.2, 0], atol=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unit", "people"), [("id", 300), (None, 3_299)])
 def test_a_person_with_many_rows_weighs_as_one(unit, people):
     table = pd.DataFrame({"id": np.append(np.arange(299), [299] * 3_000), "y": np.append(np.zeros(299), [1] * 3_000)})

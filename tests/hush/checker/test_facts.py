@@ -276,6 +276,7 @@ def assert_true(formulas):
         assert counterexample(formula) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("op", "fact"), cases(facts.SINGLE))
 def test_each_fact_of_one_term_is_true(op, fact):
     assert_true([fact(term, size) for term in examples(op) for size in (2, 3)])

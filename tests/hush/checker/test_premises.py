@@ -490,6 +490,7 @@ PAIRS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAIRS)
 def test_breaking_one_premise_loses_the_proof_with_its_code(name):
     code, text = PAIRS[name]

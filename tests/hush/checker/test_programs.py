@@ -10,6 +10,8 @@ from hushbayes.hush.checker import check_source
 from hushbayes.hush.checker.obligations import HINTS
 from hushbayes.hush.syntax.program import library_modules
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 PROGRAMS = sorted((ROOT / "tests" / "programs").glob("*/*.hush"))
 MODULES = [

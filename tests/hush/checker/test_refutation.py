@@ -41,6 +41,7 @@ def test_refutable_programs_are_refuted(path):
     assert found.probabilities[0] > found.probabilities[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(PROGRAMS.glob("proved/*.hush")), ids=lambda path: path.stem)
 def test_proved_programs_are_not_refuted(path):
     """With a part of the usual work, which is still enough for nearly every refutable example."""

@@ -15,6 +15,8 @@ from hushbayes.hush.runtime.values import Failure, rough_key
 from hushbayes.hush.syntax import load
 from hushbayes.reals import numbers as n
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = int(os.environ.get("HUSH_PROGRAMS", 80))
 ORDERS = (1.1, 2, 4, 16)
 TABLES = [table for size in range(4) for table in product((False, True), repeat=size)]
