@@ -19,6 +19,8 @@ tests=(
     "hush/checker/test_programs.py::test_verdict[unproved/clipped_by_coordinate]"  # an older Z3 overruns its timeout
     training/test_train.py::test_a_table_trains_under_add_remove_with_a_charged_count  # optax and PLD
     data/test_formats.py
+    data/test_as_people_write.py
+    data/test_every_format.py::test_one_table_gives_one_seeded_release_from_every_format
     scale/test_same_everywhere.py::test_the_command_reads_through_a_scheduler
 )
 
@@ -43,7 +45,7 @@ awk -F '==| ' 'NR == FNR { direct[$1]; next } !($1 in direct)' floors.txt "$root
 env/bin/uv pip compile --quiet --python env "$root/pyproject.toml" --extra dask --extra formats \
     --resolution lowest-direct --output-file lowest.txt
 env/bin/uv pip install --quiet --python env --requirement lowest.txt "$root"
-env/bin/uv pip install --quiet --python env --constraint "$root/constraints.txt" pytest xlsxwriter
+env/bin/uv pip install --quiet --python env --constraint "$root/constraints.txt" hypothesis pytest xlsxwriter
 
 # Where a floor cannot be installed, uv takes a later version without a word.
 env/bin/python - <<'PYTHON'

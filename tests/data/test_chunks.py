@@ -79,10 +79,10 @@ TEXT = 'Title\n\nx,g,note\n1,a,"p\n9,a,\n""q"""\n2,ö,\n\n,a,\n40,a,"\n"\n5,a\n6
     "saved",
     [
         *(TEXT.replace("\n", ending).encode() for ending in ("\n", "\r\n", "\r")),
-        *(TEXT.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        *(TEXT.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32")),
         gzip.compress(TEXT.encode(), mtime=0),
     ],
-    ids=["lf", "crlf", "cr", "bom", "utf-16", "cp1252", "gzip"],
+    ids=["lf", "crlf", "cr", "bom", "utf-16", "utf-32", "gzip"],
 )
 def test_block_borders_change_no_row(saved, tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_bytes(saved)
@@ -96,7 +96,7 @@ def test_block_borders_change_no_row(saved, tmp_path, monkeypatch):
     ("text", "message"),
     [
         ('x,g\n1,a\n2,"a\n3,a\n', "Line 3 "),
-        ('x,g\n1,a\n2,5"\n3,a\n4,6"\n', "Line 3 "),
+        ('x,g\n1,a\n2,"5\n3,6"\n4,7"\n', "Line 3 "),
         ('x,g\n1,"\n2,a\n\n3,a\n4,"\n5,a\n', "Line 2 .* whole rows"),
         ('x,g\n1,"about\n2,a\n4,12"\n', "Line 2 .* whole rows"),
         ('x,g\n"1,5",a\n2,a\n"4,321",a\n', "--decimal"),

@@ -1,6 +1,4 @@
 import sys
-import traceback
-import zipfile
 from datetime import date, datetime
 
 import pandas as pd
@@ -152,17 +150,7 @@ def test_a_file_that_is_cut_short_is_refused(survey):
         read(survey, ill={"levels": ["no", "yes"]})
 
 
-def test_other_files_are_named_for_what_they_are(tmp_path):
-    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
-        archive.writestr("t.csv", "x\nSecret\n")
-    (tmp_path / "t.xz").write_bytes(b"\xfd7zXZ\0Secret")
-    for name, message in (("t.zip", "is a zip file"), ("t.xz", "compressed with xz")):
-        with pytest.raises(HushbayesError, match=message) as caught:
-            read(tmp_path / name, x=X)
-        assert "Secret" not in "".join(traceback.format_exception(caught.value, limit=0))
-
-
-@pytest.mark.parametrize(("start", "library"), [(b"PK\x03\x04", "fastexcel"), (b"<stata_dta>", "pyreadstat")])
+@pytest.mark.parametrize(("start", "library"), [(b"\xd0\xcf\x11\xe0", "fastexcel"), (b"<stata_dta>", "pyreadstat")])
 def test_a_missing_extra_is_named(start, library, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     (tmp_path / "t").write_bytes(start)

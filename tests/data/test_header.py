@@ -133,7 +133,7 @@ def test_names_are_listed_only_from_a_sure_header(names, wanted, shown, hidden):
 @pytest.mark.parametrize(
     "saved",
     [
-        "\n".join(map(json.dumps, PEOPLE)).encode(),
+        json.dumps(dict(enumerate(PEOPLE))).encode(),
         json.dumps(PEOPLE).encode("utf-8-sig"),
         gzip.compress(json.dumps(PEOPLE, indent=2).encode(), mtime=0),
         json.dumps({"people": PEOPLE}, indent=2).encode("utf-16"),

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import traceback
 from contextlib import suppress
 
@@ -40,7 +42,10 @@ def read(tmp_path_factory):
         CLEAN.rstrip(),
         CLEAN.replace("30", "３０").replace("Bonn", "Ｂｏｎｎ"),
         gzip.compress(CLEAN.encode(), mtime=0),
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252")),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")),
+        "pay,town,ill,note\n1250.5,Bonn,yes,café\n30,KO\u0308LN,no,\n".encode().replace("é".encode(), b"\xe9"),
+        bz2.compress(CLEAN.encode()),
+        lzma.compress(CLEAN.encode()),
         *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n", ",\n")),
         *(CLEAN.replace(",", mark) for mark in (";", "\t", "|", " , ")),
         "Staff survey, 2024\n\n" + CLEAN,
@@ -63,7 +68,7 @@ def test_a_bad_cell_spoils_its_row_alone(read, cell):
 @pytest.mark.parametrize("line", [b"7,Bonn", b"7,Bonn,no,8", b"7,Bo\xff\x81nn,no", b",,", b'"7"7,Bonn,no'])
 def test_a_ragged_or_damaged_row_spoils_itself_alone(read, line):
     header, rest = CLEAN.encode().split(b"\n", 1)
-    assert read(b"\n".join([header, line, rest])) == [None, *EXPECTED]
+    assert read(b"\n".join([header, line, rest]), encoding="utf-8") == [None, *EXPECTED]
 
 
 LINES = st.lists(st.sampled_from([*'",;\t\r.', '""', "1", "234", "Bonn", "no", "ö", "pay", "\0"]), max_size=9).map(
@@ -96,10 +101,11 @@ def test_no_row_changes_how_the_others_are_read(read, line, mark, encoding):
         ("pay,town,ill\n4321,Secret,no\n", "No cell of column 'town'"),
         ("pay,town,ill\n4321,Secret\n", "as many cells"),
         (CLEAN + '4321,"Secret,no\n1,Bonn,no\n', "Line 4 .* not closed"),
-        (CLEAN + '4321,Secret 5",no\n1,Bonn,no\n1,6",no\n', "Line 4 .* not closed"),
+        (CLEAN + '4321,"Secret 5,no\n1,6",no\n1,7",no\n', "Line 4 .* not closed"),
+        (CLEAN.encode("cp1252"), "Column 'town' is not UTF-8.*--encoding cp1252"),
         ("pay;town;ill\n4.321;Bonn;no\n", "--decimal"),
         ('pay,town,ill\n"4,321",Bonn,no\n"1,5",Bonn,no\n', "--decimal"),
-        (CLEAN.encode("utf-16")[:-1], "not valid UTF-16"),
+        (CLEAN.encode("utf-16")[:-1], "damaged"),
         (gzip.compress(b"pay,town,ill\n4321,Secret,no\n", mtime=0)[:-9], "damaged"),
         (b"PAR1\x15 4321 Secret", "damaged"),
     ],

@@ -89,7 +89,7 @@ def fit(
     Args:
         model: A formula, such as "smoker ~ age + education", a NumPyro function whose arguments are named after
             columns, or for a conjugate family one column's name.
-        data: The path of a CSV, Parquet, Excel, Stata or SPSS file, a folder or glob of them, or a frame.
+        data: The path of a table's file, such as CSV, Parquet, Excel or Stata; a folder or glob of them; or a frame.
         epsilon: The privacy budget. Smaller is more private, and gives wider intervals.
         delta: The chance allowed for the privacy promise to fail. 1e-6 is usual.
         family: For a formula, "gaussian", "bernoulli", "binomial", "poisson", "negativebinomial" or "survival". For a

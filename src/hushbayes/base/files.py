@@ -1,7 +1,7 @@
 """Opening users' files, with errors that name the cause."""
 
-import codecs
 import difflib
+import json
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -41,15 +41,6 @@ def reading(path: str | os.PathLike[str], what: str) -> Iterator[Path]:
             refusal.__context__ = None  # `from None` would only hide it
 
 
-def marked_encoding(start: bytes) -> str | None:
-    """The encoding that a byte-order mark announces."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else None
-
-
 def read_text(path: str | os.PathLike[str], what: str) -> str:
     """A small public text file, as any editor may have saved it."""
     with reading(path, what) as file, file.open("rb") as stream:
@@ -57,7 +48,7 @@ def read_text(path: str | os.PathLike[str], what: str) -> str:
     if len(raw) > MAX_TEXT_BYTES:
         raise HushbayesError(f"The {what} file {os.fspath(path)!r} is over {MAX_TEXT_BYTES >> 20} MB.")
     try:
-        return raw.decode(marked_encoding(raw) or "utf-8")
+        return raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:
         raise HushbayesError(f"The {what} file {os.fspath(path)!r} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -29,7 +29,7 @@ Model = Annotated[
     ),
 ]
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A CSV, Parquet, Excel, Stata or SPSS file, or a folder or glob of them.")
+    str, typer.Argument(metavar="DATA", help="A CSV, Parquet, Excel, Stata or other table, or a folder or glob.")
 ]
 Delta = Annotated[float, typer.Option(help="The chance allowed for the privacy promise to fail. 1e-6 is usual.")]
 Neighbours = Annotated[

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hushbayes.base.arrays import Floats
 from hushbayes.data.dates import dates
+from hushbayes.data.decoding import UNDECODED
 from hushbayes.data.faults import Fault
 from hushbayes.data.levels import UNKNOWN, positions
 from hushbayes.data.numbers import numbers
@@ -49,6 +50,13 @@ class Typed:
 
 
 def typed(cells: pl.Series, column: Column, decimal: str | None, point_is_usual: bool) -> Typed:
+    read = _typed(cells, column, decimal, point_is_usual)
+    if cells.dtype == pl.String and (read.good is not None or read.faults[Fault.AS_OTHER]):
+        read.faults[Fault.UNDECODED] = int(cells.str.contains(UNDECODED).sum())
+    return read
+
+
+def _typed(cells: pl.Series, column: Column, decimal: str | None, point_is_usual: bool) -> Typed:
     faults: Faults = Counter()
     if isinstance(column, Categorical):
         places = positions(cells, column, decimal, faults)

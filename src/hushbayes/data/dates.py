@@ -4,6 +4,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import date, datetime
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,26 @@ _PLAIN = [
     )
 ]
 _NEEDS_A_FORMAT = re.compile(r"\d\d?[-/. ]+(?:\d\d?|[a-z]{3,9})[-/. ]+\d\d(?:\d\d)?")
+
+# A month, a quarter, a half-year or a week, as Stata and pandas write them. It stands for its first day.
+PERIOD = r"(?i)^\s*([0-9]{4})(?:[- ]?([wmqh])|-)([0-9]{1,2})\s*$"
+PERIODS_A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2, "y": 1}
+
+
+def period_start(years: Any, unit: str, within: Any) -> Any:
+    """The first day of the period that is so many into the year; NaN for a year that is not on the calendar."""
+    known = (years >= date.min.year) & (years <= date.max.year)
+    months = 12 * (years - 1970) + (0 if unit == "w" else within * 12 // PERIODS_A_YEAR[unit])
+    first = np.where(known, months, 0).astype(np.int64).astype("datetime64[M]").astype("datetime64[D]")
+    return np.where(known, first.astype(np.int64) + (7 * within if unit == "w" else 0), np.nan)
+
+
+def _period(text: str) -> float | None:
+    if not (match := re.match(PERIOD, text)) or match[0][4:6] == "-w":  # ISO's weeks are not Stata's
+        return None
+    unit = match[2] or "m"
+    within = int(match[3]) - 1
+    return float(period_start(np.array(int(match[1])), unit, within)) if 0 <= within < PERIODS_A_YEAR[unit] else None
 
 
 def _plain(text: str) -> date | None:
@@ -65,6 +86,8 @@ def _read(cell: str, column: Date) -> Reading:
             return math.nan, Fault.DATE_ORDER
     if (day := _plain(text)) and not (form and text.isdigit()):
         return days(day), None
+    if (start := _period(text)) is not None:
+        return start, None
     return math.nan, Fault.DATE_ORDER if _NEEDS_A_FORMAT.fullmatch(text) else None
 
 

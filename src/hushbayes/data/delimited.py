@@ -2,22 +2,26 @@
 
 Claim: changing one data row changes at most that row of the result, or stops the run.
 Argument: the encoding, line ending and separator follow from the options and the lines up to the header. Each line
-    is decoded and split by itself. A record spans lines only while it has seen an odd number of quotes, and a file
-    with an odd number in all is refused. So in two neighbours that are both read, the changed row has the same parity,
-    and every other row falls in the same record. A record that is open at a block's end is carried to the next block.
-Not covered: two stray quotes in one person's several rows, which make a valid cell of all that lies between. The run
-    stops if that mostly looks like rows.
+    is decoded and split by itself. A record spans lines only from a quote that opens a cell and is not closed on its
+    line, and it must then be a valid record, or the run stops. So where quotes are escaped, every other row falls in
+    the same record in two neighbours. A record that is open at a block's end is carried to the next block.
+Not covered: a file whose writer left quotes unescaped, in which one that starts a cell and one that ends a later row's
+    cell make a valid cell of all that lies between. The run stops if that looks like rows, or if the file has another
+    bare quote.
 """
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from hushbayes.base.errors import HushbayesError
-from hushbayes.data.decoding import LONGEST_ROW, line_blocks
+from hushbayes.data.containers import Container
+from hushbayes.data.decoding import LONGEST_ROW, NAME_THE_ENCODING, UNDECODED, line_blocks
 from hushbayes.data.header import LINES_ABOVE_HEADER, Header, candidates, choose, locate, refuse_json
 from hushbayes.data.table import Raw
 from hushbayes.schema.dialect import Dialect
@@ -25,6 +29,9 @@ from hushbayes.schema.dialect import Dialect
 BLOCK_BYTES = 2**23
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 2**20
+_FEWEST_LONG = 5  # rows with one cell too many that stop the run, if they are also this share of all:
+_MOST_LONG_SHARE = 0.02
+_QUOTED_NAMES = r'"[^"\n]*"(?: "[^"\n]*")+\r?\n'  # as R's write.table separates them
 _QUOTED = r' *"(?:[^"]|"")*" *'
 
 
@@ -35,18 +42,24 @@ def _first_records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]
         yield from ((reader.line_num, cells) for cells in reader)
 
 
-def _header(path: Path, text: str, separator: str | None, wanted: Sequence[str]) -> Header:
-    headers = [header for mark in separator or _SEPARATORS for header in candidates(_first_records(text, mark), mark)]
+def _header(file: Container, text: str, separator: str | None, wanted: Sequence[str]) -> Header:
+    marks = separator or _SEPARATORS + " " * bool(re.match(_QUOTED_NAMES, text))
+    headers = [header for mark in marks for header in candidates(_first_records(text, mark), mark)]
     if not headers and len(text) > _HEAD_BYTES:
-        refuse_json(path.name, text[:200].partition("\n")[0])
-        raise HushbayesError(f"The header of {path.name!r} is not within its first {_HEAD_BYTES >> 20} MB.")
+        refuse_json(file.name, text[:200].partition("\n")[0])
+        raise HushbayesError(f"The header of {file.name!r} is not within its first {_HEAD_BYTES >> 20} MB.")
     hint = " If they are not divided by commas, semicolons, tabs or bars, give --separator."
-    return choose(path.name, headers, wanted, if_title=None if separator else "give --separator", hint=hint)
+    try:
+        return choose(file.name, headers, wanted, if_title=None if separator else "give --separator", hint=hint)
+    except HushbayesError:
+        if not all(map(str.isascii, wanted)) and re.search(UNDECODED, text):
+            raise HushbayesError(f"{file.name!r} {NAME_THE_ENCODING}") from None
+        raise
 
 
-def _unclosed(path: Path, line: int) -> HushbayesError:
+def _unclosed(file: Container, line: int) -> HushbayesError:
     return HushbayesError(
-        f"Line {line} of {path.name!r} has a quote that is not closed, "
+        f"Line {line} of {file.name!r} has a quote that is not closed, "
         'so it is unclear where its row ends. Inside a quoted cell, write a quote twice: "".'
     )
 
@@ -61,12 +74,28 @@ def _holds_rows(mark: str, width: int) -> pl.Expr:
     return ends & (lines.list.slice(1, lines.list.len() - 2).list.eval(rowlike).list.mean() > 0.5) & (width > 1)
 
 
-def _records(path: Path, lines: pl.Series, first: int, mark: str, width: int) -> tuple[pl.Series, pl.Series]:
+def _spanning_quotes(lines: pl.Series, mark: str) -> tuple[pl.Series, pl.Series]:
+    """Which lines open or close a cell of several lines; and which have a bare quote, as in 5'10", that does not."""
+    odd = lines.str.count_matches('"', literal=True) % 2 == 1
+    places = odd.arg_true()
+    earlier_cells = f'(?:(?:{_QUOTED}| *(?:[^" {mark}][^{mark}]*)?){mark})*'
+    opens = lines.gather(places).str.contains(rf'\A{earlier_cells} *"(?:[^"]|"")*\z')
+    spanning = np.zeros(len(lines), bool)
+    inside = False
+    for place, may_open in zip(places, opens, strict=True):
+        if inside or may_open:
+            spanning[place] = True
+            inside = not inside
+    return pl.Series(spanning), odd & ~pl.Series(spanning)
+
+
+def _records(
+    file: Container, lines: pl.Series, spanning: pl.Series, first: int, mark: str, width: int
+) -> tuple[pl.Series, pl.Series]:
     """The records, with the lines of a quoted cell joined; and the last lines, if their quote is still open."""
-    odd = lines.str.count_matches('"', literal=True) % 2
-    if not odd.sum():
+    if not spanning.any():
         return lines, lines.clear()
-    closed = 1 - odd.cum_sum() % 2
+    closed = 1 - spanning.cum_sum() % 2
     frame = pl.DataFrame({"text": lines, "record": closed.cum_sum().shift(1, fill_value=0)})
     frame = frame.with_row_index("line", first).filter(pl.col("record") < closed.sum())
     records = frame.group_by("record", maintain_order=True).agg(
@@ -75,10 +104,10 @@ def _records(path: Path, lines: pl.Series, first: int, mark: str, width: int) ->
     cell = f'(?:{_QUOTED}|[^"\n{mark}]*)'
     broken = records.filter(pl.col("spans") & ~pl.col("text").str.contains(rf"\A{cell}(?:{mark}{cell})*\z"))["line"]
     if len(broken):
-        raise _unclosed(path, broken[0])
+        raise _unclosed(file, broken[0])
     if len(swallowing := records.filter("spans").filter(_holds_rows(mark, width))["line"]):
         raise HushbayesError(
-            f"Line {swallowing[0]} of {path.name!r} opens a quoted cell that seems to hold whole rows. Remove its "
+            f"Line {swallowing[0]} of {file.name!r} opens a quoted cell that seems to hold whole rows. Remove its "
             "stray quote. If it is one cell, save the table as Parquet."
         )
     return records["text"], lines[len(frame) :]
@@ -98,32 +127,59 @@ def _unquoted(cells: pl.Series) -> pl.Series:
     return inside.str.replace_all('""', '"', literal=True).zip_with(cells.str.contains(rf"\A{_QUOTED}\z"), cells)
 
 
+@dataclass(repr=False)
+class _Widths:
+    """The numbers of rows, and of those with one cell more than the header. They may stop a run, and do no more."""
+
+    rows: int = 0
+    named: int = 0  # whose first cell was taken for a row name
+    open_ended: int = 0  # that may have one, but end in a separator
+    long: int = 0  # that were left out
+
+    @property
+    def are_doubtful(self) -> bool:
+        many = min(max(_FEWEST_LONG, _MOST_LONG_SHARE * self.rows), self.rows)
+        return bool(self.named and self.open_ended) or self.long >= many > 0
+
+
 class Delimited:
     """A text file. Its wanted columns come as text."""
 
-    def __init__(self, path: Path, wanted: Sequence[str], dialect: Dialect) -> None:
+    def __init__(self, file: Container, wanted: Sequence[str], dialect: Dialect) -> None:
         head = ""
-        for lines, _ in line_blocks(path, dialect.encoding, 2**16):
+        for lines, _ in line_blocks(file, dialect.encoding, 2**16):
             head += lines + "\n"
             if len(head) > _HEAD_BYTES or head.count("\n") > 2 * LINES_ABOVE_HEADER:
                 break
-        self._path = path
+        self._file = file
         self._encoding = dialect.encoding
-        self._header = _header(path, head, dialect.separator, wanted)
+        self._header = _header(file, head, dialect.separator, wanted)
         self._mark = f"\\x{ord(self._header.separator):02x}"
         self.names = self._header.names
+        # R quotes the header and each row's name, and gives the column of row names no name of its own.
+        written = head.split("\n")[self._header.line - 1].rstrip("\r")
+        self._may_name_rows = bool(self.names[0] and re.fullmatch(f'"[^"]*"(?:{self._mark}"[^"]*")*', written))
         self._positions = dict(zip(wanted, locate(self.names, wanted), strict=True))
 
     def readable(self, numbers: bool) -> Sequence[str]:
         return self.names
 
-    def _raw(self, records: pl.Series, filled: pl.Series, done: float) -> Raw:
+    def _raw(self, records: pl.Series, filled: pl.Series, done: float, counts: _Widths) -> Raw:
         separator = self._header.separator
         width = len(self.names)
         named = max(i for i, name in enumerate(self.names) if name) + 1
         cells = pl.col("cells")
-        surplus = cells.list.slice(width).list.join("").str.strip_chars(' "')
         frame = _cells(records, separator, self._mark).to_frame("cells")
+        one_more = cells.list.len() == width + 1
+        if self._may_name_rows:
+            # Between commas a number may have split in two, so there only R's usual numbers count as names.
+            has_name = one_more & records.str.contains(r'\A"[0-9]+",' if separator == "," else r'\A"')
+            open_ended = records.str.ends_with(separator)  # its last cell may be empty, or be none
+            counts.named += frame.select((has_name & ~open_ended).sum()).item()
+            counts.open_ended += frame.select((one_more & open_ended).sum()).item()
+            has_name &= ~open_ended
+            frame = frame.with_columns(pl.when(has_name).then(cells.list.slice(1)).otherwise(cells).alias("cells"))
+        surplus = cells.list.slice(width).list.join("").str.strip_chars(' "')
         frame = frame.with_columns(whole=(cells.list.len() >= named) & (surplus == "") & filled)
         picked = frame.select(
             pl.when("whole").then(cells.list.get(i, null_on_oob=True)).alias(str(i)) for i in self._positions.values()
@@ -133,24 +189,44 @@ class Delimited:
             _unquoted(cells) if quoted and cells.str.contains('"', literal=True).any() else cells for cells in picked
         )
         columns = dict(zip(self._positions, cells_read, strict=True))
+        counts.long += frame.select((one_more & ~pl.col("whole") & filled).sum()).item()
         return Raw(columns, separator == ",", ~frame["whole"].to_numpy(), done)
 
-    def chunks(self, rows: int) -> Iterator[Raw]:
+    def _record_blocks(self) -> Iterator[tuple[pl.Series, float]]:
         read = 0
         unfinished = pl.Series("text", [], pl.String)
-        for text, done in line_blocks(self._path, self._encoding, BLOCK_BYTES):
+        first_bare = first_spanning = 0  # lines, from 1
+        for text, done in line_blocks(self._file, self._encoding, BLOCK_BYTES):
             lines = pl.Series("text", text.split("\n")).str.strip_chars_end("\r")
             above = max(self._header.line - read, 0)
             read += len(lines)
             lines = pl.concat([unfinished, lines[above:]])
-            records, unfinished = _records(self._path, lines, read - len(lines) + 1, self._mark, len(self.names))
+            first = read - len(lines) + 1
+            spanning, bare = _spanning_quotes(lines, self._mark)
+            first_bare = first_bare or (first + bare.arg_true()[0] if bare.any() else 0)
+            first_spanning = first_spanning or (first + spanning.arg_true()[0] if spanning.any() else 0)
+            if first_bare and first_spanning:  # its writer does not escape quotes, so that one may be bare too
+                raise _unclosed(self._file, first_spanning)
+            records, unfinished = _records(self._file, lines, spanning, first, self._mark, len(self.names))
             if unfinished.str.len_bytes().sum() + len(unfinished) > LONGEST_ROW:
                 break
+            yield records, done
+        if len(unfinished):
+            raise _unclosed(self._file, read - len(unfinished) + 1)
+
+    def chunks(self, rows: int) -> Iterator[Raw]:
+        counts = _Widths()
+        for records, done in self._record_blocks():
             if len(self.names) > 1:  # in a single column, a blank line is a person whose cell is missing
                 records = records.filter(records.str.strip_chars(" \x1a".replace(self._header.separator, "")) != "")
             # Spreadsheets save empty rows as separators alone. One may be a person, so it stays, but with no cells.
             filled = (records.str.strip_chars(f' "{self._header.separator}') != "") | (len(self.names) == 1)
+            counts.rows += len(records)
             for start in range(0, len(records), rows):
-                yield self._raw(records[start : start + rows], filled[start : start + rows], done)
-        if len(unfinished):
-            raise _unclosed(self._path, read - len(unfinished) + 1)
+                yield self._raw(records[start : start + rows], filled[start : start + rows], done, counts)
+        if counts.are_doubtful:
+            raise HushbayesError(
+                f"Many rows of {self._file.name!r} have one cell more than its header. If each starts with a row name, "
+                "as R writes them, add a name for that column to the header. Otherwise quote the cells that hold the "
+                "separator."
+            )

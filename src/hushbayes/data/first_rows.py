@@ -1,6 +1,7 @@
 """A table's names, once its first rows have shown that they are a header. The rows decide nothing else."""
 
 import os
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ import polars as pl
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data import frames, paths
+from hushbayes.data.decoding import NAME_THE_ENCODING, UNDECODED
 from hushbayes.data.header import ADD_A_HEADER
 from hushbayes.data.headerless import is_row
 from hushbayes.data.libraries import quietly
@@ -27,7 +29,7 @@ def _start(data: Any) -> Any:
         return paths.files_of(data)[0]
     if frames.is_dask(data):
         return quietly(lambda: data.partitions[0].compute(), frames.UNREADABLE)
-    return data.head(_MOST_ROWS)
+    return data.head(_MOST_ROWS) if hasattr(data, "head") else data.slice(0, _MOST_ROWS)
 
 
 def _cells_below(data: Any, names: list[str], dialect: Dialect) -> dict[str, list[str]]:
@@ -44,6 +46,8 @@ def _cells_below(data: Any, names: list[str], dialect: Dialect) -> dict[str, lis
 def checked_names(data: Any, dialect: Dialect) -> list[str]:
     """The names that are not blank, or a refusal if they look like a person's row."""
     names = [name for name in column_names(data, dialect) if name]
+    if not frames.is_frame(data) and any(re.search(UNDECODED, name) for name in names):
+        raise HushbayesError(f"The table's header {NAME_THE_ENCODING}")
     numbered = frames.is_frame(data) and names == list(map(str, range(len(names))))  # as pandas does without a header
     if not numbered and is_row(names, _cells_below(data, names, dialect)):
         raise HushbayesError(

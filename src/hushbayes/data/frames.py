@@ -1,8 +1,9 @@
-"""Frames and Parquet files to columns."""
+"""Frames, Arrow tables, and Parquet and Arrow files to columns."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property, partial
 from pathlib import Path
@@ -22,17 +23,23 @@ UNSTEADY = (
     "A partition of the Dask frame held other rows when it was computed again: its files changed, or it is random, as "
     "the order after a shuffle is. Persist the frame, or write it to Parquet, first."
 )
-_SCALARS = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Null)
+_SCALARS = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime, pl.Time, pl.Duration, pl.Null)
+_SECONDS_A_DAY = 86_400
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def _is_loaded(data: object, module: str) -> bool:
+def _is_loaded(data: object, module: str, kind: str = "DataFrame") -> bool:
     """Whether `data` is that module's frame, without importing it."""
-    return isinstance(data, getattr(sys.modules.get(module), "DataFrame", ()))
+    return isinstance(data, getattr(sys.modules.get(module), kind, ()))
+
+
+def _is_arrow(data: object) -> bool:
+    """A reader of batches does not count, since it could be read only once."""
+    return _is_loaded(data, "pyarrow", "Table") or _is_loaded(data, "pyarrow", "RecordBatch")
 
 
 def is_held(data: object) -> bool:
-    return isinstance(data, pl.DataFrame) or _is_loaded(data, "pandas")
+    return isinstance(data, pl.DataFrame) or _is_arrow(data) or _is_loaded(data, "pandas")
 
 
 def is_dask(data: object) -> bool:
@@ -53,12 +60,25 @@ def _on_calendar(cells: pl.Series) -> pl.Series:
     """A date outside the years 1 to 9999, as a database's `infinity` is, becomes missing. Polars may panic on it."""
     if cells.dtype not in (pl.Date, pl.Datetime):
         return cells
-    per_day = 86_400 * _TICKS_A_SECOND[cells.dtype.time_unit] if isinstance(cells.dtype, pl.Datetime) else 1
+    per_day = _SECONDS_A_DAY * _TICKS_A_SECOND[cells.dtype.time_unit] if isinstance(cells.dtype, pl.Datetime) else 1
     known = (cells.to_physical() // per_day).is_between(days("0001-01-01"), days("9999-12-31"))
     return cells if known.all() else pl.select(pl.when(known).then(cells)).to_series()
 
 
+def _plain(cells: pl.Series) -> pl.Series:
+    """The cells in a type that every reader gives. A duration is its number of days."""
+    if isinstance(cells.dtype, pl.Duration):
+        return pl.Series(cells.to_physical().to_numpy() / (_SECONDS_A_DAY * _TICKS_A_SECOND[cells.dtype.time_unit]))
+    return _on_calendar(cells)
+
+
 def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
+    if column.dtype.name == "category" and column.cat.categories.dtype.kind in "fm":
+        column = column.astype(column.cat.categories.dtype)
+    if column.dtype.kind == "m":
+        return pl.Series(column.astype("timedelta64[us]").to_numpy())
+    if column.dtype == np.float16:  # by way of its shortest decimal, which Polars would take to be a float32's
+        return pl.Series(column.to_numpy().astype(str).astype(float))
     if column.dtype.kind in "iuf":
         if isinstance(column.dtype, np.dtype) and column.dtype.itemsize >= 4:
             return pl.Series(column.to_numpy())
@@ -75,7 +95,7 @@ def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
         return pl.Series(moments.to_numpy().astype("datetime64[us]"))
     if getattr(column.dtype, "storage", None) == "python":  # older pandas pools strings that agree up to a NUL
         column = column.astype(object)
-    text_of = partial(_cell_text, decimal=decimal)
+    text_of = partial(cell_text, decimal=decimal)
     if column.dtype == object:
         if sys.modules["pandas"].api.types.infer_dtype(column, skipna=False) == "string":
             with suppress(UnicodeError):  # a short cut: text stays as it is
@@ -88,8 +108,10 @@ def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
     return pl.Series([*map(text_of, distinct), None], dtype=pl.String).gather(codes % (len(distinct) + 1))
 
 
-def _cell_text(cell: object, decimal: str | None) -> str:
+def cell_text(cell: object, decimal: str | None) -> str:
     """A stored number is written as the custodian writes their text."""
+    if isinstance(cell, timedelta | np.timedelta64):
+        cell = float(cell / np.timedelta64(1, "D") if isinstance(cell, np.timedelta64) else cell / timedelta(days=1))
     if decimal == "," and isinstance(cell, float | np.floating | Decimal):
         return str(cell).removesuffix(".0").replace(".", ",")
     return (cell if isinstance(cell, str) else str(cell)).encode(errors="replace").decode()
@@ -116,9 +138,11 @@ def _readable(dtypes: Iterable[tuple[Any, Any]], numbers: bool) -> list[str]:
 
 
 class Held:
-    """A pandas or Polars frame in memory."""
+    """A pandas or Polars frame, or an Arrow table, in memory."""
 
     def __init__(self, frame: Any, wanted: Sequence[str], decimal: str | None = None) -> None:
+        if _is_arrow(frame):
+            frame = quietly(partial(pl.DataFrame, frame), UNREADABLE)
         if not isinstance(frame, pl.DataFrame):  # a named index is a column too, and often names people
             levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
             frame = frame.reset_index(levels) if levels else frame
@@ -136,9 +160,9 @@ class Held:
         columns = {}
         for name, column in self._columns.items():
             if isinstance(column, pl.Series):
-                columns[name] = _on_calendar(column[start:stop])
+                columns[name] = _plain(column[start:stop])
             else:
-                columns[name] = _on_calendar(_from_pandas(column.iloc[start:stop], self._decimal))
+                columns[name] = _plain(_from_pandas(column.iloc[start:stop], self._decimal))
         return Raw(columns, done=stop / max(self._count, 1))
 
     def chunks(self, rows: int) -> Iterator[Raw]:
@@ -162,20 +186,28 @@ class Query:
         read = 0
         while (batch := quietly(lambda: next(batches, None), UNREADABLE)) is not None:
             read += len(batch)
-            columns = dict(zip(self._wanted, map(_on_calendar, batch), strict=True))
+            columns = dict(zip(self._wanted, map(_plain, batch), strict=True))
             yield Raw(columns, done=read / self._count if self._count else 0.0)
 
 
-def parquet_rows(path: Path) -> int:
+def _rows_in(frame: pl.LazyFrame) -> int:
     """The engine is named, since the user's default may be a remote one."""
-    query = pl.scan_parquet(path, glob=False).select(pl.len())
-    return int(quietly(lambda: query.collect(engine="streaming"), UNREADABLE).item())
+    return int(quietly(lambda: frame.select(pl.len()).collect(engine="streaming"), UNREADABLE).item())
 
 
-class Parquet(Query):
-    def __init__(self, path: Path, wanted: Sequence[str], span: tuple[int, int] | None) -> None:
-        super().__init__(pl.scan_parquet(path, glob=False).slice(*span or (0, None)), wanted)
-        self._count = span[1] if span else parquet_rows(path)
+def parquet_rows(path: Path) -> int:
+    return _rows_in(pl.scan_parquet(path, glob=False))
+
+
+class Scanned(Query):
+    """A Parquet or Arrow file. `span` is a start and a length, to read only those rows."""
+
+    def __init__(
+        self, scan: Callable[[], pl.LazyFrame], wanted: Sequence[str], span: tuple[int, int] | None = None
+    ) -> None:
+        frame = quietly(scan, UNREADABLE)
+        super().__init__(frame.slice(*span or (0, None)), wanted)
+        self._count = span[1] if span else _rows_in(frame)
 
 
 def _partition_rows(partition: Any, wanted: Sequence[str], decimal: str | None) -> Raw:

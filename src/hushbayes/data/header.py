@@ -39,10 +39,16 @@ def candidates(records: Iterable[tuple[int, Sequence[str | None]]], separator: s
             yield Header(names, separator, line)
 
 
+def json_refusal(file: str) -> HushbayesError:
+    return HushbayesError(
+        f"{file!r} is a JSON document. Save the table as JSON Lines, with one flat object on each line, or as CSV."
+    )
+
+
 def refuse_json(file: str, start: str) -> None:
     """JSON has no header line, so its first person would be taken for one."""
     if _JSON_START.match(start):
-        raise HushbayesError(f"{file!r} is JSON or JSON Lines. Save the table as CSV, CSV.gz or Parquet.")
+        raise json_refusal(file)
 
 
 def _is_surely_header(names: Sequence[str], wanted: Sequence[str]) -> bool:

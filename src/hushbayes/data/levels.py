@@ -55,8 +55,17 @@ class _Spellings:
             self.numbers.get(meaning(cell, marks, self.truth)),
             self.names.get(loose),
             self.loose.get(loose.removesuffix(".")),
+            self._percentage(loose, marks),
         )
         return next((match for match in matches if match is not None), UNKNOWN)
+
+    def _percentage(self, cell: str, marks: str) -> int | None:
+        """25% is the level 0.25 or 25, unless both are levels."""
+        digits = cell.removesuffix("%").strip()
+        if not cell.endswith("%"):
+            return None
+        places = {self.numbers.get(meaning(digits + power, marks, False)) for power in ("", "e-2")} - {None}
+        return places.pop() if len(places) == 1 else None
 
     def reading(self, cell: str, marks: str) -> Reading:
         place = self.position(cell, marks)

@@ -4,7 +4,6 @@ import importlib
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
@@ -13,10 +12,10 @@ from hushbayes.base.errors import HushbayesError
 T = TypeVar("T")
 
 
-def library(name: str, path: Path, kind: str) -> ModuleType:
+def library(name: str, file: str, kind: str) -> ModuleType:
     with suppress(ImportError):
         return importlib.import_module(name)
-    raise HushbayesError(f"To read {path.name!r} as {kind}, run: pip install 'hushbayes[formats]'. Or save it as CSV.")
+    raise HushbayesError(f"To read {file!r} as {kind}, run: pip install 'hushbayes[formats]'. Or save it as CSV.")
 
 
 def quietly(read: Callable[[], T], complaint: str) -> T:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hushbayes.base.arrays import Floats
+from hushbayes.data import amounts
 from hushbayes.data.faults import Fault
 from hushbayes.data.text import Faults
 from hushbayes.schema.schema import Numeric, folded
@@ -14,7 +15,7 @@ _WORDS = {**dict.fromkeys(["yes", "y", "true", "t"], 1.0), **dict.fromkeys(["no"
 _TRUTH = {word + stop: value for word, value in _WORDS.items() for stop in ("", ".")}
 # A point before exactly three digits: either a decimal mark or a thousands separator.
 _TWO_READINGS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
-_PLAIN_SIGNS = {"−": "-", **{chr(code + 0xFEE0): chr(code) for code in b"0123456789+-.,"}}  # and full-width ones
+_PLAIN_SIGNS = {"−": "-", **{chr(code + 0xFEE0): chr(code) for code in b"0123456789+-.,%$"}}  # and full-width ones
 
 
 def _spelling(decimal: str, group: str) -> str:
@@ -37,12 +38,14 @@ def meaning(cell: str, marks: str, truth: bool) -> float | None:
     return None
 
 
-def _reading(text: pl.Series, mark: str) -> Floats:
-    """Each cell's number if `mark` is its decimal mark; NaN where it cannot be."""
+def _reading(text: pl.Series, mark: str, hundredths: pl.Series) -> Floats:
+    """Each cell's number if `mark` is its decimal mark; NaN where it cannot be. Some count in `hundredths`."""
     spelling, groups = _SPELLINGS[mark]
     fits = text.str.contains(spelling).to_numpy()
     values = np.full(len(text), np.nan)
     digits = text.filter(fits).str.replace_all(groups, "").str.replace(",", ".", literal=True)
+    if hundredths.any():  # dividing would round, and 12.3% must be the float 0.123
+        digits = (digits + "e-2").zip_with(hundredths.filter(fits), digits)
     values[fits] = digits.cast(pl.Float64, strict=False).to_numpy()
     return values
 
@@ -77,10 +80,16 @@ def _from_text(cells: pl.Series, column: Numeric, decimal: str | None, point_is_
         return values
     text = cells.filter(slow).str.replace_many(_PLAIN_SIGNS).str.strip_chars().str.to_lowercase()
     text = text.str.replace_all(r"\s+", " ")
+    digits = amounts.without_currency(text, faults).str.replace(" ?%$", "")
+    hundredths = text.str.ends_with("%") & amounts.reads_fractions(column)
     if decimal:
-        parsed = _reading(text, decimal)
+        parsed = _reading(digits, decimal, hundredths)
     else:
-        parsed = _settled(_reading(text, "."), _reading(text, ","), column, point_is_usual, faults)
+        point = _reading(digits, ".", hundredths)
+        parsed = _settled(point, _reading(digits, ",", hundredths), column, point_is_usual, faults)
+    amounts.count_fractions(parsed[hundredths.to_numpy()], column, faults)
+    unread = np.isnan(parsed)
+    parsed[unread] = amounts.durations(text.filter(unread))
     if (column.lower, column.upper) == (0, 1):
         truths = text.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64).to_numpy()
         parsed = np.where(np.isnan(truths), parsed, truths)
@@ -93,13 +102,19 @@ def _codes(column: Numeric) -> list[float]:
     return [number for number in numbers if number is not None]
 
 
+def widened(cells: pl.Series) -> pl.Series:
+    """Numbers as float64. A short float stands for its shortest decimal: its 5.7 is 5.7, and not 5.6999998."""
+    is_short = cells.dtype.is_float() and cells.dtype != pl.Float64
+    return (cells.cast(pl.String) if is_short else cells).cast(pl.Float64)
+
+
 def numbers(cells: pl.Series, column: Numeric, decimal: str | None, point_is_usual: bool, faults: Faults) -> Floats:
     """Each cell's number, not yet clamped; NaN where it has none, or is a missing code."""
     codes = _codes(column)
     if cells.dtype.is_numeric() or (cells.dtype == pl.Boolean and (column.lower, column.upper) == (0, 1)):
-        values = cells.cast(pl.Float64).to_numpy()
-        if cells.dtype.is_float():  # 99.9 as a float32 is not 99.9
-            codes = pl.Series(codes, dtype=pl.Float64).cast(cells.dtype).cast(pl.Float64).to_list()
+        values = widened(cells).to_numpy()
+        if cells.dtype.is_float():  # a code of many digits is stored with fewer
+            codes = widened(pl.Series(codes, dtype=pl.Float64).cast(cells.dtype)).to_list()
     else:
         values = _from_text(cells.cast(pl.String), column, decimal, point_is_usual, faults)
     return np.where(np.isin(values, codes), np.nan, values) if codes else values

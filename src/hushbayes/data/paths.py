@@ -14,7 +14,15 @@ from urllib.parse import unquote
 from hushbayes.base.errors import HushbayesError
 from hushbayes.base.files import reading
 
-TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".parq", ".pq", ".xlsx", ".xls", ".ods", ".dta", ".sav", ".zsav"}
+TABLE_SUFFIXES = {
+    *(".csv", ".tsv", ".jsonl", ".ndjson"),
+    *(".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc"),
+    *(".xlsx", ".xls", ".ods"),
+    *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+}
+COMPRESSED = (".gz", ".bz2", ".xz")
+# Hidden files, Spark's `_SUCCESS` and `_temporary`, `__MACOSX`, and Excel's lock files are no part of a table.
+HIDDEN = (".", "_", "~$")
 # What marks a folder that keeps the files of a table's earlier versions beside those of its present one.
 _VERSIONED = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 _LEAST_COPY = 2**14  # bytes; smaller files may be alike by chance, or hold no rows
@@ -24,7 +32,8 @@ _LEAST_COPY = 2**14  # bytes; smaller files may be alike by chance, or hold no r
 class File:
     """`partition` holds the cells that folders such as `year=2020` give to all of its rows.
 
-    `span` is a start and a length, to read only those rows of a Parquet file.
+    `sheet` names a workbook's sheet, or a zip archive's file. `span` is a start and a length, to read only
+    those rows of a Parquet file.
     """
 
     path: Path
@@ -45,7 +54,11 @@ def without_cells(path: Path) -> Path:
 
 def _kind(path: Path) -> str:
     name = Path(path.name.lower())
-    return Path(name.stem).suffix + ".gz" if name.suffix == ".gz" else name.suffix
+    return Path(name.stem).suffix + name.suffix if name.suffix in COMPRESSED else name.suffix
+
+
+def _is_table(path: Path) -> bool:
+    return _kind(path).startswith(".") and "." + _kind(path).split(".")[1] in TABLE_SUFFIXES
 
 
 def _refuse(error: OSError) -> None:
@@ -53,13 +66,11 @@ def _refuse(error: OSError) -> None:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """Hidden files, Spark's `_SUCCESS` and `_temporary`, and Excel's lock files are no part of a table."""
     files = []
-    skipped = (".", "_", "~$")
     for parent, folders, names in os.walk(folder, onerror=_refuse):
-        folders[:] = [name for name in folders if not name.startswith(skipped)]
-        files += [Path(parent, name) for name in names if not name.startswith(skipped)]
-    return [path for path in files if _kind(path).removesuffix(".gz") in TABLE_SUFFIXES]
+        folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
+        files += [Path(parent, name) for name in names if not name.startswith(HIDDEN)]
+    return [path for path in files if _is_table(path)]
 
 
 def _refuse_repeats(given: str, files: Sequence[Path]) -> None:
@@ -90,7 +101,7 @@ def files_of(data: str | os.PathLike[str]) -> list[File]:
     with reading(data, "data") as path:
         if given and path.is_dir():
             files = _in_folder(path)
-        elif not path.exists() and (book := re.fullmatch(r"(?i)(.*\.(?:xls[xmb]?|ods))#(.+)", given)):
+        elif not path.exists() and (book := re.fullmatch(r"(?i)(.*\.(?:xls[xmb]?|ods|zip))#(.+)", given)):
             return [File(Path(book[1]).absolute(), sheet=book[2])]
         elif not path.exists() and glob.has_magic(given):
             files = [Path(match) for match in glob.glob(given, recursive=True) if os.path.isfile(match)]
@@ -105,7 +116,7 @@ def files_of(data: str | os.PathLike[str]) -> list[File]:
             _refuse_repeats(given, files)
     if not files:
         raise HushbayesError(f"No table file is in {given!r}. Name a file, or a pattern such as 'visits/*.txt'.")
-    kinds = sorted({_kind(file) for file in files if _kind(file).removesuffix(".gz") in TABLE_SUFFIXES})
+    kinds = sorted({_kind(file) for file in files if _is_table(file)})
     if len(kinds) > 1:
         raise HushbayesError(
             f"{given!r} holds both {kinds[0]} and {kinds[1]} files, which may be copies of the same rows. Choose one "

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +12,10 @@ import polars as pl
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.base.files import reading
-from hushbayes.data import delimited, frames, labelled, paths, workbooks
+from hushbayes.data import delimited, frames, json_lines, labelled, paths, workbooks
+from hushbayes.data.containers import Container
+from hushbayes.data.decoding import line_blocks
+from hushbayes.data.libraries import quietly
 from hushbayes.data.table import Raw
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import Schema
@@ -19,16 +23,33 @@ from hushbayes.schema.schema import Schema
 CHUNK_ROWS = 2**20
 _CHUNK_CELLS = 2**22
 
+# How files of other kinds begin.
 _UNREAD_FORMATS = {
-    b"ARROW1": "an Arrow file",
-    b"SQLite format": "an SQLite database",
-    b"\0" * 12 + b"\xc2\xea": "a SAS file",
-    b"HEADER RECORD***": "a SAS transport file",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
-    b"\xfd7zXZ": "compressed with xz",
-    b"BZh91AY": "compressed with bzip2",
-    b"%PDF-": "a PDF document",
+    rb"SQLite format": "an SQLite database",
+    rb".{8}DUCK.\x00": "a DuckDB database",
+    rb"\x00\x01\x00\x00Standard (?:Jet|ACE)": "an Access database",
+    rb"PGDMP[\x00-\x1f]": "a PostgreSQL dump",
+    rb"RD[XAB][2-9]\n|[XB]\n\x00\x00\x00|A\n[23]\n\d{6}\n": "an R data file",
+    rb"MATLAB \d\.\d MAT": "a MATLAB file",
+    rb"\x89HDF|CDF[\x01\x02\x05]": "an HDF5 or NetCDF file",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"ORC[^\w ]*[\x00-\x08]": "an ORC file",
+    rb"Obj\x01": "an Avro file",
+    rb"FEA1[\x00-\x1f]": "a Feather file of version 1",
+    rb"\*\*COMPRESSED\*\*": "a SAS CPORT file",
+    rb".{40}ASCII SPSS PORT": "an SPSS portable file",
+    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    rb"\x1f\x8b": "compressed twice",
+    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar {0,2}\x00": "a 7z, RAR or tar archive",
+    rb"%PDF-": "a PDF document",
+    rb"\x89PNG|\xff\xd8\xff": "an image",
+    rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html|table)[\s>]": "an XML or HTML document",
 }
+_WORKBOOK = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
+_PARQUET = b"PAR1\x15"
+_ARROW_FILE = b"ARROW1\0"
+_ARROW_STREAM = b"\xff\xff\xff\xff"
 
 
 class Reader(Protocol):
@@ -47,25 +68,36 @@ class Reader(Protocol):
 def is_parquet(path: Path) -> bool:
     """By its name or its start. Polars goes by its end, which in a text file is someone's row."""
     with path.open("rb") as stream:
-        return path.suffix == ".parquet" or stream.read(5) == b"PAR1\x15"
+        return path.suffix == ".parquet" or stream.read(len(_PARQUET)) == _PARQUET
 
 
 def _file_reader(file: paths.File, wanted: Sequence[str], dialect: Dialect, schema: Schema) -> Reader:
-    path = file.path
-    with path.open("rb") as stream:
-        start = stream.read(16)
+    """The reader for the file's kind, which its first bytes show."""
+    container = Container(file)
+    start = container.start
     for magic, what in _UNREAD_FORMATS.items():
-        if start.startswith(magic):
-            raise HushbayesError(f"{path.name!r} is {what}. Save the table as CSV, CSV.gz or Parquet.")
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return workbooks.Workbook(path, file.sheet, wanted, dialect)
-    if file.sheet is not None:
-        raise HushbayesError(f"{path.name!r} is not a workbook, so it has no sheet {file.sheet!r}.")
-    if re.match(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01|\$FL[23]", start):
-        return labelled.Labelled(path, "SPSS" if start.startswith(b"$") else "Stata", wanted, dialect, schema)
-    if is_parquet(path):
-        return frames.Parquet(path, wanted, file.span)
-    return delimited.Delimited(path, wanted, dialect)
+        if re.match(magic, start, re.DOTALL):
+            raise HushbayesError(
+                f"{container.name!r} is {what}, which hushbayes does not read. Save the table as CSV or Parquet, or "
+                "load it in Python and pass the frame."
+            )
+    if re.match(_WORKBOOK, start):
+        return workbooks.Workbook(container, wanted, dialect, schema)
+    if container.sheet is not None:
+        raise HushbayesError(f"{container.name!r} is not a workbook, so it has no sheet {container.sheet!r}.")
+    for kind in labelled.KINDS:
+        if re.match(kind.magic, start):
+            return labelled.Labelled(container, kind, wanted, dialect, schema)
+    if start.startswith(_PARQUET) or file.path.suffix == ".parquet":
+        return frames.Scanned(partial(pl.scan_parquet, container.whole(), glob=False), wanted, file.span)
+    if start.startswith(_ARROW_FILE):
+        return frames.Scanned(partial(pl.scan_ipc, container.whole(), glob=False), wanted)
+    if start.startswith(_ARROW_STREAM):
+        return frames.Held(quietly(partial(pl.read_ipc_stream, container.whole()), frames.UNREADABLE), wanted)
+    text, _ = next(line_blocks(container, dialect.encoding, len(start) + 1), ("", 1.0))
+    if json_lines.START.match(text.lstrip().partition("\n")[0]):
+        return json_lines.JsonLines(container, wanted, dialect)
+    return delimited.Delimited(container, wanted, dialect)
 
 
 class _File:
@@ -141,7 +173,8 @@ class Columns:
             self.files = list(_files(data, wanted, dialect, schema))
         else:
             raise HushbayesError(
-                f"data must be a path, or a pandas, Polars or Dask frame, but it is a {type(data).__name__}."
+                f"data must be a path, a pandas, Polars or Dask frame, or an Arrow table, but it is a "
+                f"{type(data).__name__}."
             )
         self.names = self.files[0].names
         self.file_names = [file.file_name for file in self.files if isinstance(file, _File)]
@@ -159,5 +192,5 @@ def with_unit(names: Iterable[str], unit: str | None) -> list[str]:
 
 
 def open_columns(data: Any, names: Sequence[str], dialect: Dialect, schema: Schema | None = None) -> Columns:
-    """The `schema` only chooses between the codes and the labels of a Stata or SPSS file."""
+    """The `schema` only chooses how to show what a file stores in two ways, as with a code and its label."""
     return Columns(data, list(dict.fromkeys(names)), dialect, schema or Schema({}))

@@ -13,7 +13,8 @@ import polars as pl
 
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
-from hushbayes.data.faults import Fault
+from hushbayes.data.decoding import NAME_THE_ENCODING
+from hushbayes.data.faults import CURRENCIES, Fault
 from hushbayes.data.units import join_units
 from hushbayes.schema.schema import OTHER
 from hushbayes.schema.tabulation import Mark
@@ -25,6 +26,7 @@ _NEEDS = {
     Fault.NO_LEVEL: "one of the schema's levels",
     Fault.NO_UNIT: "an identifier",
 }
+_SLIPS = 20  # 1 cell in so many may be a slip of the hand
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,6 +98,17 @@ def _stop_if_coded_otherwise(name: str, faults: Counter[Fault]) -> None:
 
 
 def _stop_if_unreadable(name: str, faults: Counter[Fault], rows: int) -> None:
+    if faults[Fault.UNDECODED]:
+        raise HushbayesError(
+            f"Column {name!r} {NAME_THE_ENCODING} If only a few cells are damaged, give --encoding utf-8."
+        )
+    if sum(bool(faults[currency]) for currency in CURRENCIES.values()) > 1:
+        raise HushbayesError(f"Column {name!r} holds amounts in several currencies. Convert them to one.")
+    if faults[Fault.PERCENT_FITS] > _SLIPS * faults[Fault.ONLY_FRACTION_FITS]:
+        raise HushbayesError(
+            f"Column {name!r} holds percentages so small that its bounds do not say whether 0.5% is 0.5 or 0.005. "
+            "Declare bounds that reach past 2 for the first, as in [0, 5], or write them as fractions for the second."
+        )
     two_readings = faults[Fault.ASSUMED_POINT] + faults[Fault.COMMA_FITS]
     if (
         faults[Fault.UNKNOWN_MARK]
@@ -112,7 +125,7 @@ def _stop_if_unreadable(name: str, faults: Counter[Fault], rows: int) -> None:
             "1.23457E+11, so people may have been merged. Load or export it as text or as integers."
         )
     _stop_if_coded_otherwise(name, faults)
-    if 20 * faults[Fault.DATE_ORDER] > rows - faults[Fault.NO_DATE]:  # more than a few slips of the hand
+    if _SLIPS * faults[Fault.DATE_ORDER] > rows - faults[Fault.NO_DATE]:
         raise HushbayesError(
             f"Column {name!r} has dates whose format the schema does not give, and the order of day and month is never "
             'guessed. Set it in the column\'s entry, as in format = "%d/%m/%Y" or format = "%m/%d/%Y".'

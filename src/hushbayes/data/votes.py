@@ -18,7 +18,10 @@ from numpy.typing import NDArray
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data import cells
-from hushbayes.data.faults import Fault
+from hushbayes.data.amounts import LARGEST_FRACTION
+from hushbayes.data.dates import PERIOD
+from hushbayes.data.faults import CURRENCIES, Fault
+from hushbayes.data.numbers import widened
 from hushbayes.data.source import Columns, open_columns, with_unit
 from hushbayes.data.table import Raw
 from hushbayes.data.tally import Tally, review
@@ -31,7 +34,15 @@ from hushbayes.schema.tabulation import VoteBins
 
 LONGEST_NAME = 200
 _ANY_DATE = Date(days("0001-01-01"), days("9999-12-31"))
-_AMBIGUITIES = (Fault.UNKNOWN_MARK, Fault.ASSUMED_POINT, Fault.DECIMAL_COMMA, Fault.DATE_ORDER)
+_FRACTIONS = Numeric(-LARGEST_FRACTION, LARGEST_FRACTION)
+_AMBIGUITIES = (
+    Fault.UNKNOWN_MARK,
+    Fault.ASSUMED_POINT,
+    Fault.DECIMAL_COMMA,
+    Fault.DATE_ORDER,
+    Fault.UNDECODED,
+    *CURRENCIES.values(),
+)
 
 
 Words = Callable[[int], NDArray[np.uint64]]
@@ -76,8 +87,12 @@ def _read(
     counted = counted.filter(~blank(counted["cell"]))
     cell = counted["cell"]
     faults = Counter[Fault]()
-    if cell.dtype.is_float() and cell.dtype != pl.Float64:  # 0.1 in a short float is still 0.1
-        cell = cell.cast(pl.String).cast(pl.Float64)
+    if cell.dtype.is_float():
+        cell = widened(cell)
+    if cell.dtype == pl.String and cell.str.contains("%", literal=True).any():
+        # They vote as written. Bounds that were found close around small ones would then read them as fractions.
+        as_fractions = cells.typed(cell, _FRACTIONS, decimal, point_is_usual).faults
+        faults.update({fault: as_fractions[fault] for fault in (Fault.PERCENT_FITS, Fault.ONLY_FRACTION_FITS)})
 
     def read(column: Numeric) -> pl.Series:
         typed = cells.typed(cell, column, decimal, point_is_usual)
@@ -95,6 +110,8 @@ def _read(
             "votes": counted["votes"].cast(pl.Int64),
         }
     ).with_columns(pl.when(no_number).then(pl.col("date", "text")))
+    if not dated:  # 2011-12 may be a school year, and quarters are often meant as levels
+        frame = frame.with_columns(pl.when(~pl.col("text").str.contains(PERIOD)).then("date").alias("date"))
     return frame.filter(~no_number | pl.col("text").is_not_null()), faults
 
 
