@@ -93,7 +93,9 @@ class Finding:
         purpose = f"fit {self.request.subject}, finding {', '.join(self.wanted)}"
         session = Session.open(source, purpose, composition.charge, ledger, insecure_seed)
         declared = self.known.only(name for name in trial.schema.columns if name not in self.wanted)
-        session.screen(Screening(declared, trial.constants, self.wanted, together=True))
+        declared = replace(declared, rules=trial.schema.rules)
+        all_needed = trial.schema.rules.keep_missing.isdisjoint(self.wanted)
+        session.screen(Screening(declared, trial.constants, self.wanted, together=all_needed))
         split, parts = session.split(composition)
         search.read(parts[_SEARCH])
         self._stop_for_free(parts[_FIT], trial, declared)

@@ -18,10 +18,12 @@ from hushbayes.inference.common.method import Method, check_sufficient
 from hushbayes.inference.common.moments import noisy_moments
 from hushbayes.inference.score.method import Score
 from hushbayes.models.formula.centring import Moments
-from hushbayes.models.formula.expressions import condition
+from hushbayes.models.formula.expressions import Expression, column_value, condition
+from hushbayes.models.formula.missing import kept_missing
 from hushbayes.models.formula.satisfiability import check_reach
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Model
+from hushbayes.models.possible import possible_cells
 from hushbayes.models.regression import Regression
 from hushbayes.privacy.budget import Budget
 from hushbayes.privacy.charge import Charge
@@ -34,6 +36,7 @@ from hushbayes.privacy.session import Oracle, Session
 from hushbayes.privacy.sums.isolation import vet
 from hushbayes.results.convergence import diagnose
 from hushbayes.results.published import MOMENTS, PRIOR_WEIGHTS
+from hushbayes.schema.rules import CellRules
 from hushbayes.schema.schema import Schema
 
 _COUNT_SHARE = 0.001  # for the count of rows on which `auto` may wait
@@ -176,6 +179,14 @@ def _model(request: Request, schema: Schema, moments: Moments | None = None) -> 
     return Regression.compile(model, family, schema, priors or {}, moments)
 
 
+def _cell_rules(model: Model, cohort: Expression | None, schema: Schema) -> CellRules:
+    if isinstance(model, Regression):
+        likelihood = model.likelihood
+        return CellRules(kept_missing(likelihood.design.parts, cohort), possible_cells(likelihood, schema))
+    # A NumPyro model reads each of its columns as it stands.
+    return CellRules(kept_missing([column_value(name, schema) for name in model.columns], cohort))
+
+
 def prepare(request: Request, schema: Schema, budget: Budget) -> PreparedModel:
     """Refuse all that can be refused without the table, which this never sees."""
     # This turns on float64 for this call alone, and leaves the user's own setting as it was.
@@ -183,6 +194,7 @@ def prepare(request: Request, schema: Schema, budget: Budget) -> PreparedModel:
         model = _model(request, schema)
         cohort = None if request.where is None else condition(request.where, schema)
         used = schema.only([*model.columns, *(cohort.columns if cohort else ())])
+        used = replace(used, rules=_cell_rules(model, cohort, used))
         check_unit_unused(budget.unit, used.columns)
         check_found(used, budget.unit)
         design = model.likelihood.design if isinstance(model, Regression) else None

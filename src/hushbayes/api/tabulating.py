@@ -1,7 +1,7 @@
 """Reading a table into tabulations, for the conjugate families and for `describe`."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from hushbayes.privacy.plans import Plan
 from hushbayes.privacy.readings import Tabulations
 from hushbayes.privacy.session import Oracle, Session
 from hushbayes.privacy.sums.tabulator import Tabulator
+from hushbayes.schema.rules import CellRules
 from hushbayes.schema.schema import Schema
 from hushbayes.schema.tabulation import Counts, Tabulation
 
@@ -26,15 +27,18 @@ def tabulator_of(
     """The schema of the columns in use, and what tabulates them."""
     check_where(where)
     cohort = None
+    rules = CellRules()
     by = by or Counts()
     if where is not None:
         from hushbayes.models.formula.expressions import condition  # JAX is slow to import
+        from hushbayes.models.formula.missing import kept_missing
         from hushbayes.models.formula.satisfiability import check_reach
 
         check_reach(cohort := condition(where, schema), schema, unsure=unsure)
+        rules = CellRules(kept_missing((), cohort))
     columns = cohort.columns if cohort else ()
     used = [name for name in (*(each.column for each in wanted), by.column, *columns) if name is not None]
-    return schema.only(used), Tabulator(tuple(wanted), by, cohort, columns)
+    return replace(schema.only(used), rules=rules), Tabulator(tuple(wanted), by, cohort, columns)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hushbayes.base.errors import HushbayesError
+from hushbayes.base.errors import HushbayesError, MissingColumnError
 from hushbayes.inference.discovery import search
 from hushbayes.models.families import usual_name
 from hushbayes.models.formula import hints as formula_hints
+from hushbayes.models.formula.advice import on_name
+from hushbayes.models.formula.syntax import Source as Text
 from hushbayes.privacy.source import Source
 from hushbayes.schema.hints import Hint, Use
 from hushbayes.schema.schema import Column, Date, Numeric, Schema, days, folded
@@ -48,17 +50,24 @@ def hints(
         mentions = [(one.name, Hint()) for one in plain if one.default is one.empty or one.name in optional]
     elif isinstance(model, str) and family not in _ONE_COLUMN:
         mentions = formula_hints.formula_mentions(model, family)
+        mentions += formula_hints.compared_mentions(Text(model, "formula"), known.columns)
     elif isinstance(model, Sequence):
         names = [model.strip().strip("`")] if isinstance(model, str) else model
         mentions = [_listed(str(name), _ONE_COLUMN.get(family, Use.ANY)) for name in names]
     if isinstance(priors, Mapping):
         mentions += formula_hints.prior_mentions(priors, dict(mentions))
-    mentions += [] if where is None else formula_hints.condition_mentions(where)
+    if where is not None:
+        mentions += formula_hints.condition_mentions(where)
+        mentions += formula_hints.compared_mentions(Text(where, "condition"), known.columns)
     wanted = {name: hint for name, hint in formula_hints.merged(mentions).items() if name not in known.columns}
     declared = {folded(name): name for name in known.columns}
     for name in wanted:
         if folded(name) in declared:
             raise HushbayesError(f"The schema has no column {name!r}. Did you mean {declared[folded(name)]!r}?")
+        # The table's own error would offer its nearest column, which for L.x or age2 is another model.
+        advice = on_name(name, lambda column: _has_column(source, column))
+        if advice and source is not None and not _has_column(source, name):
+            raise MissingColumnError(f"The table has no column {name!r}. {advice}", name)
     return wanted
 
 

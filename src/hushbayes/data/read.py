@@ -1,10 +1,12 @@
 """Any supported table to typed, bounded rows, whole or in chunks.
 
 Claim: row i of the result depends on row i of the data alone, wherever the chunks' borders fall.
-Argument: the readers hand on each row once, and `cells` and `units` map each cell by itself. What takes several rows
-    to see is only counted, in a `Tally`.
+Argument: the readers hand on each row once, and `cells` and `units` map each cell by itself. The schema's rules look
+    at one cell too, and change no value: they only say whether its row is usable, and add a 0 or 1 beside it. What
+    takes several rows to see is only counted, in a `Tally`.
 """
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,13 +23,33 @@ from hushbayes.data.table import Raw, Table
 from hushbayes.data.tally import Headcount, Tally, review
 from hushbayes.data.units import join_units, unit_keys
 from hushbayes.schema.dialect import Dialect
+from hushbayes.schema.rules import Possible, missing_flag
 from hushbayes.schema.schema import Numeric, Schema
 from hushbayes.schema.tabulation import CLAMPED, EVERYONE, UNUSABLE
+
+_NO_VALUE = (Fault.NO_NUMBER, Fault.NO_DATE, Fault.NO_LEVEL)
 
 
 def column_names(data: Any, dialect: Dialect) -> tuple[str, ...]:
     """The header alone."""
     return open_columns(data, (), dialect).names
+
+
+def _only_possible(typed: cells.Typed, possible: Possible) -> cells.Typed:
+    """Make the cells unusable that were clamped from a number which the model rules out."""
+    impossible = typed.clamped & ((typed.read < possible.lowest) | (typed.read > possible.highest))
+    if not impossible.any():
+        return typed
+    good = ~impossible if typed.good is None else typed.good & ~impossible
+    return replace(typed, good=good, faults=typed.faults - Counter({Fault.CLAMPED: int(impossible.sum())}))
+
+
+def _count_as_kept(faults: Counter[tuple[str, Fault]], name: str, missing: int) -> None:
+    """Count missing cells as the level (missing) does, so that no notice says that their rows were left out."""
+    for fault in _NO_VALUE:
+        if faults[name, fault]:
+            faults[name, fault] -= missing
+            faults[name, Fault.AS_MISSING] += missing
 
 
 def type_chunk(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> Table:
@@ -46,17 +68,29 @@ def type_chunk(raw: Raw, schema: Schema, dialect: Dialect, unit: str | None) -> 
     marked = {EVERYONE: np.ones(raw.rows, bool)}
     for name, column in schema.columns.items():
         written = column, dialect.decimal, raw.point_is_usual
-        typed = cells.typed(raw.columns[name], *written)
+        as_written = cells.typed(raw.columns[name], *written)
+        possible = schema.rules.possible.get(name)
+        typed = _only_possible(as_written, possible) if possible else as_written
         columns[name] = typed.values
         faults.update({(name, fault): count for fault, count in typed.faults.items()})
+        kept = np.zeros(raw.rows, bool)  # the missing cells that leave their rows in use
+        if as_written.good is not None:
+            unreadable = cells.unreadable(raw.columns[name], as_written, *written)
+            faults[name, Fault.UNREADABLE] = int(unreadable.sum())
+            if name in schema.rules.keep_missing:
+                kept = ~as_written.good & ~unreadable
+                _count_as_kept(faults, name, int(kept.sum()))
         if typed.good is not None:
             present[name] = typed.good & placed
-            usable &= typed.good
-            marked[name, UNUSABLE] = ~typed.good
-            faults[name, Fault.UNREADABLE] = int(cells.unreadable(raw.columns[name], typed, *written).sum())
-        if isinstance(column, Numeric) and typed.faults[Fault.CLAMPED]:
+            usable &= typed.good | kept
+            marked[name, UNUSABLE] = ~(typed.good | (kept & placed))
+        if name in schema.rules.keep_missing:
+            columns[missing_flag(name)] = (kept & placed).astype(np.int32)
+        if isinstance(column, Numeric) and as_written.faults[Fault.CLAMPED]:
             marked[name, CLAMPED] = typed.clamped
-            faults[name, Fault.FAR] = int(cells.far_outside(typed, column).sum())
+            # Many events that are neither 0 nor 1 show another coding, such as 1 and 2, which must still stop the run.
+            doubted = as_written if possible and possible.highest < math.inf else typed
+            faults[name, Fault.FAR] = int(cells.far_outside(doubted, column).sum())
     people = {key: Headcount.of(rows, units) for key, rows in marked.items()}
     tally = Tally(raw.rows, ragged, +faults, int(np.count_nonzero(usable)), people)
     return Table(columns, usable, units=units, tally=tally, present=present)
@@ -91,7 +125,7 @@ class TypedSource:
             return type_chunk(Raw(nothing), self.schema, self.dialect, self.unit)
         total = sum((part.tally for part in parts), Tally())
         join = np.concatenate if len(parts) > 1 else lambda arrays: arrays[0]
-        columns = {name: join([part.columns[name] for part in parts]) for name in self.schema.columns}
+        columns = {name: join([part.columns[name] for part in parts]) for name in parts[0].columns}
         units = None if self.unit is None else join_units([part.units for part in parts if part.units is not None])
         present = {
             name: join([part.present.get(name, np.ones_like(part.usable)) for part in parts])

@@ -35,6 +35,9 @@ class Table:
     whole table's `notices` count such cells exactly, so they are for the custodian alone. `units` holds each row's
     key from `units.unit_keys`, if a unit was named. `present` says, for each column that may have unusable
     cells, which are usable; a ragged row, or one with no unit, has none.
+
+    Where the schema's rules keep a column's missing cells, `columns` has its `missing_flag` too. Such a cell holds a
+    placeholder and is not `present`, but leaves its row `usable`.
     """
 
     columns: Mapping[str, NDArray[Any]] = field(repr=False)

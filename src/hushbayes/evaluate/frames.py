@@ -34,8 +34,9 @@ def _cells(column: Column, values: NDArray[Any]) -> pl.Series:
 
 def frame_of(sample: Sample, schema: Schema) -> pl.DataFrame:
     columns = {name: _cells(column, sample.columns[name]) for name, column in schema.columns.items()}
-    for name, blank in sample.blank.items():
-        columns[name] = columns[name].scatter(np.flatnonzero(blank), None)
+    for name in columns:
+        if (missing := sample.missing(name)).any():
+            columns[name] = columns[name].scatter(np.flatnonzero(missing), None)
     return pl.DataFrame(columns)
 
 

@@ -16,7 +16,10 @@ from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.batches import BATCH, Columns, each_row
 from hushbayes.evaluate.marginals import Marginals
 from hushbayes.evaluate.outcomes import outcome_of
+from hushbayes.models.formula.expressions import Read
+from hushbayes.models.formula.missing import columns_read, kept_missing
 from hushbayes.models.regression import Regression
+from hushbayes.schema.rules import missing_flag
 from hushbayes.schema.schema import MISSING, Categorical, Numeric, Schema
 
 MOST_CELLS = 10**8  # in an invented table
@@ -25,6 +28,7 @@ _GROUP_SD = 0.3  # of varying intercepts by default, in units of the linear pred
 _FULL_SIZE_EFFECTS = 6  # with more default effects than this, each shrinks so that their sum keeps its variance
 _BASELINE_RANGE = 60  # the least distance to either side within which the baseline is sought
 _MOST_MISSING = 0.99  # of a column's cells
+_USUAL_MISSING = 0.1  # of a column whose missing cells the formula keeps
 _MOST_CLAMPED = 0.005  # the share of the outcomes from which clamping gets a warning
 
 
@@ -35,6 +39,11 @@ class Sample:
     columns: Columns
     truth: Mapping[str, float] = field(default_factory=dict)
     blank: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # the missing cells, where a column has any
+
+    def missing(self, name: str) -> NDArray[np.bool_]:
+        """Which of a column's cells are missing, whether they were blanked afterwards or the model saw them so."""
+        flag = self.columns.get(missing_flag(name), np.zeros(len(self.columns[name])))
+        return np.asarray(self.blank.get(name, flag > 0))
 
 
 def valid_rows(rows: object, schema: Schema) -> int:
@@ -137,17 +146,27 @@ class Population:
                 "center() and scale() take their moments from a real table. Here, write in the mean and the deviation "
                 "that you assume, as in I((age - 64) / 11)."
             )
+        parts = model.likelihood.design.parts if model else []
+        if columns_read(parts[:1], Read.FILLED, Read.TESTED):
+            raise HushbayesError(
+                "An outcome with fill() or is_missing() cannot be invented. Here, give it a column of its own."
+            )
         self.schema = schema
         self._response = model and _Response(model, schema, assumptions)
         outcome = self._response and self._response.outcome
         self._filled = outcome.filled if outcome else ()
         drawn = {name: column for name, column in schema.columns.items() if name not in self._filled}
         self.marginals = Marginals(drawn, assumptions, outcome.whole if outcome else ())
+        # The outcome depends on which of these cells are missing, so they are drawn before it.
+        self._flagged = {
+            name: assumptions.take(f"missing({name})", _USUAL_MISSING, 0, _MOST_MISSING)
+            for name in sorted(kept_missing(parts))
+        }
         # Where missing is a level, its share is assumed like any other level's.
         blanks = {
             name: assumptions.given(f"missing({name})", 0, _MOST_MISSING, ends=True)
             for name, column in schema.columns.items()
-            if not (isinstance(column, Categorical) and MISSING in column.levels)
+            if name not in self._flagged and not (isinstance(column, Categorical) and MISSING in column.levels)
         }
         self._blanks = {name: share for name, share in blanks.items() if share}
         self.notes: list[str] = []
@@ -172,6 +191,8 @@ class Population:
         for name in self._filled:
             column = self.schema[name]
             columns[name] = np.full(rows, column.lower) if isinstance(column, Numeric) else np.zeros(rows, np.int32)
+        for name, share in self._flagged.items():
+            columns[missing_flag(name)] = (rng.random(rows) < share).astype(np.int32)
         return columns
 
     def draw(self, rows: int, rng: np.random.Generator) -> Sample:

@@ -28,6 +28,7 @@ from hushbayes.privacy import custodian
 from hushbayes.privacy.budget import Budget
 from hushbayes.release.release import Release
 from hushbayes.report.wording import budget_warnings
+from hushbayes.schema.rules import missing_flag
 from hushbayes.schema.schema import Schema, SchemaSource
 
 MOST_VALUES = 30
@@ -129,9 +130,11 @@ class General(Problem):
         model = self.prepared.model
         cohort = self.prepared.cohort
         columns = {name: sample.columns[name] for name in self.schema.columns}
+        keep_missing = self.schema.rules.keep_missing
+        columns |= {missing_flag(name): sample.missing(name).astype(np.int32) for name in keep_missing}
         kept = each_row(cohort, columns) > 0.5 if cohort else np.ones(length(columns), bool)
-        for name in columns.keys() & sample.blank.keys():
-            kept &= ~sample.blank[name]
+        for name in self.schema.columns.keys() - keep_missing:
+            kept &= ~sample.missing(name)
         if not kept.any():
             raise HushbayesError("A table came out with no usable row. Use more rows, or a wider --where.")
         start = None

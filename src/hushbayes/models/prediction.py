@@ -12,9 +12,11 @@ from hushbayes.base.errors import HushbayesError
 from hushbayes.models.formula.bases import spelled
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.design import Block
-from hushbayes.models.formula.expressions import columns_of
+from hushbayes.models.formula.expressions import Read, columns_of
+from hushbayes.models.formula.missing import columns_read
 from hushbayes.models.formula.outcomes import FollowUp
 from hushbayes.models.regression import PriorWeights, Regression
+from hushbayes.schema.rules import ROW_NUMBER, missing_flag
 from hushbayes.schema.schema import Schema
 
 Draws = Mapping[str, Floats]  # each parameter's draws, along one axis
@@ -74,8 +76,16 @@ class Predictor:
         """Whether `mean` is always above 0, so that a ratio of two means makes sense."""
         return self.model.likelihood.family.link.mean_range[0] >= 0
 
+    def _check_missing(self, rows: Rows) -> None:
+        """Refuse a missing cell in a column that the formula reads outside fill() and is_missing()."""
+        for name in sorted(columns_read(self.model.likelihood.design.predictor_parts, Read.BARE)):
+            if np.any(missing := rows.get(missing_flag(name), 0)):
+                place = f"In new row {rows[ROW_NUMBER][np.argmax(missing)]}, column {name!r}"
+                raise HushbayesError(f"{place}: the cell is empty, or is a code for a missing value.")
+
     def linear(self, draws: Draws, rows: Rows) -> Floats:
         """Compute the linear predictor. For survival it leaves out the baseline, and so is a log hazard ratio."""
+        self._check_missing(rows)
         blocks = [block for block in self._blocks if not block.varying or rows.keys() >= set(block.columns)]
         count = max(map(len, rows.values()), default=1)
 

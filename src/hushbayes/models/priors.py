@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError
+from hushbayes.models.near_miss import near_miss
 
 # The grid on which `Prior.updated` samples, in unconstrained units.
 _GRID_POINTS = 601
@@ -107,7 +108,7 @@ class Prior:
         name = written[1] if written else type(given).__name__
         kind = {key.replace("_", ""): key for key in _DISTRIBUTIONS}.get(re.sub("[_-]", "", name.lower()))
         if kind is None:
-            raise HushbayesError(f"{name!r} is not a prior that formulas know.{suggest(name, _DISTRIBUTIONS)}")
+            raise HushbayesError(f"{name!r} is not a prior that formulas know.{near_miss(name, _DISTRIBUTIONS)}")
         names = _DISTRIBUTIONS[kind].arguments
         try:
             values = _arguments(names, written[2]) if written else {key: getattr(given, key) for key in names}

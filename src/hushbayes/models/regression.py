@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hushbayes.base.arrays import Floats, Row
-from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.families import family_named, family_of
 from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.design import Block, Design
@@ -19,6 +19,7 @@ from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.formula.standardising import Standardising, from_bounds
 from hushbayes.models.likelihood import Likelihood
 from hushbayes.models.model import Normal
+from hushbayes.models.near_miss import near_miss
 from hushbayes.models.priors import Prior
 from hushbayes.privacy.guards import HeldTable
 from hushbayes.schema.schema import Schema, folded
@@ -107,7 +108,7 @@ def _user_priors(design: Design, names: list[str], given: Mapping[str, Any]) -> 
     keys = {key: key if key in targets else spellings.get(folded(str(key)), str(key)) for key in given}
     for written, key in sorted(keys.items(), key=lambda pair: pair[1] in names):
         if key not in targets:
-            raise HushbayesError(f"A prior is set on {key!r}, which is not in the model.{suggest(key, targets)}")
+            raise HushbayesError(f"A prior is set on {key!r}, which is not in the model.{near_miss(key, targets)}")
         for group in _groups(design):
             if targets[key][0] in design.names[group.span]:
                 raise HushbayesError(f"{key} is a varying intercept. Set the prior on their deviation, {group.name}.")

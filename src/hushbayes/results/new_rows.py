@@ -13,6 +13,7 @@ import numpy as np
 
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.files import read_text
+from hushbayes.schema.rules import ROW_NUMBER, missing_flag
 from hushbayes.schema.schema import MISSING, Categorical, Column, Date, Numeric, Schema, date_of, days, folded
 
 MOST_ROWS = 100_000
@@ -71,6 +72,11 @@ def _is_blank(cell: Any) -> bool:
     return str(cell).strip() in ("", "None", "nan", "NaT", "<NA>")
 
 
+def _says_missing(cell: Any) -> bool:
+    """Whether it is what R or a database writes for a missing cell. A level of that name comes first."""
+    return str(cell).strip().lower() in ("na", "n/a", "nan", "null")
+
+
 def _comparable(cell: Any) -> Any:
     """Normalise a cell to compare it with a level: 1, 1.0, "1" and True are all the same."""
     with suppress(TypeError, ValueError, OverflowError):
@@ -79,20 +85,17 @@ def _comparable(cell: Any) -> Any:
     return {"true": 1.0, "false": 0.0}.get(text := folded(str(cell)), text)
 
 
-def _level_reader(column: Categorical) -> Callable[[Any], int]:
+def _level_reader(column: Categorical) -> Callable[[Any], int | None]:
     exact = {label: index for index, label in enumerate(column.labels)}
     loose = {_comparable(cell): index for index, cells in enumerate(column.cells) for cell in cells}
     loose |= {_comparable(level): index for index, level in enumerate(column.levels)}
-    if MISSING in exact:
-        loose |= dict.fromkeys(map(_comparable, column.missing), exact[MISSING])
+    codes = set(map(_comparable, column.missing))
 
-    def position(cell: Any) -> int:
+    def position(cell: Any) -> int | None:
         if isinstance(cell, str) and cell in exact:
             return exact[cell]
-        if _is_blank(cell):
-            if MISSING not in exact:
-                raise HushbayesError("the cell is empty.")
-            return exact[MISSING]
+        if _is_blank(cell) or _comparable(cell) in codes or (_says_missing(cell) and _comparable(cell) not in loose):
+            return exact.get(MISSING)
         if _comparable(cell) not in loose:
             raise HushbayesError(f"{str(cell)!r} is not one of its levels.{suggest(str(cell), column.labels)}")
         return loose[_comparable(cell)]
@@ -107,17 +110,19 @@ def _day(cell: Any, column: Date) -> float:
     return days(datetime.fromisoformat(str(cell).strip()[:10]).date())
 
 
-def _number_reader(column: Numeric) -> Callable[[Any], float]:
-    def number(cell: Any) -> float:
-        if _is_blank(cell):
-            raise HushbayesError("the cell is empty.")
+def _number_reader(column: Numeric) -> Callable[[Any], float | None]:
+    codes = set(map(_comparable, column.missing))
+
+    def number(cell: Any) -> float | None:
+        if _is_blank(cell) or _says_missing(cell) or _comparable(cell) in codes:
+            return None
         try:
             value = _day(cell, column) if isinstance(column, Date) else float(cell)
         except (TypeError, ValueError, OverflowError):
             wanted = "a date, such as 2020-12-31" if isinstance(column, Date) else "a number"
             raise HushbayesError(f"{str(cell)!r} is not {wanted}.") from None
-        if value in column.missing:
-            raise HushbayesError(f"{cell} is a code for a missing value.")
+        if isinstance(column, Date) and date_of(value).isoformat() in codes:
+            return None
         if not column.lower <= value <= column.upper:
             low, high = (
                 date_of(end) if isinstance(column, Date) else f"{end:g}" for end in (column.lower, column.upper)
@@ -128,24 +133,35 @@ def _number_reader(column: Numeric) -> Callable[[Any], float]:
     return number
 
 
-def _encoded(name: str, cells: list[Any], column: Column) -> Any:
+def _encoded(name: str, cells: list[Any], column: Column) -> tuple[Any, Any]:
+    """The values, and which cells are missing. Those hold a placeholder within the schema."""
     read = _level_reader(column) if isinstance(column, Categorical) else _number_reader(column)
     values = np.empty(len(cells), np.int32 if isinstance(column, Categorical) else np.float64)
+    missing = np.zeros(len(cells), np.int32)
     for index, cell in enumerate(cells):
         try:
-            values[index] = read(cell)
+            value = read(cell)
         except HushbayesError as error:
             raise HushbayesError(f"In new row {index + 1}, column {name!r}: {error}") from None
-    return values
+        missing[index] = value is None
+        values[index] = getattr(column, "lower", 0) if value is None else value
+    return values, missing
 
 
 def encode(cells: Cells, schema: Schema, count: int) -> dict[str, Any]:
-    """Encode the schema's columns as a model reads them: numbers, and each level's position."""
+    """Encode the schema's columns as a model reads them: numbers, and each level's position.
+
+    A column with missing cells gets its flag. Only the model knows whether it takes them, so it is left to refuse.
+    """
     by_folded = {folded(name): name for name in cells}
     rows = {}
     for name, column in schema.columns.items():
         if (given := name if name in cells else by_folded.get(folded(name))) is None:
             needed = ", ".join(map(repr, schema.columns))
             raise HushbayesError(f"The new rows have no column {name!r}. The model needs {needed}.")
-        rows[name] = np.broadcast_to(_encoded(name, cells[given], column), count)
+        values, missing = _encoded(name, cells[given], column)
+        rows[name] = np.broadcast_to(values, count)
+        if missing.any():
+            rows[missing_flag(name)] = np.broadcast_to(missing, count)
+            rows[ROW_NUMBER] = np.arange(1, count + 1)
     return rows

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hushbayes.base.errors import HushbayesError, suggest
@@ -26,6 +26,7 @@ from hushbayes.schema.columns import (
     days,
     folded,
 )
+from hushbayes.schema.rules import CellRules
 
 __all__ = [
     "LARGEST_BOUND",
@@ -84,6 +85,8 @@ class Schema:
 
     columns: Mapping[str, Column]
     found: tuple[Found, ...] = ()
+    # These belong to one run, so `only`, `merged` and `to_dict` leave them behind.
+    rules: CellRules = field(default_factory=CellRules, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.columns, Mapping):

@@ -19,10 +19,14 @@ _MOST_OF_A_PILOT = 0.1  # the largest share of a pilot's budget that the counts 
 _CLEAR = 4.0  # deviations of the noise
 _LEAST_TOLD = 0.001  # the least share of cells that gets a warning
 
-_CONSEQUENCES = {
-    CLAMPED: "outside the bounds, which was clamped to them",
-    UNUSABLE: "that is missing or unreadable, so the row was left out where that column is needed",
-}
+
+def _consequence(schema: Schema, name: str, kind: str) -> str:
+    if kind == CLAMPED:
+        return "outside the bounds, which was clamped to them"
+    fault = "unreadable" if name in schema.rules.keep_missing else "missing or unreadable"
+    if name in schema.rules.possible:
+        fault += ", or impossible under the model"
+    return f"that is {fault}, so the row was left out where that column is needed"
 
 
 def marks_of(schema: Schema) -> tuple[Mark, ...]:
@@ -62,7 +66,7 @@ def cell_shares(
         if count > _CLEAR * counts.noise_sd and share >= _LEAST_TOLD and not meant:
             percent = float(f"{100 * share:.2g}")
             counted = "people" if unit else "rows"
-            rest = f", about {percent:g}% of the {counted} have a cell of {name!r} {_CONSEQUENCES[kind]}."
+            rest = f", about {percent:g}% of the {counted} have a cell of {name!r} {_consequence(schema, name, kind)}."
             warnings.append(Caution("By a noisy count", rest))
     noise = float(f"{counts.noise_sd / everyone:.2g}")
     return {"noisy shares of cells": shares, "sd of the noise in those shares": noise}, warnings

@@ -1,7 +1,7 @@
 """Noisy marginal distributions of the columns, from histograms that zoom in, since bounds are often far too wide."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,12 +66,15 @@ class _Votes:
     """
 
     values: Callable[[Row], tuple[Any, Any]]
+    absences: tuple[tuple[int, int], ...]  # a number, and the indicator on which it casts no vote
 
     def __call__(self, public: Any, row: Row) -> dict[str, Any]:
         knots, asked, is_first = public
         numbers, indicators = self.values(row)
         passed = jnp.clip((numbers[:, None] - knots[:, :-1]) / jnp.maximum(jnp.diff(knots), 1e-300), 0, 1)
         votes = -jnp.diff(passed, prepend=1.0, append=0.0) * asked[:, None]
+        for number, indicator in self.absences:
+            votes *= 1 - (np.arange(len(numbers)) == number)[:, None] * indicators[indicator]
         return {"votes": jnp.concatenate([votes.ravel(), indicators * is_first])}
 
 
@@ -171,12 +174,20 @@ class _Column:
 
 
 def noisy_marginals(
-    tracker: BudgetTracker, people: float, values: Callable[[Row], tuple[Any, Any]], ranges: Floats, groups: int
+    tracker: BudgetTracker,
+    people: float,
+    values: Callable[[Row], tuple[Any, Any]],
+    ranges: Floats,
+    groups: int,
+    absences: Mapping[int, int] | None = None,
 ) -> tuple[list[Marginal], Floats]:
     """Release each number's marginal, and each indicator's share. A person's rows count as one in all.
 
     `values` gives a row's numbers, which lie within `ranges`, and its indicators, of which at most `groups` are 1.
+    `absences` maps a number's place to that of the indicator which says that it is missing, and so only a placeholder.
     """
+    absences = absences or {}
+    votes = _Votes(values, tuple(absences.items()))
     columns = list(map(_Column, ranges))
     wanted_sd = COMMON.marginals_noise * people
     spent = 0.0
@@ -193,12 +204,13 @@ def noisy_marginals(
         knots = np.array([column.knots for column in columns]).reshape(-1, _KNOTS)
         public = knots, asked, float(number == 0)
         query = Sum("votes", "where each column lies", bound, share, Form.NON_NEGATIVE)
-        noisy = tracker.ask(_Votes(values), public, [query], rate=rate, averaged=True)["votes"].vector
+        noisy = tracker.ask(votes, public, [query], rate=rate, averaged=True)["votes"].vector
         histograms, counts = np.split(noisy.value, [len(ranges) * _KNOTS])
-        for column, histogram in zip(columns, histograms.reshape(-1, _KNOTS), strict=True):
-            if column.open:
-                column.update(Noisy(histogram, noisy.noise_sd), people)
         if number == 0:
             least = min(noisy.noise_sd / people / 2 + 0.5 / (people + 2), _MOST_LEVEL_FLOOR)
             shares = np.clip(counts / people, least, 1 - least)
+        for place, (column, histogram) in enumerate(zip(columns, histograms.reshape(-1, _KNOTS), strict=True)):
+            if column.open:
+                voters = people * (1 - shares[absences[place]]) if place in absences else people
+                column.update(Noisy(histogram, noisy.noise_sd), voters)
     return [column.marginal for column in columns], shares

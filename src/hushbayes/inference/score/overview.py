@@ -10,8 +10,9 @@ import numpy as np
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.common.marginals import Marginal, invent_levels, noisy_marginals
-from hushbayes.models.formula.expressions import Expression
+from hushbayes.models.formula.expressions import Expression, Read, any_missing
 from hushbayes.models.formula.inputs import Input, inputs_of, level_count
+from hushbayes.models.formula.missing import columns_read
 from hushbayes.models.formula.outcomes import FollowUp
 from hushbayes.models.formula.standardising import Standardising, invented_count, standardise
 from hushbayes.models.likelihood import Likelihood
@@ -67,8 +68,22 @@ class _Columns:
         return [number for number in numbers if number.lower < number.upper]
 
     @property
+    def _absent(self) -> dict[int, Expression]:
+        """For each number that stands inside fill(), by its place, the condition that it is missing."""
+        filled = columns_read(self.likelihood.design.parts, Read.FILLED)
+        needs = (columns_read([number], Read.BARE) & filled for number in self.numbers)
+        return {place: any_missing(names) for place, names in enumerate(needs) if names}
+
+    @property
     def factors(self) -> list[Input]:
-        return [value for value in self._all if level_count(value)]
+        return [value for value in dict.fromkeys([*self._all, *self._absent.values()]) if level_count(value)]
+
+    @property
+    def absences(self) -> dict[int, int]:
+        """The same conditions, as places among the indicators."""
+        factors = self.factors
+        ends = np.cumsum(list(map(level_count, factors)))
+        return {place: int(ends[factors.index(absent)]) - 1 for place, absent in self._absent.items()}
 
     def __call__(self, row: Row) -> tuple[Any, Any]:
         positions = (value(row) if isinstance(value, Expression) else value.position(row) for value in self.factors)
@@ -92,7 +107,7 @@ def _exposures(follow_up: FollowUp, entry: Marginal, time: Marginal) -> Floats:
 def _marginals(columns: _Columns, tracker: BudgetTracker, people: float) -> dict[Input, Marginal]:
     """Release the marginal of every input and response. A factor's knots are its levels' positions."""
     ranges = np.array([(number.lower, number.upper) for number in columns.numbers]).reshape(-1, 2)
-    of_numbers, shares = noisy_marginals(tracker, people, columns, ranges, len(columns.factors))
+    of_numbers, shares = noisy_marginals(tracker, people, columns, ranges, len(columns.factors), columns.absences)
     marginals: dict[Input, Marginal] = {
         value: Marginal(np.array([value.lower]), np.ones(1), np.zeros(1), True) for value in columns.responses.values()
     }

@@ -5,7 +5,7 @@ The command's help and a stored release's report read this package, so importing
 
 import re
 
-from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError
 from hushbayes.models.families.base import Family
 from hushbayes.models.families.bernoulli import Bernoulli
 from hushbayes.models.families.binomial import Binomial
@@ -15,6 +15,7 @@ from hushbayes.models.families.negative_binomial import NegativeBinomial
 from hushbayes.models.families.poisson import Poisson
 from hushbayes.models.families.survival import WHY_NOT_COX, Survival
 from hushbayes.models.left_side import LeftSide
+from hushbayes.models.near_miss import near_miss
 
 __all__ = ["FAMILIES", "Family", "Link", "family_choices", "family_named", "family_of", "usual_name"]
 
@@ -68,7 +69,7 @@ def family_named(name: str | None) -> Family:
     if key.startswith("cox"):
         raise HushbayesError(WHY_NOT_COX)
     if key not in FAMILIES:
-        raise HushbayesError(f"{name!r} is not a family.{suggest(key, FAMILIES)}")
+        raise HushbayesError(f"{name!r} is not a family.{near_miss(key, FAMILIES)}")
     return FAMILIES[key]
 
 

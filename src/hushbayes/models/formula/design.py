@@ -16,6 +16,7 @@ from hushbayes.models.families import FAMILIES
 from hushbayes.models.formula.bases import Curve, Spline
 from hushbayes.models.formula.centring import Moments, check_places
 from hushbayes.models.formula.expressions import Compiler, Expression, Levels, columns_of, total
+from hushbayes.models.formula.missing import kept_missing
 from hushbayes.models.formula.outcomes import FollowUp, Outcome, outcome
 from hushbayes.models.formula.syntax import Source, parse
 from hushbayes.models.formula.terms import MAX_COEFFICIENTS, Categories, Coding, Factor, Terms, codings
@@ -67,8 +68,12 @@ class Block:
         return value * sum(jnp.where(position == i, coefficients[i], 0.0) for i in range(len(self.names)))
 
     @property
+    def parts(self) -> tuple[Expression | Categories, ...]:
+        return (*self.numbers, *(factor for factor, _ in self.factors))
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return columns_of(*self.numbers, *(factor for factor, _ in self.factors))
+        return columns_of(*self.parts)
 
     @property
     def is_indicator(self) -> bool:
@@ -203,6 +208,7 @@ class Design:
         )
         if len(set(design.names)) < len(design.names) or not all(low < high or low == 1 for low, high in design.ranges):
             raise HushbayesError("Two of the formula's columns have one name, or one is always 0. Rename or drop it.")
+        kept_missing(design.parts)  # refuses a column that is read both with its missing cells and without
         return design
 
     def predictors(self, row: Row) -> Any:
@@ -230,6 +236,16 @@ class Design:
         """The table's columns that the formula reads."""
         # The outcome's expression reads the trials, or the times, too.
         return columns_of(self.outcome, self.offset, *self.blocks)
+
+    @property
+    def predictor_parts(self) -> list[Expression | Categories]:
+        """All that the right side reads from a row."""
+        blocks = self.blocks[1:] if self.follow_up else self.blocks
+        return [self.offset, *(part for block in blocks for part in block.parts)]
+
+    @property
+    def parts(self) -> list[Expression | Categories]:
+        return [self.outcome, *self.predictor_parts]
 
     @property
     def spans(self) -> list[tuple[Block, slice]]:

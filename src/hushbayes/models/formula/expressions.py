@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -14,12 +15,28 @@ import numpy as np
 from lark import Tree
 
 from hushbayes.base.arrays import Row
-from hushbayes.base.errors import BoundsError, HushbayesError, suggest
+from hushbayes.base.errors import BoundsError, HushbayesError
+from hushbayes.models.formula.advice import on_function, on_name
 from hushbayes.models.formula.centring import CENTRING, Moments, guessed_moments
-from hushbayes.models.formula.syntax import Source, parse
-from hushbayes.schema.schema import LARGEST_BOUND, Date, Level, Numeric, Schema, days, folded
+from hushbayes.models.formula.meanings import meanings
+from hushbayes.models.formula.syntax import Source, called, parse
+from hushbayes.models.near_miss import near_miss
+from hushbayes.schema.rules import missing_flag
+from hushbayes.schema.schema import (
+    LARGEST_BOUND,
+    MISSING,
+    OTHER,
+    Categorical,
+    Date,
+    Level,
+    Numeric,
+    Schema,
+    days,
+    folded,
+)
 
-FUNCTIONS = ("log", "log1p", "sqrt", "exp", "abs")
+LOGARITHMS = ("log", "log2", "log10")
+FUNCTIONS = (*LOGARITHMS, "log1p", "sqrt", "exp", "abs")
 _DAYS_IN = {"days": 1.0, "years": 365.25}
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": operator.pow}
 COMPARISONS = {
@@ -34,30 +51,37 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **_ARITHMETIC,
     **COMPARISONS,
     **{name: getattr(jnp, name) for name in FUNCTIONS},
+    "fill": lambda value, missing, filler: jnp.where(missing > 0, filler, value),
     "sum": lambda *parts: sum(parts),
     "all": lambda *parts: reduce(jnp.minimum, parts),
     "any": lambda *parts: reduce(jnp.maximum, parts),
 }
-_PLACES = {
-    "cut ns": "must be a term, outside any other function",
-    "Surv cbind trials": "must stand to the left of ~, outside any other function",
-    "strata cluster frailty tt": "is not supported. Write the column as a term, or as a group: (1 | hospital)",
-    "factor as.factor relevel": "is written C(x), and the schema's first level is the reference",
+_SECOND_ARGUMENTS = {
+    "C": " Each level is compared with the schema's first, and there are no other contrasts.",
+    "log": " For another base, write log2(x), log10(x) or, for 5, I(log(x) / log(5)).",
 }
-_WAYS_ROUND = {
-    "standardize standardise zscore normalize mean median sd std var sum min max quantile": (
-        "Use center(x) or scale(x), whose moments are noisy; or public constants, as in I((age - 50) / 10)."
-    ),
-    "poly": "Write the powers out, as in x + I(x ** 2).",
-    "bs cr cc cs te s rcs": "Use a spline with public knots, as in ns(age, knots=[50, 65, 80]).",
-    "qcut ntile": "Use bands at public points, as in cut(age, [50, 65, 80]).",
-    "rank cumsum diff lag lead shift rolling count nunique": "Use only values of the row itself.",
-}
+_KNOWN = (*FUNCTIONS, *CENTRING, *_DAYS_IN, "is_missing", "fill", "I", "C")
+
+
+class Read(Enum):
+    """How a column is read."""
+
+    BARE = auto()  # as it stands, so a row in which it is missing is left out
+    FILLED = auto()  # inside fill()
+    TESTED = auto()  # by is_missing()
+
+
+Uses = tuple[tuple[str, Read], ...]
 
 
 def columns_of(*parts: Any) -> tuple[str, ...]:
     """The table's columns that any of `parts` reads."""
     return tuple(dict.fromkeys(name for part in parts for name in part.columns))
+
+
+def _flag(row: Row, column: str) -> Any:
+    """Whether the cell is missing. Rows carry no flag for a column whose missing cells are left out."""
+    return row.get(missing_flag(column), 0)
 
 
 @dataclass(frozen=True)
@@ -75,6 +99,8 @@ class Expression:
             return self.lower
         if self.operation == "column":
             return row[self.operands[0]]
+        if self.operation == "missing":
+            return jnp.asarray(_flag(row, self.operands[0]), float)
         if self.operation == "by level":
             return jnp.asarray(self.operands[1], float)[row[self.operands[0]]]
         return jnp.asarray(self.function(*(operand(row) for operand in self.operands)), float)
@@ -86,9 +112,17 @@ class Expression:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        if self.operation in ("column", "by level"):
+        if self.operation in ("column", "by level", "missing"):
             return self.operands[:1]
         return columns_of(*self.operands)
+
+    @property
+    def uses(self) -> Uses:
+        if self.operation in ("column", "by level", "missing"):
+            return ((self.operands[0], Read.TESTED if self.operation == "missing" else Read.BARE),)
+        if self.operation == "fill":
+            return tuple((name, Read.FILLED if way is Read.BARE else way) for name, way in self.operands[0].uses)
+        return tuple(dict.fromkeys(use for operand in self.operands for use in operand.uses))
 
 
 @dataclass(frozen=True)
@@ -98,18 +132,27 @@ class Levels:
     column: str
     levels: tuple[Level, ...]
     labels: tuple[str, ...]
+    filler: int | None = None  # the position that fill() gives a missing cell
+    has_level_for_missing: bool = False  # whether fill() added the last level
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
 
+    @property
+    def uses(self) -> Uses:
+        return ((self.column, Read.BARE if self.filler is None else Read.FILLED),)
+
     def position(self, row: Row) -> Any:
-        return row[self.column]
+        if self.filler is None:
+            return row[self.column]
+        return jnp.where(_flag(row, self.column) > 0, self.filler, row[self.column])
 
     def mapped(self, values: Any) -> Expression:
         """The expression that has one of `values` for each level."""
         values = tuple(map(float, values))
-        return Expression("by level", (self.column, values), min(values), max(values), set(values) <= {0, 1})
+        mapped = Expression("by level", (self.column, values), min(values), max(values), set(values) <= {0, 1})
+        return mapped if self.filler is None else filled(mapped, values[self.filler])
 
 
 Value = Expression | Levels | str
@@ -125,6 +168,50 @@ def total(parts: list[Expression]) -> Expression:
 
 def binary(operation: str, *operands: Expression) -> Expression:
     return Expression(operation, operands, 0.0, 1.0, binary=True)
+
+
+def any_missing(columns: Iterable[str]) -> Expression:
+    flags = [Expression("missing", (name,), 0.0, 1.0, binary=True) for name in sorted(columns)]
+    return flags[0] if len(flags) == 1 else binary("any", *flags)
+
+
+def _needed(value: Expression | Levels) -> list[str]:
+    """The columns without which it has no value."""
+    return [name for name, way in value.uses if way is Read.BARE]
+
+
+def filled(value: Expression, filler: float) -> Expression:
+    """The value, or `filler` where it is missing. The filler may lie outside the bounds, so it widens the range."""
+    operands = value, any_missing(_needed(value)), constant(filler)
+    is_binary = value.binary and filler in (0, 1)
+    return Expression("fill", operands, min(value.lower, filler), max(value.upper, filler), is_binary)
+
+
+def _is_filled_column(value: Expression) -> bool:
+    return value.operation == "fill" and value.operands[0].operation == "column"
+
+
+def column_value(name: str, schema: Schema) -> Expression | Levels:
+    column = schema[name]
+    if isinstance(column, Numeric):
+        return Expression("column", (name,), column.lower, column.upper)
+    return Levels(name, column.levels, column.labels)
+
+
+def lowest_row(expression: Expression, schema: Schema) -> dict[str, Any]:
+    """A row with each of the expression's columns at its lower bound, or its first level."""
+    columns = schema.only(expression.columns).columns
+    return {name: np.float64(column.lower) if isinstance(column, Numeric) else 0 for name, column in columns.items()}
+
+
+def later_dates(span: Expression, schema: Schema) -> list[Expression]:
+    """The date columns at which a span of time ends."""
+    early = lowest_row(span, schema)
+    return [
+        Expression("column", (name,), column.lower, column.upper)
+        for name, column in schema.only(span.columns).columns.items()
+        if isinstance(column, Date) and span(early | {name: np.float64(column.upper)}) > span(early)
+    ]
 
 
 class Compiler:
@@ -166,10 +253,15 @@ class Compiler:
         return expression
 
     def is_date(self, node: Any) -> bool:
+        if called(node) == "fill" and len(node.children) > 1:
+            return self.is_date(node.children[1])
         return node.data == "name" and isinstance(self.schema.columns.get(node.children[0].strip("`")), Date)
 
     def date(self, node: Any) -> Expression:
         """A date column, or a date in quotes, as days since 1970."""
+        if self.is_date(node) and called(node):
+            given = self._fill_arguments(node)
+            return self._filled(given, self.date(given["x"]), self.date(given["value"]))
         if self.is_date(node):
             name = node.children[0].strip("`")
             column: Any = self.schema[name]
@@ -178,18 +270,6 @@ class Compiler:
             with suppress(HushbayesError):
                 return constant(days(value))
         raise self.source.error(node, "a date is needed here: a column whose bounds are dates, or as in '2020-01-31'.")
-
-    def later_dates(self, span: Expression) -> list[Expression]:
-        """The date columns at which a span of time ends."""
-        columns: Any = self.schema.only(span.columns).columns
-        early = {
-            name: np.float64(column.lower) if isinstance(column, Numeric) else 0 for name, column in columns.items()
-        }
-        return [
-            Expression("column", (name,), column.lower, column.upper)
-            for name, column in columns.items()
-            if isinstance(column, Date) and span(early | {name: np.float64(column.upper)}) > span(early)
-        ]
 
     def _between(self, node: Tree, start: Tree, end: Tree, unit: str) -> Expression:
         difference = self._arithmetic(node, "-", self.date(end), self.date(start))
@@ -201,16 +281,15 @@ class Compiler:
         name = token.strip("`")
         if name not in self.schema.columns and token in ("True", "TRUE", "true", "False", "FALSE", "false"):
             return constant(float(token.lower() == "true"))
-        try:
-            column = self.schema[name]
-        except HushbayesError as error:
-            raise self.source.error(node, f"t{str(error)[1:]}") from None
-        if isinstance(column, Date):
+        if name not in self.schema.columns:
+            advice = on_name(name, self.schema.columns.__contains__)
+            nearest = f" {advice}" if advice else near_miss(name, self.schema.columns)
+            needs = "Each column in use needs its bounds or levels there."
+            raise self.source.error(node, f"the schema has no column {name!r}.{nearest} {needs}")
+        if isinstance(self.schema[name], Date):
             uses = f"years('2000-01-01', {token}), compare it with a date in quotes, or cut it at dates"
             raise self.source.error(node, f"a date is not a number. Measure it from another, as in {uses}.")
-        if isinstance(column, Numeric):
-            return Expression("column", (name,), column.lower, column.upper)
-        return Levels(name, column.levels, column.labels)
+        return column_value(name, self.schema)
 
     def _number(self, node: Tree, token: str) -> Value:
         return constant(float(token))
@@ -226,23 +305,17 @@ class Compiler:
 
     def _call(self, node: Tree, token: str, *arguments: Tree) -> Value:
         name = token.removeprefix("np.")
-        for names, way_round in _WAYS_ROUND.items():
-            if name.rpartition(".")[2] in names.split():
-                reason = "would mix rows: one person could then move every row, which no clipping can bound"
-                raise self.source.error(node, f"{token}() {reason}. {way_round}")
-        if name == "offset":
-            raise self.source.error(node, "offset(...) must be a term of its own, added with +.")
-        for names, place in _PLACES.items():
-            if name in names.split():
-                raise self.source.error(node, f"{name}(...) {place}.")
+        if advice := on_function(token, _KNOWN):
+            raise self.source.error(node, f"{token}() {advice}")
+        if name == "fill":
+            return self._fill(node)
         if name in _DAYS_IN:
             ends = self.source.arguments(node, ("start", "end"), (), f"Write {name}(earlier, later).")
             return self._between(node, ends["start"], ends["end"], name)
-        if name not in (known := (*FUNCTIONS, *CENTRING, "I", "C")):
-            nearest = suggest(name, (*known, *_DAYS_IN, "cut", "ns", "Surv"))
-            raise self.source.error(node, f"{token}() is not a function of formulas.{nearest}")
         if len(arguments) != 1:
-            raise self.source.error(node, f"{name}() takes one argument. The schema's first level is the reference.")
+            raise self.source.error(node, f"{name}() takes one argument.{_SECOND_ARGUMENTS.get(name, '')}")
+        if name == "is_missing":
+            return self._is_missing(arguments[0])
         if name == "C":
             if isinstance(value := self.value(arguments[0]), Levels):
                 return value
@@ -251,6 +324,46 @@ class Compiler:
         if name in CENTRING:
             return self._centred(node, name, inner, " ".join(self.source.of(arguments[0]).split()))
         return inner if name == "I" else self._function(node, name, inner)
+
+    def _is_missing(self, node: Tree) -> Expression:
+        value = self.date(node) if self.is_date(node) else self.value(node)
+        if isinstance(value, str) or not _needed(value):
+            raise self.source.error(node, "this is never missing. Name a column, outside quotes and fill().")
+        if isinstance(value, Levels) and MISSING in value.levels:
+            return value.mapped(level == MISSING for level in value.levels)
+        self._check_no_missing_level(node, value)
+        return any_missing(_needed(value))
+
+    def _check_no_missing_level(self, node: Tree, value: Expression | Levels) -> None:
+        for name in _needed(value):
+            if MISSING in getattr(self.schema[name], "levels", ()):
+                remedy = f"Use {name} as it stands, or take that level out of the schema."
+                raise self.source.error(node, f"the missing cells of {name!r} are its level {MISSING}. {remedy}")
+
+    def _fill_arguments(self, node: Tree) -> dict[str, Any]:
+        return self.source.arguments(node, ("x", "value"), (), "Write fill(x, 0), or fill(region, 'north').")
+
+    def _check_fillable(self, node: Tree, value: Expression | Levels) -> None:
+        if not _needed(value):
+            raise self.source.error(node, "this is never missing, so there is nothing to fill.")
+        self._check_no_missing_level(node, value)
+
+    def _filled(self, given: dict[str, Any], value: Expression, filler: Expression) -> Expression:
+        self._check_fillable(given["x"], value)
+        if filler.columns:
+            raise self.source.error(given["value"], "fill() takes a constant here.")
+        return filled(value, float(filler.lower if filler.lower == filler.upper else filler({})))
+
+    def _fill(self, node: Tree) -> Value:
+        given = self._fill_arguments(node)
+        value = self.value(given["x"])
+        if not isinstance(value, Levels):
+            return self._filled(given, self.number(given["x"]), self.number(given["value"]))
+        self._check_fillable(given["x"], value)
+        text = given["value"].children[0][1:-1] if given["value"].data == "text" else ""
+        if text.strip() and folded(text) not in map(folded, value.labels):
+            return Levels(value.column, (*value.levels, text), (*value.labels, text), len(value.levels), True)
+        return replace(value, filler=self._position(value, given["value"]))
 
     def _centred(self, node: Tree, name: str, inner: Expression, written: str) -> Expression:
         if self.source.what != "formula":
@@ -265,11 +378,15 @@ class Compiler:
         return self._arithmetic(node, "/", centred, constant(sd)) if name == "scale" else centred
 
     def _function(self, node: Tree, name: str, inner: Expression) -> Expression:
-        edge = {"log": 0, "log1p": -1, "sqrt": math.nextafter(0, -1)}.get(name, -math.inf)
+        edge = 0 if name in LOGARITHMS else {"log1p": -1, "sqrt": math.nextafter(0, -1)}.get(name, -math.inf)
         if inner.lower <= edge:
-            remedy = "Use log1p, or raise" if name == "log" and inner.lower == 0 else "Raise"
+            remedy = "Raise the lower bound."
+            if any(way is Read.FILLED for _, way in inner.uses):
+                remedy = f"Raise the lower bound, or the value in fill(); or write fill({name}(x), 0)."
+            elif name == "log" and inner.lower == 0:
+                remedy += " If 0 does occur, the model must change, as to log1p(x), which is log(1 + x)."
             cause = f"{name} is not defined at {inner.lower:g}, which the schema's bounds allow here"
-            raise self.unsuited(node, f"{cause}. {remedy} the lower bound.", "must be defined for every row", inner)
+            raise self.unsuited(node, f"{cause}. {remedy}", "must be defined for every row", inner)
         with np.errstate(over="ignore"):
             ends = getattr(np, name)([inner.lower, inner.upper]).tolist()
         lowest = 0.0 if name == "abs" and inner.lower < 0 < inner.upper else min(ends)
@@ -325,7 +442,7 @@ class Compiler:
             for position, level in enumerate(column.levels):
                 if level in (value.lower, f"{value.lower:g}"):
                     return position
-        nearest = suggest(text.strip("'\""), column.labels)
+        nearest = near_miss(text.strip("'\""), column.labels)
         raise self.source.error(node, f"this is not a level of {column.column!r}.{nearest}")
 
     def _member(self, node: Tree, subject: Tree, choices: Tree) -> Expression:
@@ -338,18 +455,47 @@ class Compiler:
         value = self.value(subject)
         if not isinstance(value, Levels):
             number = value if isinstance(value, Expression) else self.number(subject)
-            if len(choices) > 1 and number.operation != "column":
+            if len(choices) > 1 and number.operation != "column" and not _is_filled_column(number):
                 raise self.source.error(subject, "only a column can stand before `in`.")
             return binary("any", *(binary("==", number, self.number(choice)) for choice in choices))
         wanted = {self._position(value, choice) for choice in choices}
         return value.mapped(position in wanted for position in range(len(value.levels)))
+
+    def _levels_of(self, node: Any) -> Levels | None:
+        """The categorical column that `node` is, if it is one. A bare word may be a level that lacks its quotes."""
+        if node.data == "name" and not isinstance(self.schema.columns.get(node.children[0].strip("`")), Categorical):
+            return None
+        value = self.value(node) if node.data == "name" or called(node) in ("C", "fill") else None
+        return value if isinstance(value, Levels) else None
+
+    def _same_level(self, node: Tree, first: Levels, second: Levels) -> Expression:
+        ours, theirs = meanings(first.levels, second.levels)
+        names = f"{first.column!r} and {second.column!r}"
+        for pooling, other in ((ours, theirs), (theirs, ours)):
+            if OTHER in pooling and (OTHER in other or set(other) - {*pooling, MISSING}):
+                cause = f"cells that are pooled as {OTHER} cannot be compared"
+                raise self.source.error(node, f"{cause}. List every level of {names} in the schema.")
+        if set(ours).isdisjoint(theirs):
+            raise self.source.error(node, f"{names} share no level. Name their levels alike in the schema.")
+        codes = {meaning: code for code, meaning in enumerate(dict.fromkeys(ours + theirs))}
+        return binary("==", first.mapped(map(codes.get, ours)), second.mapped(map(codes.get, theirs)))
+
+    def _equal(self, left: Any, right: Any) -> Expression:
+        first = self._levels_of(left)
+        second = self._levels_of(right)
+        if first and second:
+            return self._same_level(right, first, second)
+        names_column = right.data == "name" and right.children[0].strip("`") in self.schema.columns
+        if first and names_column and right.children[0] not in first.levels:
+            return self._among(right, [left])  # levels that are numbers, against a column of numbers
+        return self._among(right, [left]) if left.data in ("text", "number") else self._among(left, [right])
 
     def _compare(self, left: Tree, sign: str, right: Tree) -> Expression:
         if self.is_date(left) or self.is_date(right):
             return binary(sign, self.date(left), self.date(right))
         if sign not in ("==", "!="):
             return binary(sign, self.number(left), self.number(right))
-        equal = self._among(right, [left]) if left.data in ("text", "number") else self._among(left, [right])
+        equal = self._equal(left, right)
         return equal if sign == "==" else binary("==", equal, constant(0.0))
 
     def _comparison(self, node: Tree, *parts: Any) -> Value:

@@ -1,27 +1,29 @@
 """What a formula or a condition says about its columns, read from its text alone."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from lark import Tree
 
 from hushbayes.models.families import FAMILIES
-from hushbayes.models.formula.syntax import Source, parse
+from hushbayes.models.formula.syntax import Source, called, parse
 from hushbayes.schema.hints import Hint, Name, Use
+from hushbayes.schema.schema import MISSING, OTHER, Categorical, Column
 
 Mention = tuple[str, Hint]
 
 # What each call needs of its arguments, where that is not just a number.
 _CALLS = {
     "C": Use.LEVELS,
-    "log": Use.POSITIVE,
+    **dict.fromkeys(["log", "log2", "log10"], Use.POSITIVE),
+    "is_missing": Use.ANY,
     **dict.fromkeys(["years", "days"], Use.DATE),
     **dict.fromkeys(["trials", "cbind", "p", "prop", "proportion"], Use.COUNT),
 }
 # Nodes that pass on to their parts what is needed of the whole.
-_NEUTRAL = ("terms", "cross", "interaction", "given")
+_NEUTRAL = ("terms", "cross", "within", "interaction", "raised", "given")
 _LOGIC = ("condition", "either", "both", "negation_of")
 _TRUTH = ("True", "TRUE", "true", "False", "FALSE", "false")
 
@@ -60,6 +62,8 @@ def _mentions(node: Any, use: Use, **constants: tuple[Name, ...]) -> Iterator[Me
                 values = _constants(other)
                 role = "named" if sign in ("==", "!=") else "points"
                 yield from _mentions(side, Use.TRUTH if is_truth else _use_beside(values), **{role: values})
+    elif called(node) == "fill" and parts:
+        yield from _in_fill(parts, use, **constants)
     elif node.data == "call":
         yield from _in_call(node.children[0].removeprefix("np."), parts)
     elif node.data == "group":
@@ -69,6 +73,18 @@ def _mentions(node: Any, use: Use, **constants: tuple[Name, ...]) -> Iterator[Me
         for position, part in enumerate(parts):
             divides = node.data == "product" and position and node.children[2 * position - 1] == "/"
             yield from _mentions(part, Use.POSITIVE if divides else inner)
+
+
+def _in_fill(arguments: list[Any], use: Use, **constants: tuple[Name, ...]) -> Iterator[Mention]:
+    """What is needed of fill(x, value) is needed of x. The value says more of its kind, but need not be in bounds."""
+    subject, *rest = arguments
+    filler = tuple(value for argument in rest for value in _constants(argument))
+    kind = _use_beside(filler)
+    yield from _mentions(subject, use, **constants)
+    if kind is Use.LEVELS or use is Use.LEVELS:
+        yield from _mentions(subject, Use.LEVELS, named=filler)
+    elif filler:
+        yield from _mentions(subject, Use.DATE if kind is Use.DATE else Use.NUMBER)
 
 
 def _in_call(function: str, arguments: list[Any]) -> Iterator[Mention]:
@@ -97,6 +113,22 @@ def formula_mentions(formula: str, family: str | None) -> list[Mention]:
 
 def condition_mentions(condition: str) -> list[Mention]:
     return list(_mentions(parse(Source(condition, "condition")), Use.NUMBER))
+
+
+def _column_in(node: Any) -> str | None:
+    if called(node) in ("C", "fill") and len(node.children) > 1:
+        return _column_in(node.children[1])
+    return str(node.children[0]).strip("`") if node.data == "name" else None
+
+
+def compared_mentions(source: Source, known: Mapping[str, Column]) -> Iterator[Mention]:
+    """A column that is said to equal one with declared levels has levels too, and perhaps those."""
+    for node in parse(source).find_data("comparison"):
+        for pair, sign in zip(pairwise(map(_column_in, node.children[::2])), node.children[1::2], strict=True):
+            for name, other in (pair, pair[::-1]):
+                column = known.get(other or "")
+                if name and name not in _TRUTH and sign in ("==", "!=") and isinstance(column, Categorical):
+                    yield name, Hint(Use.LEVELS, tuple(one for one in column.levels if one not in (MISSING, OTHER)))
 
 
 def prior_mentions(keys: Iterable[Any], columns: Container[str]) -> list[Mention]:

@@ -1,13 +1,14 @@
 """The few values that a formula's terms are built from, and the terms on invented values of them.
 
 `year`, `I(year ** 2)` and `sex:year` have two inputs. No two inputs share a column, so inventing them independently
-keeps the relations that the formula itself makes between its terms.
+keeps the relations that the formula itself makes between its terms. Whether a cell is missing counts as a column of its
+own here, so that `fill(x, 0)` is built from `x` and `is_missing(x)`.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ import numpy as np
 from hushbayes.base.arrays import Floats, Row
 from hushbayes.models.formula.bases import Bands, Curve
 from hushbayes.models.formula.design import Block, Design
-from hushbayes.models.formula.expressions import Expression, Levels
+from hushbayes.models.formula.expressions import Expression, Levels, any_missing
+from hushbayes.schema.rules import missing_flag
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,21 @@ def level_count(value: Input) -> int:
 
 def _parts(node: Any) -> list[Any]:
     if isinstance(node, Levels):
-        return [LevelOf(node.column, len(node.levels))]
+        return [LevelOf(node.column, len(node.levels)), *([] if node.filler is None else [any_missing(node.columns)])]
     if isinstance(node, Bands):
         return [node.number]
-    if isinstance(node, LevelOf) or node.operation == "column":
+    if isinstance(node, LevelOf) or node.operation in ("column", "missing"):
         return []
     if node.operation == "by level":
         return [LevelOf(node.operands[0], len(node.operands[1]))]
     return [operand for operand in node.operands if operand.columns]
+
+
+def sources(node: Any) -> set[str]:
+    """The entries of a row that it reads: columns, and the flags of their missing cells."""
+    if getattr(node, "operation", None) == "missing":
+        return {missing_flag(node.operands[0])}
+    return set().union(*map(sources, parts)) if (parts := _parts(node)) else set(node.columns)
 
 
 def _size(node: Any) -> int:
@@ -72,9 +81,10 @@ def inputs_of(design: Design) -> tuple[Input, ...]:
         node for block in terms_of(design) for node in (*block.numbers, *(f for f, _ in block.factors))
     ]
     inputs: list[Input] = []
+    reads = cache(sources)
     while waiting := sorted((node for node in dict.fromkeys(waiting) if node.columns), key=_size):
         node = waiting.pop()
-        shared = any(set(node.columns) & set(other.columns) for other in waiting)
+        shared = any(reads(node) & reads(other) for other in waiting)
         by_level = isinstance(node, Levels) or getattr(node, "operation", None) == "by level"
         if _parts(node) and (shared or by_level):
             waiting += _parts(node)
@@ -90,7 +100,7 @@ def _value(node: Any, values: Values) -> Any:
         return node({})
     parts = [_value(part, values) for part in _parts(node)]
     if isinstance(node, Levels):
-        return parts[0]
+        return parts[0] if node.filler is None else np.where(parts[1], node.filler, parts[0])
     if isinstance(node, Bands):
         return np.searchsorted(node.points, parts[0], "left" if node.right else "right")
     if node.operation == "by level":

@@ -9,12 +9,28 @@ from lark import Tree
 
 from hushbayes.base.arrays import Row
 from hushbayes.models.formula.bases import Bands, public_points, spelled
-from hushbayes.models.formula.expressions import Compiler, Expression, Levels, binary, constant, total
+from hushbayes.models.formula.expressions import (
+    Compiler,
+    Expression,
+    Levels,
+    Read,
+    binary,
+    constant,
+    filled,
+    later_dates,
+    total,
+)
 from hushbayes.models.formula.syntax import called
 from hushbayes.models.left_side import SURVIVAL_EXAMPLE, TRIALS_EXAMPLE
 
 MAX_CUTS = 40
 MAX_TRIALS = 1e9
+
+# What brms allows after the bar, where the same model can be written here.
+_AFTER_THE_BAR = {
+    "cens": f"For a censored time to an event, write {SURVIVAL_EXAMPLE}.",
+    "rate": "For a count's exposure, add offset(log(days)) to the terms.",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,7 @@ class FollowUp:
     entry: Expression
     time: Expression
     edges: tuple[float, ...]
+    event_cell: Expression  # the event as it is written, before censoring
 
     @property
     def intervals(self) -> Bands:
@@ -113,10 +130,15 @@ def _survival(compiler: Compiler, call: Tree) -> Outcome:
         binary("<", time, constant(time.upper - 1e-12 * abs(time.upper))),
         binary(">" if delayed_entry else ">=", time, entry),
     ]
-    observed += [binary("<", date, constant(date.upper)) for date in compiler.later_dates(time)]
+    for date in later_dates(time, compiler.schema):
+        unclamped = binary("<", date, constant(date.upper))
+        observed.append(filled(unclamped, 1.0) if (*date.columns, Read.FILLED) in time.uses else unclamped)
     event = binary("all", _event(compiler, given["event"]), *observed)
-    follow_up = FollowUp(entry, time, (entry.lower, *inner, time.upper))
-    return Outcome(event, follow_up=follow_up, event=_second_level(compiler.value(given["event"])))
+    written = compiler.value(given["event"])
+    follow_up = FollowUp(
+        entry, time, (entry.lower, *inner, time.upper), written if isinstance(written, Expression) else event
+    )
+    return Outcome(event, follow_up=follow_up, event=_second_level(written))
 
 
 def outcome(compiler: Compiler, node: Any) -> Outcome:
@@ -128,9 +150,8 @@ def outcome(compiler: Compiler, node: Any) -> Outcome:
     if node.data == "given":
         successes, call = node.children
         if called(call) != "trials":
-            raise source.error(
-                call, f"only trials(...) can follow the bar. Write {TRIALS_EXAMPLE} or {SURVIVAL_EXAMPLE}."
-            )
+            advice = _AFTER_THE_BAR.get(str(called(call)), f"{called(call)}() is not supported.")
+            raise source.error(call, f"only trials(...) can follow the bar. {advice}")
         trials = source.arguments(call, ("n",), (), usage)["n"]
         return _binomial(compiler, node, compiler.number(successes), compiler.number(trials))
     if called(node) in ("cbind", "p", "prop", "proportion"):

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from hushbayes.base.arrays import Floats
 from hushbayes.models.formula.design import Design
 from hushbayes.models.formula.expressions import Expression
-from hushbayes.models.formula.inputs import Input, Values, block_values, inputs_of, level_count, terms_of
+from hushbayes.models.formula.inputs import Input, Values, block_values, inputs_of, level_count, sources, terms_of
 
 _ROUNDING = 1e-11  # a term whose centred part is smaller than this, for its size, repeats other terms
 _LEAST_WIDENING = 4.0
@@ -60,9 +60,10 @@ def invented_count(design: Design) -> int:
 
 def _dependencies(design: Design) -> Floats:
     """Mark, by block and input, whether the block is built from the input."""
-    inputs = inputs_of(design)
+    inputs = list(map(sources, inputs_of(design)))
     terms = terms_of(design)
-    reads = [[block in terms and bool({*one.columns} & {*block.columns}) for one in inputs] for block in design.blocks]
+    of_blocks = [set().union(*map(sources, block.parts)) if block in terms else set() for block in design.blocks]
+    reads = [[bool(of_input & of_block) for of_input in inputs] for of_block in of_blocks]
     return np.array(reads, bool).reshape(len(design.blocks), len(inputs))
 
 

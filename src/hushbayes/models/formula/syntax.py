@@ -7,7 +7,9 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.errors import HushbayesError
+from hushbayes.models.formula.advice import on_syntax
+from hushbayes.models.near_miss import near_miss
 
 MAX_CHARACTERS = 20_000
 MAX_DEPTH = 40
@@ -16,8 +18,10 @@ _GRAMMAR = r"""
 formula: outcome "~" terms
 ?outcome: sum | sum _OR call -> given
 ?terms: cross | (SIGN cross | cross SIGN cross) (SIGN cross)* -> terms
-?cross: interaction (STAR interaction)*
-?interaction: term (":" term)*
+?cross: within ((STAR | SLASH) within)*
+?within: interaction ("%in%" interaction)*
+?interaction: raised (":" raised)*
+?raised: term (_POWER SIGN? term)?
 ?term: name | number | call | group | "(" terms ")"
 group: "(" terms _OR interaction (SLASH interaction)* ")"
 
@@ -54,22 +58,6 @@ TEXT: /"[^"]*"|'[^']*'/
 %ignore /\s+/
 """
 
-_BACK_QUOTES = (
-    "Put a name with spaces or signs in back quotes, as in `blood pressure`. "
-    "In a shell, put single quotes around the whole."
-)
-_HINTS = {
-    "~": "A formula has one ~, between the outcome and the terms.",
-    "|": "Varying intercepts go in brackets, as in (1 | hospital), and trials on the left, as in y | trials(n).",
-    "=": "Compare with ==.",
-    "^": "For a power of a number, write I(x ** 2).",
-    "*": "For a power of a number, write I(x ** 2).",
-    "/": "For a ratio, write I(x / z).",
-    ".": "Name each column: a dot stands for nothing here, and methods such as .mean() would mix rows.",
-    "<": "Put a comparison inside I(...).",
-    ">": "Put a comparison inside I(...).",
-}
-
 
 @dataclass(frozen=True)
 class Source:
@@ -100,7 +88,7 @@ class Source:
             if name is not None and name not in (*positional, *named):
                 raise self.error(
                     argument.children[0],
-                    f"{function}() has no setting {name}.{suggest(name, (*positional, *named))} {usage}",
+                    f"{function}() has no setting {name}.{near_miss(name, (*positional, *named))} {usage}",
                 )
             if name is None or name in by_name:
                 raise self.error(argument, f"this is one argument too many. {usage}")
@@ -126,7 +114,7 @@ def _hint(source: Source, at: int) -> str:
         return "A formula reads: outcome ~ term + term."
     if at == len(source.text):
         return "Something is missing after the last word, or a bracket is still open."
-    return _HINTS.get(source.text[at], _BACK_QUOTES)
+    return on_syntax(source.text, at)
 
 
 def parse(source: Source) -> Tree:

@@ -53,6 +53,10 @@ def _tidy(text: str) -> str:
     return " ".join(text.split())
 
 
+def _as_python(power: str) -> str:
+    return _tidy(power.replace("^", "**"))
+
+
 def _distinct(terms: list[Term]) -> list[Term]:
     seen: dict[frozenset[Factor], Term] = {}
     for term in terms:
@@ -116,18 +120,55 @@ class Terms:
         if count > MAX_COEFFICIENTS or self._curves > _MOST_CURVES:
             raise self._error(node, f"a model may have at most {MAX_COEFFICIENTS:,} coefficients.")
 
+    def _joint(self, node: Tree, lefts: list[Term], rights: list[Term]) -> list[Term]:
+        """The interaction of each left term with each right one."""
+        self._products += len(lefts) * len(rights)
+        self._limit(node, 0)
+        terms = _distinct([tuple(dict.fromkeys(left + right)) for left in lefts for right in rights])
+        self._limit(node, len(terms))
+        if max(map(len, terms), default=0) > MAX_INTERACTION:
+            raise self._error(node, f"an interaction may have at most {MAX_INTERACTION} factors.")
+        return terms
+
+    def _combined(self, node: Tree, left: list[Term], sign: str, right: list[Term]) -> list[Term]:
+        if sign == ":":
+            return self._joint(node, left, right)
+        if sign == "*":
+            return _distinct(left + right + self._joint(node, left, right))
+        if () in left + right or not (left and right):
+            raise self._error(node, f"{sign} nests one term in another. For a ratio, write I(x / z).")
+        outer, inner = (left, right) if sign == "/" else (right, left)
+        # What is nested lies within all the outer factors at once: (a + b) / c has a:b:c.
+        nested = self._joint(node, [tuple(factor for term in outer for factor in term)], inner)
+        return _distinct(outer + nested) if sign == "/" else nested
+
+    def _raised(self, node: Tree, base: Tree, *exponent: Any) -> list[Term]:
+        """Every interaction of up to so many of the terms."""
+        last = exponent[-1]
+        power = float(last.children[0]) if len(exponent) == 1 and last.data == "number" else 0.0
+        terms = self._expand(base)
+        # R reads x^2 as x, which nobody means.
+        if power < 1 or not power.is_integer() or len(list(filter(None, terms))) < 2:
+            as_number = f"A power of a number goes inside I(), as in I({_as_python(self._compiler.source.of(node))})."
+            raise self._error(node, f"a whole power crosses a sum of terms, as in (a + b + c) ** 2. {as_number}")
+        crossed = terms
+        for _ in range(min(int(power), len(terms)) - 1):
+            crossed = self._joint(node, crossed, terms)
+        return crossed
+
     def _expand(self, node: Any) -> list[Term]:
         if node.data == "terms":
             return self._sum(node, [])
-        if node.data in ("cross", "interaction"):
+        if node.data == "raised":
+            return self._raised(node, *node.children)
+        if node.data in ("cross", "within", "interaction"):
             terms = self._expand(node.children[0])
-            for other in map(self._expand, (part for part in node.children[1:] if isinstance(part, Tree))):
-                self._products += len(terms) * len(other)
-                self._limit(node, len(terms) * len(other))
-                joint = [tuple(dict.fromkeys(left + right)) for left in terms for right in other]
-                terms = _distinct(joint if node.data == "interaction" else terms + other + joint)
-                if max(map(len, terms), default=0) > MAX_INTERACTION:
-                    raise self._error(node, f"an interaction may have at most {MAX_INTERACTION} factors.")
+            sign = ":" if node.data == "interaction" else "%in%"
+            for part in node.children[1:]:
+                if isinstance(part, Tree):
+                    terms = self._combined(node, terms, sign, self._expand(part))
+                else:
+                    sign = str(part)
             return terms
         if node.data == "group":
             raise self._error(node, "a varying intercept must be a term of its own, added with +.")

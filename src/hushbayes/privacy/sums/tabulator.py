@@ -18,6 +18,7 @@ from hushbayes.base.arrays import Floats, Row
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data.table import Table
 from hushbayes.data.tally import Tally
+from hushbayes.schema.rules import missing_flag
 from hushbayes.schema.schema import Schema
 from hushbayes.schema.tabulation import STEPS, Bins, Counts, Moments, Tabulation
 
@@ -62,11 +63,19 @@ class Tabulator:
                 raise HushbayesError(f"A tabulation of {each.column!r} does not suit its entry in the schema.")
 
     def _weights(self, table: Table) -> Floats:
-        keep = _present(table, [*self.cohort_columns, self.by.column])
+        keep = _present(table, [self.by.column])
+        seen = {}  # what the cohort sees of a row
+        for name in self.cohort_columns:
+            seen[name] = table.columns[name]
+            readable = _present(table, [name])
+            if (flag := missing_flag(name)) in table.columns:
+                seen[flag] = table.columns[flag]
+                readable |= seen[flag] == 1
+            keep &= readable
         if self.cohort is not None:
             from hushbayes.privacy.sums.summation import Rows  # JAX is slow to import, and only a cohort needs it
 
-            keep = Rows({name: table.columns[name] for name in self.cohort_columns}, keep).passing(self.cohort)
+            keep = Rows(seen, keep).passing(self.cohort)
         if table.units is None:
             return keep * float(STEPS)
         keep = keep & table.units.is_not_null().to_numpy()

@@ -1,0 +1,28 @@
+"""What one model asks of the cells, beyond the schema's entries. It follows from the formula, so it is never stored."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+ROW_NUMBER = "\0row number"  # among rows to predict for, so that an error can say where a cell is missing
+
+
+def missing_flag(column: str) -> str:
+    """The name, in a row, of the 0 or 1 that says whether the column's cell is missing. No column can have it."""
+    return f"\0missing {column}"
+
+
+@dataclass(frozen=True)
+class Possible:
+    """The numbers that a column can hold under a model. A row with another is left out, and is not clamped."""
+
+    lowest: float
+    highest: float = math.inf
+
+
+@dataclass(frozen=True)
+class CellRules:
+    """A missing cell in one of `keep_missing` leaves its row in use, with a placeholder and a `missing_flag` of 1."""
+
+    keep_missing: frozenset[str] = frozenset()
+    possible: Mapping[str, Possible] = field(default_factory=dict)
