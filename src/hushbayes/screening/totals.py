@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
@@ -20,6 +21,7 @@ _FEWEST_PEOPLE = 10
 # So many groups in a row, of at least so many people, are no accident.
 _SUBTOTALS = 5
 _SMALLEST_GROUP = 3
+_ROUNDING = 1e-12  # of a sum of floats
 _SAMPLED = 2_000  # people, whose cells show what is usual
 _SNIFFED = 50  # cells that show whether a column holds numbers
 _TOO_UNLIKELY = 1e-5  # for a person's row to match the others' statistics as closely
@@ -37,8 +39,10 @@ def _is_text(raw: Raw, column: pl.Series, decimal: str | None) -> bool:
 class _Column:
     def __init__(self, values: Floats) -> None:
         self.values = values
-        self.total = float(np.nansum(values))
-        self.count = int(np.isfinite(values).sum())
+        is_finite = np.isfinite(values)
+        self.count = int(np.count_nonzero(is_finite))
+        self.finite = values if self.count == len(values) else np.where(is_finite, values, 0)
+        self.total = float(self.finite.sum())
 
 
 class _Body:
@@ -80,18 +84,25 @@ def _is_summary(row: list[float], bodies: list[_Body]) -> bool:
     return mostly and math.prod(chances[:2]) < _TOO_UNLIKELY
 
 
+def _running_totals(values: Floats) -> NDArray[np.intp]:
+    """Where the next value is the sum of all so far, and above each of them."""
+    sums = np.cumsum(values[:-1])
+    places = np.flatnonzero(values[1:] >= sums * (1 - _ROUNDING))  # few, unless some values are negative
+    places = places[np.abs(values[places + 1] - sums[places]) <= _ROUNDING * sums[places]]
+    highest = np.maximum.accumulate(values[: places.max(initial=0) + 1])
+    return places[values[places + 1] > highest[places]]
+
+
 def _has_sum_within(column: _Column) -> bool:
     """Whether some row holds the sum of all the others, or each group of rows is followed by its subtotal."""
-    values = np.nan_to_num(column.values, posinf=0, neginf=0)
+    values = column.finite
     if np.count_nonzero(values > 0) <= 2 * _FEWEST_PEOPLE:
         return False
-    if math.isclose(2 * values.max(), column.total, rel_tol=1e-12) and values.min() >= 0:
+    if math.isclose(2 * values.max(), column.total, rel_tol=_ROUNDING) and values.min() >= 0:
         return True
     subtotals: set[float] = set()  # counted once each, since waves numbered 0, 1, 2, 3 also add up
     for _ in range(_SUBTOTALS):
-        sums = np.cumsum(values[:-1])
-        highest = np.maximum.accumulate(values[:-1])
-        places = np.flatnonzero((np.abs(values[1:] - sums) <= 1e-12 * sums) & (values[1:] > highest))
+        places = _running_totals(values)
         if not len(places := places[places >= _SMALLEST_GROUP - 1]):
             return len(subtotals) > 1 and len(values) <= 1  # only a grand total may follow the last
         subtotals.add(values[places[0] + 1])
