@@ -33,7 +33,9 @@ def counts(data, **options):
     return np.round(described.transcript[-2]).tolist()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]", "float16"])
+@pytest.mark.parametrize(
+    "dtype", ["float32", "Float32", "float32[pyarrow]", "Sparse[float32]", "float16", "halffloat[pyarrow]"]
+)
 def test_a_short_float_is_cut_and_compared_as_the_decimal_that_it_shows(dtype):
     exact = pd.DataFrame({"x": [5.6] * 20 + [5.7] * 30 + [6.4] * 10 + [0.1] * 5})
     short = exact.astype(dtype)
@@ -56,7 +58,7 @@ def test_statas_periods_are_the_dates_that_pandas_reads(period, tmp_path):
 def test_a_period_in_text_is_its_first_day():
     starts = [days(pd.Period(text).start_time.date()) for text in ("2012-03", "2012Q4", "2012-07")]
     assert cells(written("2012m3", "2012Q4", "2012h2", "2012m13", "2012-W05"), DATES) == [*starts, None, None]
-    assert cells(pd.DataFrame({"x": pd.period_range("2012-03", periods=1, freq="M")}), DATES) == starts[:1]
+    assert cells(pd.DataFrame({"x": pd.period_range("2012Q4", periods=1, freq="Q")}), DATES) == starts[1:2]
 
 
 def test_quarters_whose_column_is_found_privately_are_levels():
@@ -82,12 +84,13 @@ def through(write, name):
         lambda _: pd.DataFrame({"x": STAYS}).astype("category"),
         lambda _: written(*STAYS[:3].to_pytimedelta(), None),
         lambda _: written("3 days", "1.5 days", "-0.25 days", "NA"),
+        lambda _: written("PT259200S", "P1DT12H", "-PT6H", "P"),
         lambda _: pl.DataFrame({"x": STAYS}).lazy(),
         through(pd.DataFrame.to_csv, "t.csv"),
         through(pd.DataFrame.to_parquet, "t.parquet"),
         through(lambda table, path: table.to_json(path, orient="records", lines=True, date_format="iso"), "t.jsonl"),
     ],
-    ids=["pandas", "categories", "objects", "as R writes", "polars", "csv", "parquet", "json"],
+    ids=["pandas", "categories", "objects", "as R writes", "ISO", "polars", "csv", "parquet", "json"],
 )
 def test_a_duration_is_its_number_of_days(make, tmp_path):
     assert cells(make(tmp_path), {"bounds": [-10, 10]}) == [*(STAYS[:3] / pd.Timedelta(days=1)), None]
@@ -171,7 +174,9 @@ def test_a_file_of_rs_with_row_names_is_read_as_pandas_reads_it(mark, text_file)
     assert pd.read_csv(path, sep=mark).x.dropna().tolist() == [40, 50]
 
 
-@pytest.mark.parametrize("text", ["x\ty\n1\t40\t2\n2\t50\t3\n", '"x"\t"y"\n"1"\t40\t2\n"2"\t50\t\n'])
+@pytest.mark.parametrize(
+    "text", ['"id","x"\n"1","40"\n"2","41","8"\n', "x\ty\n1\t40\t2\n2\t50\t3\n", '"x"\t"y"\n"1"\t40\t2\n"2"\t50\t\n']
+)
 def test_row_names_that_a_row_does_not_show_by_itself_stop_the_run(text, text_file):
     with pytest.raises(hb.HushbayesError, match="row name"):
         cells(text_file(text), {"bounds": [0, 100]})
@@ -198,3 +203,35 @@ def test_another_encoding_is_never_guessed(encoding, text_file):
         with pytest.raises(hb.HushbayesError, match=r"not UTF-8.*--encoding"):
             attempt()
     assert cells(path, {"levels": ["Ulm", town]}, encoding=encoding)[-2:] == [0, 1]
+
+
+@pytest.mark.parametrize("start", ['a,"he is 5\\"', '5\'10","hi', 'a,"unescaped 5"'])
+def test_one_persons_cell_of_several_lines_never_becomes_rows(start, text_file):
+    path = text_file(f'x,height,note\n1,a,b\n3,{start}\n9,z,z\n9,z,z\nend"\n')
+    with pytest.raises(hb.HushbayesError, match="quote that is not closed"):
+        cells(path, {"bounds": [0, 9]})
+
+
+def test_json_lines_end_in_a_newline_and_ask_for_their_encoding(text_file):
+    assert cells(text_file('{"x":\r1}\n{"x":2}\n'), {"bounds": [0, 9]}) == [1, 2]
+    with pytest.raises(hb.HushbayesError, match="--encoding"):
+        cells(text_file('{"x": "Ulm"}\n{"x": "Köln"}\n', "cp1252"), {"levels": ["Ulm", "Köln"]})
+
+
+def test_a_windows_path_is_no_sign_of_another_encoding(text_file):
+    assert cells(text_file("x\na\nC:\\x86\n"), {"levels": ["a", "b"]}) == [0, None]
+
+
+def test_a_missing_code_or_a_level_that_is_shown_as_a_percentage_is_still_one():
+    assert cells(written("-9900%", "99900%", "99%"), {"bounds": [0, 100], "missing": [-99, 999]}) == [None, None, 99]
+    assert cells(written("1%", "100%"), {"levels": [0.01, 0.1, 1]}) == [0, 2]
+
+
+def test_a_duration_that_is_huge_or_has_no_fixed_length_raises_nothing():
+    assert cells(pd.DataFrame({"x": np.array([86_400, 10**17], "m8[s]")}), {"bounds": [0, 9]}) == [1, 9]
+    assert cells(written(np.timedelta64(3, "Y"), np.timedelta64(3, "D")), {"bounds": [0, 9]}) == [None, 3]
+
+
+def test_euros_whose_point_may_mark_thousands_stop_the_run():
+    with pytest.raises(hb.HushbayesError, match="--decimal"):
+        cells(written("€1.234", "€950"), {"bounds": [0, 5_000]})

@@ -189,10 +189,16 @@ def test_a_key_that_few_people_have_is_never_shown(tmp_path):
 def test_one_of_several_tables_in_a_zip_archive_must_be_named(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "t.zip", "w") as archive:
         archive.writestr("a.csv", "age\n1\n")
-        archive.writestr("old/b.csv", "age\n2\n")
+        archive.writestr("./old/b.csv", "age\n2\n")
     with pytest.raises(hb.HushbayesError, match=r"one of 'a\.csv', 'b\.csv', as in 't\.zip#a\.csv'"):
         ages(path)
     assert ages(f"{path}#b.csv") == [2]
+
+
+def test_a_pattern_may_not_take_in_a_table_and_its_zip_archive(tmp_path):
+    zipped(csv, "t.csv")(pd.DataFrame({"age": [1]}), tmp_path / "t.zip")
+    with pytest.raises(hb.HushbayesError, match="may be copies"):
+        ages(f"{tmp_path}/*")
 
 
 def test_an_archive_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ _MONEY = rf"^[(+-]? ?{_SYMBOL_BESIDE}|{_SYMBOL}\)?$"
 # As pandas, Python, R and ISO 8601 write them.
 _DURATIONS = (
     r"^(?<sign>)(?<d>-?[0-9]+(?:\.[0-9]+)?) days?(?:,? \+?(?<h>[0-9]+):(?<m>[0-9]{2}):(?<s>[0-9.]+))?$",
-    r"^(?<sign>-?)p(?<d>-?[0-9]+)d(?:t(?:(?<h>[0-9]+)h)?(?:(?<m>[0-9]+)m)?(?:(?<s>[0-9.]+)s)?)?$",
+    r"^(?<sign>-?)p(?:(?<d>-?[0-9]+)d)?(?:t(?:(?<h>[0-9]+)h)?(?:(?<m>[0-9]+)m)?(?:(?<s>[0-9.]+)s)?)?$",
 )
 _SECONDS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
@@ -48,9 +48,9 @@ def count_fractions(fractions: Floats, column: Numeric, faults: Faults) -> None:
 def durations(text: pl.Series) -> Floats:
     """Each cell's days, if it is written as a duration; otherwise NaN."""
     days = np.full(len(text), np.nan)
-    for pattern in _DURATIONS if text.str.contains("d", literal=True).any() else ():
+    for pattern in _DURATIONS if len(text) else ():
         parts = text.str.extract_groups(pattern).struct.unnest()
         seconds = sum(parts[part].cast(pl.Float64, strict=False).fill_null(0) * each for part, each in _SECONDS.items())
         signed = np.where(parts["sign"].eq_missing("-"), -1, 1) * np.asarray(seconds) / _SECONDS["d"]
-        days = np.where(parts["d"].is_not_null(), signed, days)
+        days = np.where(parts.select(pl.any_horizontal(pl.col(*_SECONDS).is_not_null())).to_series(), signed, days)
     return days

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from hushbayes.base.errors import HushbayesError
 from hushbayes.data.libraries import quietly
-from hushbayes.data.paths import HIDDEN, TABLE_SUFFIXES, File
+from hushbayes.data.paths import HIDDEN, File, has_table_suffix
 
 MOST_UNPACKED = 2**30  # bytes, of a format that must be unpacked whole
 
@@ -31,15 +31,15 @@ _MOST_LISTED = 12
 
 def _only_table(file: File, members: Sequence[str]) -> str:
     """The member that the path names, or else the only one that may be a table."""
-    paths = [PurePosixPath(member) for member in members if not member.endswith("/")]
-    paths = [path for path in paths if not any(part.startswith(HIDDEN) for part in path.parts)]
+    paths = {PurePosixPath(member): member for member in members if not member.endswith("/")}
+    visible = [path for path in paths if not any(part.startswith(HIDDEN) for part in path.parts)]
     if file.sheet is not None:
-        tables = [path for path in paths if file.sheet in (str(path), path.name)]
+        tables = [path for path in visible if file.sheet in (str(path), path.name)]
     else:
-        tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES] or paths
+        tables = list(filter(has_table_suffix, visible)) or visible
     if len(tables) == 1:
-        return str(tables[0])
-    names = [path.name for path in (tables or paths)[:_MOST_LISTED]]
+        return paths[tables[0]]
+    names = [path.name for path in (tables or visible)[:_MOST_LISTED]]
     if not names:
         raise HushbayesError(f"{file.path.name!r} is a zip archive that holds no table.")
     raise HushbayesError(

@@ -30,7 +30,7 @@ _PLAIN = [
 _NEEDS_A_FORMAT = re.compile(r"\d\d?[-/. ]+(?:\d\d?|[a-z]{3,9})[-/. ]+\d\d(?:\d\d)?")
 
 # A month, a quarter, a half-year or a week, as Stata and pandas write them. It stands for its first day.
-PERIOD = r"(?i)^\s*([0-9]{4})(?:[- ]?([wmqh])|-)([0-9]{1,2})\s*$"
+PERIOD = r"(?i)^\s*([0-9]{4})[- ]?([wmqh])([0-9]{1,2})\s*$"
 PERIODS_A_YEAR = {"w": 52, "m": 12, "q": 4, "h": 2, "y": 1}
 
 
@@ -45,7 +45,7 @@ def period_start(years: Any, unit: str, within: Any) -> Any:
 def _period(text: str) -> float | None:
     if not (match := re.match(PERIOD, text)) or match[0][4:6] == "-w":  # ISO's weeks are not Stata's
         return None
-    unit = match[2] or "m"
+    unit = match[2]
     within = int(match[3]) - 1
     return float(period_start(np.array(int(match[1])), unit, within)) if 0 <= within < PERIODS_A_YEAR[unit] else None
 

@@ -52,7 +52,7 @@ def _header(file: Container, text: str, separator: str | None, wanted: Sequence[
     try:
         return choose(file.name, headers, wanted, if_title=None if separator else "give --separator", hint=hint)
     except HushbayesError:
-        if not all(map(str.isascii, wanted)) and re.search(UNDECODED, text):
+        if not all(map(str.isascii, wanted)) and UNDECODED in text:
             raise HushbayesError(f"{file.name!r} {NAME_THE_ENCODING}") from None
         raise
 
@@ -74,19 +74,27 @@ def _holds_rows(mark: str, width: int) -> pl.Expr:
     return ends & (lines.list.slice(1, lines.list.len() - 2).list.eval(rowlike).list.mean() > 0.5) & (width > 1)
 
 
-def _spanning_quotes(lines: pl.Series, mark: str) -> tuple[pl.Series, pl.Series]:
-    """Which lines open or close a cell of several lines; and which have a bare quote, as in 5'10", that does not."""
-    odd = lines.str.count_matches('"', literal=True) % 2 == 1
-    places = odd.arg_true()
+def _spanning_quotes(lines: pl.Series, mark: str, width: int) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """Which lines open or close a cell of several lines; which have a bare quote, as in 5'10"; and which are unclear.
+
+    An unclear line has a bare quote, and may also be the start or the end of a cell of several lines.
+    """
+    quotes = lines.str.count_matches('"', literal=True)
+    odd = quotes % 2 == 1
     earlier_cells = f'(?:(?:{_QUOTED}| *(?:[^" {mark}][^{mark}]*)?){mark})*'
-    opens = lines.gather(places).str.contains(rf'\A{earlier_cells} *"(?:[^"]|"")*\z')
-    spanning = np.zeros(len(lines), bool)
+    opens = lines.str.contains(rf'\A{earlier_cells} *"(?:[^"]|"")*\z') if quotes.sum() else odd
+    turns = np.zeros(len(lines), bool)
     inside = False
-    for place, may_open in zip(places, opens, strict=True):
+    for place, may_open in zip(odd.arg_true(), opens.filter(odd), strict=True):
         if inside or may_open:
-            spanning[place] = True
+            turns[place] = True
             inside = not inside
-    return pl.Series(spanning), odd & ~pl.Series(spanning)
+    spanning = pl.Series(turns)
+    bare = odd & ~spanning
+    unclear = opens & ~odd & (spanning.cum_sum() % 2 == 0)
+    if bare.any():
+        unclear |= bare & (lines.str.count_matches(mark) + 1 < width)
+    return spanning, bare, unclear
 
 
 def _records(
@@ -133,13 +141,14 @@ class _Widths:
 
     rows: int = 0
     named: int = 0  # whose first cell was taken for a row name
-    open_ended: int = 0  # that may have one, but end in a separator
+    whole: int = 0  # that were read, with or without one
     long: int = 0  # that were left out
 
     @property
     def are_doubtful(self) -> bool:
+        """R names every row, so where only some seem to have a name, those may have a cell too many."""
         many = min(max(_FEWEST_LONG, _MOST_LONG_SHARE * self.rows), self.rows)
-        return bool(self.named and self.open_ended) or self.long >= many > 0
+        return 0 < self.named < self.whole or self.long >= many > 0
 
 
 class Delimited:
@@ -174,10 +183,8 @@ class Delimited:
         if self._may_name_rows:
             # Between commas a number may have split in two, so there only R's usual numbers count as names.
             has_name = one_more & records.str.contains(r'\A"[0-9]+",' if separator == "," else r'\A"')
-            open_ended = records.str.ends_with(separator)  # its last cell may be empty, or be none
-            counts.named += frame.select((has_name & ~open_ended).sum()).item()
-            counts.open_ended += frame.select((one_more & open_ended).sum()).item()
-            has_name &= ~open_ended
+            has_name &= ~records.str.ends_with(separator)  # its last cell may be empty, or be none
+            counts.named += frame.select(has_name.sum()).item()
             frame = frame.with_columns(pl.when(has_name).then(cells.list.slice(1)).otherwise(cells).alias("cells"))
         surplus = cells.list.slice(width).list.join("").str.strip_chars(' "')
         frame = frame.with_columns(whole=(cells.list.len() >= named) & (surplus == "") & filled)
@@ -189,24 +196,30 @@ class Delimited:
             _unquoted(cells) if quoted and cells.str.contains('"', literal=True).any() else cells for cells in picked
         )
         columns = dict(zip(self._positions, cells_read, strict=True))
+        counts.whole += int(frame["whole"].sum())
         counts.long += frame.select((one_more & ~pl.col("whole") & filled).sum()).item()
         return Raw(columns, separator == ",", ~frame["whole"].to_numpy(), done)
 
     def _record_blocks(self) -> Iterator[tuple[pl.Series, float]]:
         read = 0
         unfinished = pl.Series("text", [], pl.String)
-        first_bare = first_spanning = 0  # lines, from 1
+        has_bare = False
+        first_doubtful = 0  # a line, from 1
         for text, done in line_blocks(self._file, self._encoding, BLOCK_BYTES):
             lines = pl.Series("text", text.split("\n")).str.strip_chars_end("\r")
             above = max(self._header.line - read, 0)
             read += len(lines)
             lines = pl.concat([unfinished, lines[above:]])
             first = read - len(lines) + 1
-            spanning, bare = _spanning_quotes(lines, self._mark)
-            first_bare = first_bare or (first + bare.arg_true()[0] if bare.any() else 0)
-            first_spanning = first_spanning or (first + spanning.arg_true()[0] if spanning.any() else 0)
-            if first_bare and first_spanning:  # its writer does not escape quotes, so that one may be bare too
-                raise _unclosed(self._file, first_spanning)
+            spanning, bare, unclear = _spanning_quotes(lines, self._mark, len(self.names))
+            if unclear.any():
+                raise _unclosed(self._file, first + unclear.arg_true()[0])
+            # A writer that leaves a quote bare, or escapes one as \", gives no sure sign of where a cell ends.
+            doubtful = spanning | lines.str.contains('\\"', literal=True) if '\\"' in text else spanning
+            has_bare |= bare.any()
+            first_doubtful = first_doubtful or (first + doubtful.arg_true()[0] if doubtful.any() else 0)
+            if has_bare and first_doubtful:
+                raise _unclosed(self._file, first_doubtful)
             records, unfinished = _records(self._file, lines, spanning, first, self._mark, len(self.names))
             if unfinished.str.len_bytes().sum() + len(unfinished) > LONGEST_ROW:
                 break
@@ -226,7 +239,7 @@ class Delimited:
                 yield self._raw(records[start : start + rows], filled[start : start + rows], done, counts)
         if counts.are_doubtful:
             raise HushbayesError(
-                f"Many rows of {self._file.name!r} have one cell more than its header. If each starts with a row name, "
+                f"Rows of {self._file.name!r} have one cell more than its header. If each starts with a row name, "
                 "as R writes them, add a name for that column to the header. Otherwise quote the cells that hold the "
                 "separator."
             )

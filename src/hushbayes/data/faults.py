@@ -11,6 +11,7 @@ class Fault(Enum):
     UNREADABLE = auto()  # no number, date or level, though it is not missing either
     CLAMPED = auto()
     FAR = auto()  # clamped from far away
+    IMPOSSIBLE = auto()  # under the model, as a negative time is
     AS_MISSING = auto()
     AS_OTHER = auto()
     ROUNDED_UNIT = auto()

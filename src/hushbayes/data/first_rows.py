@@ -1,7 +1,6 @@
 """A table's names, once its first rows have shown that they are a header. The rows decide nothing else."""
 
 import os
-import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -46,7 +45,7 @@ def _cells_below(data: Any, names: list[str], dialect: Dialect) -> dict[str, lis
 def checked_names(data: Any, dialect: Dialect) -> list[str]:
     """The names that are not blank, or a refusal if they look like a person's row."""
     names = [name for name in column_names(data, dialect) if name]
-    if not frames.is_frame(data) and any(re.search(UNDECODED, name) for name in names):
+    if any(UNDECODED in name for name in names):
         raise HushbayesError(f"The table's header {NAME_THE_ENCODING}")
     numbered = frames.is_frame(data) and names == list(map(str, range(len(names))))  # as pandas does without a header
     if not numbered and is_row(names, _cells_below(data, names, dialect)):

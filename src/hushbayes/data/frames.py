@@ -73,17 +73,17 @@ def _plain(cells: pl.Series) -> pl.Series:
 
 
 def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
+    if column.dtype.name.startswith("Sparse"):
+        column = column.sparse.to_dense()
     if column.dtype.name == "category" and column.cat.categories.dtype.kind in "fm":
         column = column.astype(column.cat.categories.dtype)
     if column.dtype.kind == "m":
-        return pl.Series(column.astype("timedelta64[us]").to_numpy())
-    if column.dtype == np.float16:  # by way of its shortest decimal, which Polars would take to be a float32's
-        return pl.Series(column.to_numpy().astype(str).astype(float))
+        return pl.Series(column.dt.total_seconds().to_numpy(float, na_value=np.nan) / _SECONDS_A_DAY)
     if column.dtype.kind in "iuf":
         if isinstance(column.dtype, np.dtype) and column.dtype.itemsize >= 4:
             return pl.Series(column.to_numpy())
         if column.dtype.kind == "f":
-            return pl.Series(column.to_numpy(f"f{max(column.dtype.itemsize, 4)}", na_value=np.nan))
+            return pl.Series(column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan))
         whole = pl.Series(column.to_numpy(f"{column.dtype.kind}8", na_value=0))  # a float would lose digits
         return whole.set(pl.Series(column.isna().to_numpy()), None)
     if column.dtype == np.bool_:
@@ -110,8 +110,11 @@ def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
 
 def cell_text(cell: object, decimal: str | None) -> str:
     """A stored number is written as the custodian writes their text."""
-    if isinstance(cell, timedelta | np.timedelta64):
-        cell = float(cell / np.timedelta64(1, "D") if isinstance(cell, np.timedelta64) else cell / timedelta(days=1))
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds() / _SECONDS_A_DAY
+    elif isinstance(cell, np.timedelta64):
+        with suppress(TypeError, OverflowError):  # months and years have no fixed length
+            cell = float(cell / np.timedelta64(1, "D"))
     if decimal == "," and isinstance(cell, float | np.floating | Decimal):
         return str(cell).removesuffix(".0").replace(".", ",")
     return (cell if isinstance(cell, str) else str(cell)).encode(errors="replace").decode()

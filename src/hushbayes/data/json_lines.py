@@ -67,7 +67,7 @@ class JsonLines:
         locate(self.names, [name for name in wanted if folded(name) not in known])
 
     def _blocks(self) -> Iterator[tuple[list[str], float]]:
-        for text, done in line_blocks(self._file, self._dialect.encoding, _BLOCK):
+        for text, done in line_blocks(self._file, self._dialect.encoding, _BLOCK, "\n"):
             yield [line for line in text.split("\n") if line.strip()], done
 
     def readable(self, numbers: bool) -> Sequence[str]:

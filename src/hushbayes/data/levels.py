@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hushbayes.data.faults import Fault
-from hushbayes.data.numbers import meaning
+from hushbayes.data.numbers import meaning, widened
 from hushbayes.data.text import Faults, Reading, as_text, blank, each
 from hushbayes.schema.schema import MISSING, OTHER, Categorical, folded
 
@@ -60,12 +60,10 @@ class _Spellings:
         return next((match for match in matches if match is not None), UNKNOWN)
 
     def _percentage(self, cell: str, marks: str) -> int | None:
-        """25% is the level 0.25 or 25, unless both are levels."""
+        """25% is the level 0.25, or else 25."""
         digits = cell.removesuffix("%").strip()
-        if not cell.endswith("%"):
-            return None
-        places = {self.numbers.get(meaning(digits + power, marks, False)) for power in ("", "e-2")} - {None}
-        return places.pop() if len(places) == 1 else None
+        numbers = [meaning(digits + power, marks, False) for power in ("e-2", "") if cell.endswith("%")]
+        return next((self.numbers[number] for number in numbers if number in self.numbers), None)
 
     def reading(self, cell: str, marks: str) -> Reading:
         place = self.position(cell, marks)
@@ -79,6 +77,8 @@ def _spellings(column: Categorical, written: str) -> _Spellings:
 
 
 def _matches(cells: pl.Series, spellings: _Spellings, marks: str, faults: Faults) -> NDArray[np.int32]:
+    if cells.dtype == pl.Float16:
+        cells = widened(cells)
     if cells.dtype.is_integer() or cells.dtype.is_float() or cells.dtype == pl.Boolean:
         marks = "."
         numbers = pl.Series(list(spellings.numbers), dtype=pl.Float64)

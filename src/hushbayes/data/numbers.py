@@ -87,6 +87,8 @@ def _from_text(cells: pl.Series, column: Numeric, decimal: str | None, point_is_
     else:
         point = _reading(digits, ".", hundredths)
         parsed = _settled(point, _reading(digits, ",", hundredths), column, point_is_usual, faults)
+    if not amounts.reads_fractions(column):  # a spreadsheet shows the missing code 999 as 99900%
+        parsed[text.str.ends_with("%").to_numpy() & np.isin(parsed / 100, _codes(column))] = np.nan
     amounts.count_fractions(parsed[hundredths.to_numpy()], column, faults)
     unread = np.isnan(parsed)
     parsed[unread] = amounts.durations(text.filter(unread))
@@ -104,6 +106,8 @@ def _codes(column: Numeric) -> list[float]:
 
 def widened(cells: pl.Series) -> pl.Series:
     """Numbers as float64. A short float stands for its shortest decimal: its 5.7 is 5.7, and not 5.6999998."""
+    if cells.dtype == pl.Float16:  # Polars would print it as a float32
+        return pl.Series(cells.to_numpy().astype(np.float16).astype(str).astype(float), nan_to_null=True)
     is_short = cells.dtype.is_float() and cells.dtype != pl.Float64
     return (cells.cast(pl.String) if is_short else cells).cast(pl.Float64)
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from hushbayes.base.errors import HushbayesError
@@ -21,6 +21,7 @@ TABLE_SUFFIXES = {
     *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
 }
 COMPRESSED = (".gz", ".bz2", ".xz")
+PACKED = (*COMPRESSED, ".zip")
 # Hidden files, Spark's `_SUCCESS` and `_temporary`, `__MACOSX`, and Excel's lock files are no part of a table.
 HIDDEN = (".", "_", "~$")
 # What marks a folder that keeps the files of a table's earlier versions beside those of its present one.
@@ -52,12 +53,12 @@ def without_cells(path: Path) -> Path:
     return Path(*(re.sub("=.*", "=*", folder, flags=re.DOTALL) for folder in path.parent.parts), path.name)
 
 
-def _kind(path: Path) -> str:
+def _kind(path: PurePath) -> str:
     name = Path(path.name.lower())
     return Path(name.stem).suffix + name.suffix if name.suffix in COMPRESSED else name.suffix
 
 
-def _is_table(path: Path) -> bool:
+def has_table_suffix(path: PurePath) -> bool:
     return _kind(path).startswith(".") and "." + _kind(path).split(".")[1] in TABLE_SUFFIXES
 
 
@@ -70,7 +71,7 @@ def _in_folder(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=_refuse):
         folders[:] = [name for name in folders if not name.startswith(HIDDEN)]
         files += [Path(parent, name) for name in names if not name.startswith(HIDDEN)]
-    return [path for path in files if _is_table(path)]
+    return [path for path in files if has_table_suffix(path)]
 
 
 def _refuse_repeats(given: str, files: Sequence[Path]) -> None:
@@ -116,7 +117,7 @@ def files_of(data: str | os.PathLike[str]) -> list[File]:
             _refuse_repeats(given, files)
     if not files:
         raise HushbayesError(f"No table file is in {given!r}. Name a file, or a pattern such as 'visits/*.txt'.")
-    kinds = sorted({_kind(file) for file in files if _is_table(file)})
+    kinds = sorted({_kind(file) for file in files if has_table_suffix(file) or file.suffix.lower() in PACKED})
     if len(kinds) > 1:
         raise HushbayesError(
             f"{given!r} holds both {kinds[0]} and {kinds[1]} files, which may be copies of the same rows. Choose one "

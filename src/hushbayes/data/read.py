@@ -41,7 +41,10 @@ def _only_possible(typed: cells.Typed, possible: Possible) -> cells.Typed:
     if not impossible.any():
         return typed
     good = ~impossible if typed.good is None else typed.good & ~impossible
-    return replace(typed, good=good, faults=typed.faults - Counter({Fault.CLAMPED: int(impossible.sum())}))
+    faults = typed.faults.copy()
+    faults[Fault.IMPOSSIBLE] = int(impossible.sum())
+    faults[Fault.CLAMPED] -= faults[Fault.IMPOSSIBLE]
+    return replace(typed, good=good, faults=faults)
 
 
 def _count_as_kept(faults: Counter[tuple[str, Fault]], name: str, missing: int) -> None:

@@ -112,7 +112,7 @@ def _stop_if_unreadable(name: str, faults: Counter[Fault], rows: int) -> None:
     two_readings = faults[Fault.ASSUMED_POINT] + faults[Fault.COMMA_FITS]
     if (
         faults[Fault.UNKNOWN_MARK]
-        or (two_readings and faults[Fault.DECIMAL_COMMA])
+        or (two_readings and (faults[Fault.DECIMAL_COMMA] or faults[Fault.EUROS]))
         or 2 * faults[Fault.COMMA_FITS] > rows - faults[Fault.NO_NUMBER]
     ):
         raise HushbayesError(
@@ -141,6 +141,8 @@ def _notices(faults: Counter[Fault], total: Tally) -> Iterator[str]:
         yield "no cell is one of its named levels. Check the column against the schema"
     if faults[Fault.CLAMPED]:
         yield f"clamped {_count(faults[Fault.CLAMPED], 'cell')} to its bounds"
+    if faults[Fault.IMPOSSIBLE]:
+        yield f"left out {_count(faults[Fault.IMPOSSIBLE], 'row')} whose cell the model's family cannot have"
     if faults[Fault.AS_OTHER]:
         yield f"pooled {_count(faults[Fault.AS_OTHER], 'cell')} as {OTHER}"
     ragged = 0 if faults[Fault.AS_MISSING] else total.ragged  # their cells are blank, and were counted as such

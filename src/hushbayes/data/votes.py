@@ -110,7 +110,7 @@ def _read(
             "votes": counted["votes"].cast(pl.Int64),
         }
     ).with_columns(pl.when(no_number).then(pl.col("date", "text")))
-    if not dated:  # 2011-12 may be a school year, and quarters are often meant as levels
+    if not dated:  # quarters are often meant as levels
         frame = frame.with_columns(pl.when(~pl.col("text").str.contains(PERIOD)).then("date").alias("date"))
     return frame.filter(~no_number | pl.col("text").is_not_null()), faults
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hushbayes.data.first_rows import checked_names
 from hushbayes.data.frames import is_dask, is_frame
-from hushbayes.data.paths import COMPRESSED, TABLE_SUFFIXES
+from hushbayes.data.paths import PACKED, TABLE_SUFFIXES
 from hushbayes.data.source import open_columns, with_unit
 from hushbayes.schema.dialect import Dialect
 from hushbayes.schema.schema import folded
@@ -26,7 +26,7 @@ class SharedPath(os.PathLike[str]):
 def is_table(given: object) -> bool:
     """Whether it is a frame, or a path with a table's suffix."""
     if isinstance(given, str | os.PathLike):
-        return os.fspath(given).lower().endswith((*TABLE_SUFFIXES, *COMPRESSED, ".zip"))
+        return os.fspath(given).lower().endswith((*TABLE_SUFFIXES, *PACKED))
     return hasattr(type(given), "columns")
 
 
