@@ -11,8 +11,9 @@ from hushbayes.api.finding import Finding
 from hushbayes.api.names import declared_rows
 from hushbayes.api.request import Request
 from hushbayes.api.spending import keeps_zcdp
-from hushbayes.api.unknown_columns import hints
+from hushbayes.api.unknown_columns import hints, with_truth_hints
 from hushbayes.base.errors import HushbayesError, MissingColumnError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.privacy.budget import Budget, Neighbours
 from hushbayes.privacy.ledger import LedgerPath
@@ -63,6 +64,7 @@ def fit(
     progress: bool = True,
 ) -> Release: ...
 @saying_what_was_spent()  # type: ignore[misc]
+@checks_keywords
 def fit(
     model: Any,
     data: Any,
@@ -129,5 +131,5 @@ def fit(
     # First, since a misspelt name is the likeliest cause. The declared columns show which line is the header.
     with _unquoted_levels(wanted, f"{model} {where}"):
         source.require(hints(model, family, where, Schema({}), priors, source), unit)
-    finding = Finding(request, known, wanted, budget)
+    finding = Finding(request, known, with_truth_hints(model, wanted, known), budget)
     return finding.dry_run(source, ledger) if dry_run else finding.release(source, ledger, insecure_seed)

@@ -3,18 +3,30 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from hushbayes.base.errors import HushbayesError, quoted
 from hushbayes.inference.gradient.descent import Descent
 from hushbayes.inference.gradient.factors import RowGradient
+from hushbayes.models.tracing.batch_norm import BATCH_NORM, refuse_batch_norm
+from hushbayes.models.tracing.flags import (
+    IntegerUses,
+    Names,
+    Tracer,
+    choose_booleans,
+    counts_no_then_yes,
+    true_or_false,
+)
 from hushbayes.privacy.mechanisms.dpsgd import Tallies
-from hushbayes.privacy.sums.isolation import each_row
+from hushbayes.privacy.sums.isolation import each_row, plain_trace
+from hushbayes.schema.schema import Categorical, Schema
 
 _MOST_CONSTANTS = 1_000  # in one array
 
@@ -58,20 +70,65 @@ def _explained(what: str) -> Iterator[None]:
         raise HushbayesError(f"{what} It raised {type(error).__name__}: {cause}") from error
 
 
-def traced(loss: Any, params: Any, example: Any, fast: bool) -> tuple[RowGradient, Any]:
+def _typed(example: Any, schema: Schema | None, booleans: Names) -> Any:
+    """The example, with true or false in place of the positions of those columns' levels."""
+    if schema is None:
+        return example
+    typed = dict(example)
+    for name, column in schema.columns.items():
+        if name in booleans and isinstance(column, Categorical):
+            position_of_true = 0 if column.levels[0] is True else 1
+            typed[name] = example[name] == position_of_true
+    return typed
+
+
+def _booleans(trace: Tracer, schema: Schema) -> Names:
+    """The columns of a table that the loss gets as true or false."""
+    possible = [name for name, column in schema.columns.items() if counts_no_then_yes(column)]
+    booleans = choose_booleans(trace, schema, possible)
+    for name in sorted(true_or_false(schema) - booleans):
+        column = schema[name]
+        is_reversed = isinstance(column, Categorical) and column.levels[0] is True
+        if is_reversed and name in IntegerUses.of(trace(booleans), schema).as_values:
+            raise HushbayesError(
+                f"The loss needs {name!r} as an integer, which is its level's position, and also uses it as a number "
+                "or a condition, where true would then count as 0. List its levels as [false, true]."
+            )
+    return booleans
+
+
+@contextmanager
+def _without_a_batch() -> Iterator[None]:
+    """A batch norm that averages over a named axis, as Equinox's does, finds no such axis."""
+    try:
+        yield
+    except NameError as error:
+        if "unbound axis name" in str(error).lower():  # JAX has no type for this error
+            raise HushbayesError(BATCH_NORM) from error
+        raise
+
+
+def traced(loss: Any, params: Any, example: Any, fast: bool, schema: Schema | None = None) -> tuple[RowGradient, Any]:
     """The loss's gradient, and the example and key without values on which it was traced."""
     keyed = False
     with suppress(TypeError, ValueError):
         key = inspect.signature(loss).parameters.get("key")
         keyed = key is not None and key.default is key.empty
 
-    def one(params: Any, row: Any) -> Any:
+    def loss_with(booleans: Names, params: Any, row: Any) -> Any:
         extra = {"key": jax.random.wrap_key_data(row[1], impl="threefry2x32")} if keyed else {}
-        return loss(params, row[0], **extra)
+        return loss(params, _typed(row[0], schema, booleans), **extra)
 
     blank = example, jax.ShapeDtypeStruct((2,), np.uint32) if keyed else None
     pair = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((2, *leaf.shape), leaf.dtype), blank)
-    with _explained("loss(params, example) must give one number for one example, with no batch axis, in JAX."):
+
+    def trace(booleans: Names) -> ClosedJaxpr:
+        return jax.make_jaxpr(lambda row, params: loss_with(booleans, params, row))(blank, params)
+
+    expected = "loss(params, example) must give one number for one example, with no batch axis, in JAX."
+    with _explained(expected), _without_a_batch():
+        one = partial(loss_with, frozenset() if schema is None else _booleans(trace, schema))
+        refuse_batch_norm(plain_trace(jax.make_jaxpr(one)(params, blank)), len(jax.tree.leaves(blank)))
         # The loss is vetted as written, since differentiation can drop what it must be refused for.
         jax.eval_shape(lambda *both: each_row(one, *both), params, pair)
         gradient = RowGradient(one, params, blank, fast)

@@ -151,7 +151,7 @@ class PreparedModel:
             diagnostics[PRIOR_WEIGHTS] = scaled.prior_weights()
         if moments:
             diagnostics[MOMENTS] = {name: {"mean": mean, "sd": sd} for name, (mean, sd) in moments.items()}
-        warnings = (*inference.warnings, *on_chains, *on_cells)
+        warnings = (*getattr(self.model, "warnings", ()), *inference.warnings, *on_chains, *on_cells)
         return Outcome(described._public(method, reason), draws, warnings, diagnostics, chains=chains)
 
 
@@ -171,7 +171,8 @@ def _model(request: Request, schema: Schema, moments: Moments | None = None) -> 
             raise HushbayesError("A NumPyro model states its own likelihood and priors, so give no family or priors.")
         from hushbayes.models.numpyro.model import NumPyroModel  # NumPyro is slow to import
 
-        return NumPyroModel.compile(model, schema, moments)
+        compiled = NumPyroModel.compile(model, schema, moments)
+        return compiled if moments else compiled.checked(request.unsure)  # moments come after the charge
     if not isinstance(model, str):
         raise HushbayesError(f"The model must be a formula or a NumPyro function, but it is a {type(model).__name__}.")
     if not isinstance(priors, Mapping | None):

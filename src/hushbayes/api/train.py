@@ -14,6 +14,7 @@ from hushbayes.api.names import declared_rows
 from hushbayes.base import console
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.errors import BudgetError, HushbayesError, quoted
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.inference.common.calibration import calibrate_lots
 from hushbayes.inference.gradient.descent import Descent, history
@@ -111,6 +112,7 @@ def _warnings(params: Any, tallies: Tallies, expected_lot: float) -> list[str]:
 
 @saying_what_was_spent()
 @usual_rules()
+@checks_keywords
 def train(
     loss: Callable[..., Any],
     params: Any,
@@ -143,7 +145,7 @@ def train(
         loss: `loss(params, example)` for one example, in JAX. If it also takes `key`, each example gets a new one.
         params: The starting parameters, any pytree of float arrays. They must not come from these rows.
         data: A pytree of arrays whose first axis is the person, such as `(images, labels)`; or a file or frame with
-            a `schema`, whose examples are dicts of clamped numbers and of levels' positions.
+            a `schema`, whose examples are dicts of clamped numbers, of true or false, and of other levels' positions.
         epsilon: The privacy budget. The noise is the least that meets it.
         delta: The chance allowed for the bound to fail. 1e-6 is usual.
         optimizer: Any optax optimiser. By default Adam, at a rate that falls from 0.003 to zero.
@@ -186,7 +188,7 @@ def train(
     session = Session.open(source, "train", GaussianPlan(budget).charge, ledger, insecure_seed)
     session.read(TrainingExamples(known))
     example = _example(data, known)
-    gradient, blank = traced(loss, learner.first_params, jax.tree.map(_as_jax_has_it, example), fast)
+    gradient, blank = traced(loss, learner.first_params, jax.tree.map(_as_jax_has_it, example), fast, known)
     session.guard(HeldExamples(gradient.held(), gradient.shapes))
     session.screen(Screening(known, constants_of(gradient)))
     batch = batch_size(gradient, min(schedule.lot, declared or math.inf), batch)

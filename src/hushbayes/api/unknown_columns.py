@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from hushbayes.base.errors import HushbayesError, MissingColumnError
@@ -81,3 +82,13 @@ def stand_in(wanted: Mapping[str, Hint], wide: bool = False) -> Schema:
     """Invented entries, against which a model can be checked before anything is spent."""
     columns = {name: search.stand_in(hint) for name, hint in wanted.items()}
     return Schema({name: _widened(column) if wide else column for name, column in columns.items()})
+
+
+def with_truth_hints(model: Any, wanted: Mapping[str, Hint], known: Schema) -> dict[str, Hint]:
+    """`wanted`, in which the columns that a NumPyro function needs as booleans, as for `~`, are sought as such."""
+    if not callable(model):
+        return dict(wanted)
+    from hushbayes.models.numpyro.checks import needed_as_booleans  # NumPyro is slow to import
+
+    booleans = needed_as_booleans(model, known.merged(stand_in(wanted)), wanted)
+    return {name: replace(hint, use=Use.TRUTH) if name in booleans else hint for name, hint in wanted.items()}

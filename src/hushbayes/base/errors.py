@@ -12,6 +12,10 @@ class BudgetError(HushbayesError):
     """A request that the privacy budget cannot pay for."""
 
 
+class KeywordError(HushbayesError, TypeError):
+    """A keyword that a function does not take. Python's own error for that is a TypeError, so this is one too."""
+
+
 class MissingColumnError(HushbayesError):
     """A table that lacks `column`."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.release.published import Published
 from hushbayes.results import saving
 from hushbayes.results.published import ReleaseData
@@ -14,9 +15,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checks_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Release(Published, ReleaseData):
     """A posterior and its receipt. It holds released values only, so whatever is computed from it is as private."""
+
+    def __post_init__(self) -> None:
+        if "numpyro" in self.model:
+            from hushbayes.results.draws import NumPyroDraws  # imports JAX
+
+            object.__setattr__(self, "draws", NumPyroDraws(self.draws))
 
     def predict(
         self,
@@ -32,7 +40,8 @@ class Release(Published, ReleaseData):
         The new rows are not protected. Use invented or public ones, and never rows of the sensitive table.
 
         Args:
-            new_rows: A frame, a CSV file, or a dict such as {"age": [60, 80], "sex": "F"}.
+            new_rows: A frame, a CSV file, or a dict such as {"age": [60, 80], "sex": "F"}. A model with no
+                predictors takes {}.
             scale: "response" for the expected outcome, which the result's `attrs["quantity"]` names, or "link" for the
                 linear predictor.
             time: For a survival model, the time by which the event's probability is given. By default, the last cut.

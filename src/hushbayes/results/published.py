@@ -176,7 +176,7 @@ class ReleaseData(PublishedData):
         if "formula" not in self.model:
             remedy = ""
             if "numpyro" in self.model:
-                remedy = " Give release.draws to numpyro.infer.Predictive, with batch_ndims=2."
+                remedy = " Give release.draws to numpyro.infer.Predictive."
             raise HushbayesError(f"This needs a release that was fitted from a formula, and this one was not.{remedy}")
         from hushbayes.models.prediction import Predictor  # imports JAX
 

@@ -1,20 +1,23 @@
 """Finding a function's parameters on invented rows, and refusing what cannot be taken one row at a time."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
-from hushbayes.base.arrays import LONG
+from hushbayes.base.arrays import LONG, Row
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.numpyro.closure import held_lengths
 from hushbayes.models.numpyro.trace import Program, Shapes, Site, Traced, free_shape, is_latent, log_density
-from hushbayes.schema.schema import Schema
+from hushbayes.models.tracing.flags import Names, choose_booleans, counts_no_then_yes, fewest_booleans
+from hushbayes.schema.schema import Categorical, Column, Schema
 
 MAX_PARAMETERS = 1_000
 _BATCHES = (7, 11)
@@ -75,6 +78,44 @@ def explained(function: Callable[..., Any]) -> Iterator[None]:
         raise HushbayesError(f"The model fails on invented rows ({cause}). {advice}") from error
 
 
+def _means_no_or_yes(column: Column) -> bool:
+    """Whether the model would get 0 for no and 1 for yes. Numbers arrive as they are, so their order is no matter."""
+    return counts_no_then_yes(column) or (isinstance(column, Categorical) and set(column.levels) == {0, 1})
+
+
+def trace_of(program: Program) -> ClosedJaxpr:
+    """The trace of every site's density, on a row with no values."""
+
+    def densities(rows: Row) -> list[Any]:
+        sites = program.at(lambda site: jnp.zeros(free_shape(site)), rows).sites
+        return [log_density(site) for site in sites.values() if site["type"] == "sample"]
+
+    return jax.make_jaxpr(densities)(invented_rows(program.schema, 1))
+
+
+def with_booleans(program: Program) -> Program:
+    """The program, with the columns that its function is to get as true or false."""
+    schema = program.schema
+    possible = [name for name, column in schema.columns.items() if _means_no_or_yes(column)]
+    booleans = choose_booleans(lambda chosen: trace_of(replace(program, booleans=chosen)), schema, possible)
+    return replace(program, booleans=booleans)
+
+
+def needed_as_booleans(function: Callable[..., Any], schema: Schema, unknown: Collection[str]) -> Names:
+    """Those of the `unknown` columns, which have invented bounds in `schema`, that the function needs as booleans."""
+    used = schema.only(columns_of(function, schema))
+
+    def works(booleans: Names) -> bool:
+        invented = Schema({**used.columns, **dict.fromkeys(booleans, Categorical((False, True)))})
+        with suppress(Exception):  # the user's code may raise anything, and `compile` reports it
+            program = with_booleans(Program(function, invented))
+            trace_of(program)
+            return booleans <= program.booleans
+        return False
+
+    return fewest_booleans(works, frozenset(unknown) & set(used.columns))
+
+
 def _shapes(traced: Traced) -> Shapes:
     for name, site in traced.sites.items():
         if site["type"] in ("param", "mutable"):
@@ -98,7 +139,7 @@ def find_layout(program: Program) -> Layout:
     def free(site: Site) -> Any:
         # Small values keep most likelihoods finite whatever the columns' units.
         key = (site["name"], free_shape(site))
-        return values.setdefault(key, rng.uniform(0.001, 0.01, key[1]) * rng.choice([-1, 1], key[1]))
+        return jnp.asarray(values.setdefault(key, rng.uniform(0.001, 0.01, key[1]) * rng.choice([-1, 1], key[1])))
 
     batches = [invented_rows(program.schema, count, seed=count) for count in _BATCHES]
     first, second = (program.at(free, rows) for rows in batches)

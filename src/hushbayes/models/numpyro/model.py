@@ -3,9 +3,9 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache, partial
 from typing import Any
@@ -22,13 +22,18 @@ from hushbayes.models.formula.centring import Moments
 from hushbayes.models.formula.expressions import Expression
 from hushbayes.models.invented import invented_rows
 from hushbayes.models.model import Normal
-from hushbayes.models.numpyro.checks import Layout, columns_of, explained, find_layout
+from hushbayes.models.numpyro.checks import Layout, columns_of, explained, find_layout, with_booleans
 from hushbayes.models.numpyro.closure import held_lengths
+from hushbayes.models.numpyro.support import check_support
 from hushbayes.models.numpyro.trace import INSTEAD, Program, Site, Traced, is_latent, log_density, split
+from hushbayes.models.tracing.indexing import check_indices
+from hushbayes.models.tracing.probes import Probes, found_columns
 from hushbayes.privacy.guards import HeldTable
-from hushbayes.schema.schema import Categorical, Schema
+from hushbayes.privacy.sums.isolation import row_arithmetic, vet
+from hushbayes.schema.schema import Categorical, Numeric, Schema
 
 _MOST_ENUMERATED = 16  # outcomes of one row
+_SMALL_PARAMETER = 0.01  # keeps most likelihoods finite, whatever the columns' units
 
 
 class OutcomeKind(Enum):
@@ -47,11 +52,12 @@ class NumPyroModel:
     # Of the traced computation: a function whose globals have changed must not reuse what was compiled before.
     fingerprint: str = ""
     constants: tuple[float, ...] = field(default=(), compare=False)
+    warnings: tuple[str, ...] = field(default=(), compare=False)
     censored = ()
 
     @classmethod
     def compile(cls, function: Callable[..., Any], schema: Schema, moments: Moments | None = None) -> "NumPyroModel":
-        program = Program(function, schema.only(columns_of(function, schema)), moments or {})
+        program = with_booleans(Program(function, schema.only(columns_of(function, schema)), moments or {}))
         with explained(function):
             model = cls(program, find_layout(program))
             traced = jax.jit(
@@ -69,6 +75,29 @@ class NumPyroModel:
             fingerprint,
             tuple({float(abs(x)) for one in constants for x in one.flat if x.dtype != bool}),
         )
+
+    def checked(self, unsure: Collection[str] = ()) -> "NumPyroModel":
+        """Refuse levels and bounds that pass a site's support or an array's end, and note what is only doubtful.
+
+        Until the schema has been found, the entries of the `unsure` columns are stand-ins.
+        """
+        schema = self.schema
+        found = found_columns(schema)
+        is_found = any(name in found for name in unsure)
+        invented = [name for name in schema.columns if name in unsure and not is_found]
+        padded = [name for name in schema.columns if name in found and isinstance(schema[name], Numeric)]
+        probes = Probes.over(schema)
+
+        def observed_at(theta: Any, row: Row) -> list[Site]:
+            sites = self._trace(theta, row).sites
+            return [sites[name] for name in self.layout.observed]
+
+        with explained(self.program.function), row_arithmetic():
+            thetas = jnp.asarray(np.random.default_rng(0).uniform(0, _SMALL_PARAMETER, (2, self.size)))
+            vet(self.log_likelihood, thetas[0], probes.rows)  # nothing that is refused may run, even on these rows
+            warnings = check_support(observed_at, thetas, probes, invented)
+            check_indices(partial(self.log_likelihood, thetas[0]), probes, [*invented, *padded])
+        return replace(self, warnings=warnings)
 
     @property
     def centred(self) -> Mapping[str, Expression]:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpyro
 from jax.extend.core import get_opaque_trace_state
 from numpyro import handlers
+from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 
 from hushbayes.base.arrays import Row
@@ -58,6 +59,18 @@ def free_shape(site: Site) -> tuple[int, ...]:
     return tuple(biject_to(site["fn"].support).inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"])))
 
 
+def _is_boolean(value: Any) -> bool:
+    return bool(jnp.issubdtype(jnp.result_type(value), jnp.bool_))
+
+
+def _stand_in(site: Site, rows: Row) -> Any:
+    """What replaces an observed site's value, or None. Bernoulli draws integers, but the model may negate this one."""
+    value = rows.get(INSTEAD + site["name"])
+    if value is not None and site["fn"].support is constraints.boolean and _is_boolean(site["value"]):
+        return value.astype(bool)
+    return value
+
+
 def split(shapes: Shapes, theta: Any) -> dict[str, Any]:
     parts = {}
     start = 0
@@ -81,6 +94,7 @@ class Program:
     schema: Schema = field(hash=False)
     moments: Moments = field(default_factory=dict, hash=False)
     centred: dict[str, Expression] = field(default_factory=dict, compare=False)  # filled as the function runs
+    booleans: frozenset[str] = frozenset()  # the columns that it gets as true or false
 
     def _moments_of(self, arguments: Mapping[str, Any], given: Any) -> tuple[float, float]:
         name = next((name for name, argument in arguments.items() if argument is given), None)
@@ -93,12 +107,16 @@ class Program:
         """Levels that are all numbers are passed as those numbers, and other levels as their positions."""
         column = self.schema[name]
         if isinstance(column, Categorical) and not any(isinstance(level, str) for level in column.levels):
-            return jnp.asarray([level + 0 for level in column.levels])[values]  # type: ignore[operator]
-        return jnp.asarray(values)
+            values = jnp.asarray([level + 0 for level in column.levels])[values]  # type: ignore[operator]
+        return self._typed(name, values)
+
+    def _typed(self, name: str, values: Any) -> Any:
+        return jnp.asarray(values, bool if name in self.booleans else None)
 
     def _run(self, model: Callable[..., Any], rows: Row) -> tuple[dict[str, Site], dict[str, Any]]:
         arguments = {name: self.argument(name, rows[name]) for name in self.schema.columns}
-        arguments |= {name: rows[INSTEAD + "\0" + name] for name in arguments if INSTEAD + "\0" + name in rows}
+        redrawn = {name: rows[INSTEAD + "\0" + name] for name in arguments if INSTEAD + "\0" + name in rows}
+        arguments |= {name: self._typed(name, values) for name, values in redrawn.items()}
         # No value may raise. One outside its site's support later gets a density that is not finite.
         with _validating(False), answering(partial(self._moments_of, arguments)):
             return dict(handlers.trace(model).get_trace(**arguments)), arguments
@@ -113,7 +131,7 @@ class Program:
             if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
                 raise HushbayesError(f"The plate {name!r} subsamples. Remove that: the curator does any sampling.")
             if not is_latent(site):
-                return rows.get(INSTEAD + name) if site["type"] == "sample" else None
+                return _stand_in(site, rows) if site["type"] == "sample" else None
             if get_opaque_trace_state() != level:
                 raise HushbayesError(
                     f"The model draws its parameter {name!r} inside scan, cond or another JAX transformation. Draw it "
