@@ -35,6 +35,15 @@ def _index_of(*given: Any) -> Any:
     return max((rows.index for rows in given if isinstance(rows, pd.DataFrame)), key=len, default=None)
 
 
+def _count(release: ReleaseData, given: list[Any], tables: list[Cells]) -> int:
+    """Count the new rows. A model that needs no column also takes rows that have none, and {} is one such row."""
+    predictor = release.predictor
+    if any(tables) or set(predictor.columns) - set(predictor.optional):
+        return count_of(*tables)
+    lengths = [len(rows) if isinstance(rows, pd.DataFrame | list | tuple) else 1 for rows in given]
+    return count_of(*({"": [None] * length} for length in lengths))
+
+
 @dataclass(frozen=True)
 class _Estimand:
     """A quantity that the model gives for any row."""
@@ -90,7 +99,7 @@ def predict(
     target = _Estimand.of(release, scale == "link", time)
     cells = cells_of(new_rows)
     index = ["average"] if average else _index_of(new_rows)
-    return _frame(target.blocks(cells, count_of(cells), average), prob, target.name, index)
+    return _frame(target.blocks(cells, _count(release, [new_rows], [cells]), average), prob, target.name, index)
 
 
 def _sides(release: ReleaseData, first: Any, second: Any, at: Any) -> list[Cells]:
@@ -132,7 +141,8 @@ def contrast(
         raise HushbayesError(f'{kind.capitalize()}s do not average over rows. Use kind="difference" or "ratio".')
     name, compare = contrasts[kind]
     sides = _sides(release, first, second, at)
-    pairs = zip(*(target.blocks(side, count_of(*sides), average) for side in sides), strict=True)
+    count = _count(release, [first, second, at], sides)
+    pairs = zip(*(target.blocks(side, count, average) for side in sides), strict=True)
     index = ["average"] if average else _index_of(first, second, at)
     return _frame((compare(*pair) for pair in pairs), prob, name, index)
 
