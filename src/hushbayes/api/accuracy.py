@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.privacy.accounting import gdp
 from hushbayes.privacy.budget import valid_delta, valid_epsilon
 from hushbayes.privacy.charge import rounded
@@ -21,6 +22,7 @@ _ERRORS = {
 }
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Accuracy:
     """At (`epsilon`, `delta`), with probability 1 − `beta`, the mechanism's error is at most `alpha`."""
@@ -54,6 +56,7 @@ def _responses(
     return math.log1p(levels * floor / (alpha - floor)), alpha
 
 
+@checks_keywords
 def accuracy(
     mechanism: str,
     *,

@@ -4,10 +4,12 @@ import os
 from dataclasses import replace
 
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.hush.checker import CheckResult, check_source
 from hushbayes.hush.syntax import read_source
 
 
+@checks_keywords
 def check(program: str | os.PathLike[str]) -> CheckResult:
     """Check a Hush program, given as a path or as its text.
 

@@ -15,6 +15,7 @@ from hushbayes.api.request import Outcome
 from hushbayes.api.spending import Ledger
 from hushbayes.api.tabulating import Tabulated, tabulator_of
 from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.inference.common.cell_shares import noise_kind, share_of
 from hushbayes.inference.description import USUAL_BINS, BinsWanted, Description
@@ -144,6 +145,7 @@ def describe(
     progress: bool = True,
 ) -> Release: ...
 @saying_what_was_spent()  # type: ignore[misc]
+@checks_keywords
 def describe(
     data: Any,
     *,

@@ -9,6 +9,7 @@ from hushbayes.api.names import check_unit_unused, column_list
 from hushbayes.api.unknown_columns import hints
 from hushbayes.base import console
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.inference.discovery import search
 from hushbayes.privacy.budget import Budget, Neighbours
@@ -93,6 +94,7 @@ class Search:
 
 
 @saying_what_was_spent()
+@checks_keywords
 def find_schema(
     data: Any,
     *,

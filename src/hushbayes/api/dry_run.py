@@ -6,6 +6,7 @@ from typing import Any
 
 from hushbayes.api.request import Task
 from hushbayes.api.spending import quote
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.text import printable
 from hushbayes.privacy.charge import Charge, listed
 from hushbayes.privacy.ledger import LedgerPath
@@ -46,6 +47,7 @@ def _part_lines(part: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+@checks_keywords
 @dataclass(frozen=True, repr=False)
 class DryRun:
     """What a release would do. Print it, or see `to_dict`. A fit is one part, which has no title."""

@@ -10,6 +10,7 @@ from hushbayes.api.check import check
 from hushbayes.api.keeping import kept
 from hushbayes.api.names import column_list, numbers_in
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.hush.checker import CheckResult
 from hushbayes.hush.execution import Execution
@@ -40,6 +41,7 @@ def _column_names(columns: str | Sequence[str]) -> list[str]:
 
 
 @saying_what_was_spent()
+@checks_keywords
 def run(
     program: str | os.PathLike[str] | CheckResult,
     data: Any,

@@ -8,6 +8,7 @@ from typing import Any
 
 from hushbayes.base.arguments import whole
 from hushbayes.base.errors import BudgetError, HushbayesError, quoted
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.privacy import home
 from hushbayes.privacy import ledger as book
 from hushbayes.privacy.accounting import gdp
@@ -31,6 +32,7 @@ def _delta_or_zero(name: str, value: object) -> float:
     return honoured_delta(value) if value else 0.0
 
 
+@checks_keywords
 class Ledger:
     """One total budget for all releases about the same people, kept in a file. Pass it, or its path, as `ledger=`."""
 

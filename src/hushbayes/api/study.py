@@ -13,6 +13,7 @@ from hushbayes.api.request import Outcome, Request, Task
 from hushbayes.api.study_file import Part, StudySource, about, read_study
 from hushbayes.base import console
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.spent import saying_what_was_spent
 from hushbayes.privacy.accounting.split import Composition
 from hushbayes.privacy.budget import Budget
@@ -107,6 +108,7 @@ def study(
     progress: bool = True,
 ) -> Study: ...
 @saying_what_was_spent()  # type: ignore[misc]
+@checks_keywords
 def study(
     source: StudySource,
     data: Any = None,

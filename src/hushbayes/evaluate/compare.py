@@ -14,6 +14,7 @@ from hushbayes.base import console
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.data.read import read_table
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.comparison import PLAIN, Cell, Comparison, Run
@@ -107,6 +108,7 @@ def _replicate(
     return _scored(plain, plain, sample, prob)
 
 
+@checks_keywords
 def compare(
     model: Any,
     *,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.evaluate.assumptions import Assumed, in_words
 from hushbayes.evaluate.findings import Findings, Records, subject
 from hushbayes.report import layout
@@ -123,6 +124,7 @@ def _line(cell: Mapping[str, Any]) -> layout.Line:
     return layout.Line(cell["method"], (*(_shown(cell, measure) for measure in MEASURES), warned), indented=True)
 
 
+@checks_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Findings):
     """The measures of each method at each size and epsilon. It is NOT private."""

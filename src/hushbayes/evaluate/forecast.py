@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hushbayes.base.arrays import Floats
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.evaluate.assumptions import Assumed, in_words
 from hushbayes.evaluate.findings import Findings, Records, subject
 from hushbayes.report import layout
@@ -32,6 +33,7 @@ class Answer:
     statement: str
 
 
+@checks_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Forecast(Findings):
     """The widths of intervals, upper end less lower, that fits gave on invented tables."""

@@ -13,6 +13,7 @@ from hushbayes.api.request import Request
 from hushbayes.base import console
 from hushbayes.base.arguments import whole
 from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.evaluate.assumptions import Assumptions
 from hushbayes.evaluate.forecast import Answer, Forecast
 from hushbayes.evaluate.population import MOST_CELLS, Population, valid_rows
@@ -125,6 +126,7 @@ def _invented_rows(rows: int, population: Population, assumptions: Assumptions, 
     return int(min(rows, enough, _MOST_INVENTED, MOST_CELLS // len(population.schema.columns)))
 
 
+@checks_keywords
 def plan(
     formula: str,
     *,

@@ -11,6 +11,7 @@ import polars as pl
 from hushbayes.base import console
 from hushbayes.base.arguments import whole
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.evaluate.assumptions import Assumed, Assumptions
 from hushbayes.evaluate.frames import frame_of
 from hushbayes.evaluate.population import Population, valid_rows
@@ -50,6 +51,7 @@ def invent(
     return Invented(frame_of(sample, known), sample.truth, assumptions.made, population.notes)
 
 
+@checks_keywords
 def simulate(
     schema: SchemaSource,
     formula: str | None = None,

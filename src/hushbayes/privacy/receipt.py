@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from hushbayes.base.files import check_format
+from hushbayes.base.keywords import checks_keywords
 
 FORMAT_VERSION = 1
 # A receipt's unit is "row", or the name of the column that names each person. That name may itself be "row".
@@ -52,6 +53,7 @@ def _migrated(stored: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Receipt:
     """A release's guarantee. The session writes it, from the values that drove its sampling and noise."""

@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.release.release import Release
 from hushbayes.release.study import Study
 from hushbayes.results import saving
 
 
+@checks_keywords
 def load(folder: str | os.PathLike[str]) -> Release | Study:
     """Open a saved release or study. It costs no budget."""
     if not os.path.exists(folder):

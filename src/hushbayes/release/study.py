@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.release.published import Published
 from hushbayes.release.release import Release
 from hushbayes.results import saving
 from hushbayes.results.published import StudyData
 
 
+@checks_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Published, StudyData):
     """Several releases by title, as in `study["crude"]`. Each part's receipt states the whole study's budget."""

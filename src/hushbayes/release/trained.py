@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.report import wording
 from hushbayes.results import storage
 from hushbayes.results.trained import TrainedData, read_trained, write_trained
 
 
+@checks_keywords
 @dataclass(frozen=True, eq=False, repr=False)
 class Trained(TrainedData):
     """Parameters and their receipt. It holds released values only, so whatever is computed from it is as private."""

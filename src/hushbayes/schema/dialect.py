@@ -4,8 +4,10 @@ import codecs
 from dataclasses import dataclass
 
 from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.base.keywords import checks_keywords
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Dialect:
     """A setting left at None follows from the byte-order mark, the header, the schema and each cell by itself."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from hushbayes.base.errors import HushbayesError, suggest
 from hushbayes.base.files import check_format, read_toml
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.toml import toml_key, toml_value
 from hushbayes.schema.columns import (
     LARGEST_BOUND,
@@ -79,6 +80,7 @@ class Found:
         return {"columns": list(self.columns), "receipt": dict(self.receipt)}
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Schema:
     """The columns' bounds and levels: `Schema({"age": {"bounds": [18, 90]}, "sex": {"levels": ["f", "m"]}})`."""

@@ -11,6 +11,7 @@ from hushbayes.base import console
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.evaluate.audit import bounds, programs
 from hushbayes.evaluate.audit.mechanisms import MECHANISMS
@@ -82,6 +83,7 @@ def _likeliest(pairs: Sequence[Pair], runs: int, batch: int, advance: Progress) 
     return pairs[0]
 
 
+@checks_keywords
 def audit(
     subject: str | os.PathLike[str],
     *,

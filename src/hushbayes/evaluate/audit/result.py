@@ -3,7 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from hushbayes.base.keywords import checks_keywords
 
+
+@checks_keywords
 @dataclass(frozen=True, repr=False)
 class Audit:
     """Lower bounds on one subject's real privacy loss. An audit can refute a claim, and can never prove one.

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.text import printable
 from hushbayes.hush.checker import definitions
 from hushbayes.hush.checker.obligations import HINTS, Obligation, ProofState, TooLarge
@@ -23,6 +24,7 @@ class Counterexample(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class CheckResult:
     """The verdict on a program, with its diagnostics.

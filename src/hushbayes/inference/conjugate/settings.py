@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from hushbayes.base.arguments import positive, whole
 from hushbayes.base.errors import HushbayesError, quoted, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.inference.common.method import MOST_DRAWS, with_settings
 
 
@@ -45,6 +46,7 @@ class Counted(_Noised):
         object.__setattr__(self, "count_share", float(share))
 
 
+@checks_keywords
 @dataclass(frozen=True, kw_only=True)
 class Output(_Noised):
     """Laplace noise on the sufficient statistics.
@@ -57,6 +59,7 @@ class Output(_Noised):
     name: ClassVar[str] = "output"
 
 
+@checks_keywords
 @dataclass(frozen=True, kw_only=True)
 class Input(Counted):
     """Noise on each row: randomized response for levels, Gaussian noise for numbers. It has `Output`'s settings, and:
@@ -68,6 +71,7 @@ class Input(Counted):
     name: ClassVar[str] = "input"
 
 
+@checks_keywords
 @dataclass(frozen=True, kw_only=True)
 class Hellinger(Counted):
     """The exponential mechanism over the posteriors that the rows could give. It has `Input`'s settings, and:
@@ -84,6 +88,7 @@ class Hellinger(Counted):
         _one_of("distance", self.distance, "hellinger", "tv")
 
 
+@checks_keywords
 @dataclass(frozen=True, kw_only=True)
 class OPS:
     """Exact draws from a tempered posterior on a grid, with no other noise.

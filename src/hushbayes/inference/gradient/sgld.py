@@ -14,6 +14,7 @@ from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Floats
 from hushbayes.base.caution import Caution
 from hushbayes.base.errors import HushbayesError, quoted
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.budget_tracker import ALMOST_ALL, BudgetTracker
 from hushbayes.inference.common.calibration import calibrate_lots
@@ -148,6 +149,7 @@ def _network_target(
     )
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class SGLD:
     """Stochastic gradient Langevin dynamics. Its step size follows from the noise that the budget calls for.

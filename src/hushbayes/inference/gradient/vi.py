@@ -8,6 +8,7 @@ import numpy as np
 
 from hushbayes.base.arguments import whole
 from hushbayes.base.errors import HushbayesError, suggest
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.common.method import (
@@ -66,6 +67,7 @@ def _fitted(scored: Scored) -> Fitted:
     )
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class VI:
     """Variational inference with a normal guide, whose intervals allow for the noise and for a wrong model.

@@ -14,6 +14,7 @@ from hushbayes.base.arguments import positive, whole
 from hushbayes.base.arrays import Row
 from hushbayes.base.caution import Caution
 from hushbayes.base.errors import BudgetError, HushbayesError, quoted
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.calibration import calibrate_barker
 from hushbayes.inference.common.method import Inference, Shortfall, refuse_units
@@ -86,6 +87,7 @@ def _full_data_squared_jumps(mu: float, bound: Any) -> Any:
     return mu**2 / (2 * bound**2)
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Barker(ChainSettings):
     """The Barker test on a small batch of rows. A step is cheap on any table, but the posterior is tempered.

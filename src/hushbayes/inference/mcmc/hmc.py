@@ -17,6 +17,7 @@ import numpy as np
 
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats, Row
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.method import Inference, Shortfall
 from hushbayes.inference.mcmc import chains
@@ -93,6 +94,7 @@ def resting_state(start: Floats) -> State:
     return chains.first_state(start, path=0 * start, momentum=0 * start, energy=zero, step_size=zero, resting=np.True_)
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class HMC(ChainSettings):
     """Like `Penalty`, with proposals that follow the gradient. It gains on `Penalty` only with a large budget.

@@ -11,6 +11,7 @@ import jax.random as jr
 import numpy as np
 
 from hushbayes.base.arrays import Row
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.budget_tracker import vector_sensitivity
 from hushbayes.inference.common.method import Inference, Shortfall
@@ -66,6 +67,7 @@ class PenaltyStage:
         return chains.moved(state, passes_test(key, unit * total[0] + self.offset(walk, state), unit * noise_sd))
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Penalty(ChainSettings):
     """A random walk whose target is the exact, untempered posterior while no ratio is clipped."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from hushbayes.base.arguments import whole
 from hushbayes.base.arrays import Floats
+from hushbayes.base.keywords import checks_keywords
 from hushbayes.base.progress import Progress
 from hushbayes.inference.common.budget_tracker import BudgetTracker
 from hushbayes.inference.common.method import CHAINS, MOST_DRAWS, Inference, check_clip, mean_shares
@@ -103,6 +104,7 @@ def _plain_sds(model: Regression, scored: Scored) -> dict[str, float]:
     return {design.names[i]: float(scored.diagnosis.plain_sds[i]) for i in np.flatnonzero(known)}
 
 
+@checks_keywords
 @dataclass(frozen=True)
 class Score:
     """A few noisy passes over the rows, then a posterior that allows for the noise.

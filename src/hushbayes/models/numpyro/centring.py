@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from hushbayes.base.errors import HushbayesError
+from hushbayes.base.keywords import checks_keywords
 
 _moments_of: ContextVar[Callable[[Any], tuple[float, float]]] = ContextVar("moments_of")
 
@@ -29,11 +30,13 @@ def _moments(column: Any) -> tuple[float, float]:
     return moments_of(column)
 
 
+@checks_keywords
 def center(column: Any) -> Any:
     """Inside a NumPyro model: one of its arguments, less that column's noisy mean, which `release.moments` states."""
     return column - _moments(column)[0]
 
 
+@checks_keywords
 def scale(column: Any) -> Any:
     """Inside a NumPyro model: `center(column)`, over that column's noisy standard deviation."""
     mean, sd = _moments(column)
