@@ -63,8 +63,10 @@ def test_a_flag_means_what_it_does_in_plain_numpyro(function, levels, false_at):
 def test_sums_and_indices_of_flags():
     integers = {name: values.astype(int) for name, values in FLAGS.items()}
     added = with_mean(lambda b, p, q: b[0] * (p + q) + b[1] * (1 - p))
-    np.testing.assert_allclose(likelihoods(added, [True, False], 1), plain(added), atol=1e-5)
+    np.testing.assert_allclose(likelihoods(added, [True, False], 1), plain(added, integers), atol=1e-5)
     np.testing.assert_allclose(likelihoods(added, [0, 1], 0), plain(added, integers), atol=1e-5)
+    either = with_mean(lambda b, p, q: b[0] * (p | q) + b[1] * ~p)
+    np.testing.assert_allclose(likelihoods(either, [True, False], 1), plain(either), atol=1e-5)
     np.testing.assert_allclose(likelihoods(INDEXING, [True, False], 1), plain(INDEXING, integers), atol=1e-5)
 
 
@@ -156,7 +158,7 @@ def test_a_schema_outside_the_support_is_refused(distribution, y):
         (observing(bernoulli, lambda y: y - 1), {"levels": [1, 2]}),
         (observing(bernoulli), {"bounds": [0, 1]}),
         (observing(lambda b, g: bernoulli(b, g).mask(g == 1)), {"levels": [0, 1, 9]}),
-        (observing(lambda b, g: dist.LogNormal(b[0])), {"bounds": [0, 10]}),
+        (observing(lambda b, g: dist.LogNormal(b[0])), {"bounds": [0.1, 10]}),
         (observing(lambda b, g: dist.Poisson(jnp.exp(b[g]))), {"bounds": [0, 20.5]}),
         (observing(lambda b, g: dist.Uniform(0, jnp.exp(b[0]))), {"bounds": [0, 100]}),
         (observing(lambda b, g: dist.Binomial(1 + 4 * g, logits=b[0])), {"levels": [0, 1, 5]}),
@@ -168,8 +170,9 @@ def test_a_schema_within_the_support_passes(function, y):
     assert checked(function, y).warnings == ()
 
 
-def test_bounds_a_little_outside_the_support_are_warned_of():
-    (warning,) = checked(observing(lambda b, g: dist.LogNormal(b[0])), {"bounds": [-1, 10]}).warnings
+@pytest.mark.parametrize("lower", [-1, 0])
+def test_bounds_a_little_outside_the_support_are_warned_of(lower):
+    (warning,) = checked(observing(lambda b, g: dist.LogNormal(b[0])), {"bounds": [lower, 10]}).warnings
     assert "left out" in warning
 
 

@@ -78,6 +78,7 @@ def test_batch_norm_is_refused(layer):
         lambda h: normalised(h.reshape(1, 2, 2, 2), (1, 3)),
         lambda h: jax.vmap(lambda group: normalised(group, None))(h.reshape(2, 4)),
         lambda h: h - jax.lax.stop_gradient(h) + h.mean(0),
+        lambda h: jnp.subtract(*(half.sum() for half in jnp.split(h[0, :2], 2))),
     ],
 )
 def test_other_layers_are_not(layer):

@@ -34,7 +34,7 @@ def check_places(source: Source, node: Tree, allowed: bool = True) -> None:
         raise source.error(
             node,
             f"{called(node)}() can be added, multiplied, compared or raised to a whole power, but cannot stand here. "
-            "Put it outside, as in scale(log(x)).",
+            "Write scale(log(x)) for a function of x. For its missing cells, write center(fill(x, 0)) + is_missing(x).",
         )
     for place, child in enumerate(node.children):
         if isinstance(child, Tree):

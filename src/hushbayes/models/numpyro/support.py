@@ -80,9 +80,15 @@ def _judge(probes: Probes, name: str, entry: _Observed, kind: _Kind, site: str) 
     # Bounds say nothing of whether a column is whole, so a discrete outcome is judged on whole numbers.
     judged = counted.any(axis=1) & (has_levels or not kind.is_discrete or value == np.round(value))
     outside = judged & ~(inside & counted).any(axis=1)
-    if not has_levels and not kind.is_discrete:
+    if not has_levels and not kind.is_discrete and counted[outside].all():
         # A bound may lie on the edge of an open support, as 0 does for LogNormal.
-        outside[[0, -1]] &= outside[[1, -2]]
+        edges = outside[[0, -1]] & ~outside[[1, -2]]
+        if edges.any() and outside.sum() == edges.sum():
+            edge = probes.described(name, int(outside.argmax()))
+            return (
+                f"{kind.name} cannot give {edge}, at the site {site!r}, so any rows at or past that bound were left "
+                "out. To keep them, move the bound inside the support, or model them apart, as a hurdle does."
+            )
     if not outside.any():
         return None
 

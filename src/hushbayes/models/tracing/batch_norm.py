@@ -17,7 +17,8 @@ from hushbayes.models.tracing.flow import follow
 
 BATCH_NORM = (
     "The loss uses batch normalisation, or another mean over the batch. Privacy needs each example by itself, so the "
-    "batch holds one example, and subtracting its mean erases it. Use layer norm or group norm."
+    "batch holds one example, and subtracting its mean erases it. Use layer norm or group norm. To centre one "
+    "example over its own positions, leave the batch's axis out of the mean."
 )
 
 _SUMS = ("reduce_sum", "psum", "psum_invariant")

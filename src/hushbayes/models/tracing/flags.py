@@ -1,7 +1,8 @@
 """Choosing which two-level columns a function gets as booleans, and which as integers.
 
-Neither type serves every function: `~` turns the integers 0 and 1 into −1 and −2, and a boolean cannot index an
-array. So each column gets its usual type if the function can use that, and otherwise the other.
+Neither type serves every function: `~` turns the integers 0 and 1 into −1 and −2, a boolean cannot index an
+array, and `+` on two booleans is their "or", not their count. So each column gets its usual type if the function can
+use that, and otherwise the other.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -54,6 +55,7 @@ class IntegerUses:
 
     negated: set[str] = field(default_factory=set)  # by `~`
     as_values: set[str] = field(default_factory=set)  # as a number or a condition, and not only as an index
+    ors: int = 0  # how many the whole trace has
 
     @classmethod
     def of(cls, traced: ClosedJaxpr, schema: Schema) -> "IntegerUses":
@@ -67,6 +69,7 @@ class IntegerUses:
 
     def _note(self, equation: JaxprEqn, operands: list[Names | None]) -> Names | None:
         """The columns that an equation's result comes from, for as long as it is an integer."""
+        self.ors += equation.primitive.name == "or"
         columns = frozenset(name for names in operands for name in names or ())
         if not columns:
             return None
@@ -95,19 +98,28 @@ def choose_booleans(trace: Tracer, schema: Schema, possible: Collection[str]) ->
     candidates = usual | frozenset(possible)
 
     @cache
-    def negated_with(booleans: Names) -> Names | None:
-        """The integer columns that `~` is applied to, or None if the function fails."""
+    def uses_with(booleans: Names) -> IntegerUses | None:
+        """None if the function fails."""
         try:
-            return frozenset(IntegerUses.of(trace(booleans), schema).negated)
+            return IntegerUses.of(trace(booleans), schema)
         except Exception:  # the user's code may raise anything
             return None
 
+    def negated_with(booleans: Names) -> Names:
+        uses = uses_with(booleans)
+        return frozenset(uses.negated if uses else ())
+
     def works(booleans: Names) -> bool:
-        return negated_with(booleans) == frozenset()
+        uses = uses_with(booleans)
+        if uses is None or uses.negated:
+            return False
+        # A sum of booleans is traced as an "or", which is not there when they are integers.
+        as_integers = uses_with(frozenset()) if uses.ors else None
+        return as_integers is None or uses.ors <= as_integers.ors
 
     if not any(isinstance(column, Categorical) for column in schema.columns.values()) or works(usual):
         return usual
-    negated = (negated_with(frozenset()) or frozenset()) & candidates
+    negated = negated_with(frozenset()) & candidates
     choices = list(islice(_choices(usual, candidates, negated), _MOST_TRIED))
     chosen = next(filter(works, choices), None)
     if chosen is None:

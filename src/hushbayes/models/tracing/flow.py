@@ -14,7 +14,7 @@ _LOOPS_AND_BRANCHES = ("scan", "while", "cond")
 def follow(
     jaxpr: Jaxpr, inputs: Sequence[Fact | None], rule: Callable[[JaxprEqn, list[Fact | None]], Fact | None]
 ) -> list[Fact | None]:
-    """The fact about each output. `rule` gives that of an equation's results from those of its operands.
+    """The fact about each output. `rule` gives that of each of an equation's results from those of its operands.
 
     None is the fact about a constant.
     """
@@ -31,5 +31,5 @@ def follow(
         if is_call and len(inner[0]) == len(equation.outvars):
             facts.update(zip(equation.outvars, inner[0], strict=True))
         else:
-            facts.update(dict.fromkeys(equation.outvars, rule(equation, operands)))
+            facts.update({result: rule(equation, operands) for result in equation.outvars})
     return [fact_of(value) for value in jaxpr.outvars]
