@@ -80,24 +80,23 @@ def _judge(probes: Probes, name: str, entry: _Observed, kind: _Kind, site: str) 
     # Bounds say nothing of whether a column is whole, so a discrete outcome is judged on whole numbers.
     judged = counted.any(axis=1) & (has_levels or not kind.is_discrete or value == np.round(value))
     outside = judged & ~(inside & counted).any(axis=1)
-    if not has_levels and not kind.is_discrete and counted[outside].all():
-        # A bound may lie on the edge of an open support, as 0 does for LogNormal.
-        edges = outside[[0, -1]] & ~outside[[1, -2]]
-        if edges.any() and outside.sum() == edges.sum():
-            edge = probes.described(name, int(outside.argmax()))
-            return (
-                f"{kind.name} cannot give {edge}, at the site {site!r}, so any rows at or past that bound were left "
-                "out. To keep them, move the bound inside the support, or model them apart, as a hurdle does."
-            )
     if not outside.any():
         return None
+
+    fault = f"{kind.name} cannot give {probes.described(name, int(outside.argmax()))}, at the site {site!r}"
+    # A bound may lie on the edge of an open support, as 0 does for LogNormal.
+    only_at_bounds = not has_levels and not kind.is_discrete and not outside[1:-1].any()
+    if only_at_bounds and counted[outside].all():
+        return (
+            f"{fault}, so any rows at or past that bound were left out. To keep them, move the bound inside the "
+            "support, or model them apart, as a hurdle does."
+        )
 
     share = outside.sum() / judged.sum()
     # Under a mask, a value outside may be the code for "not observed", unless the codes plainly start too high.
     starts_too_high = kind.is_coded and not (value == 0).any()
     if share < 1 and not counted[outside].all() and not starts_too_high:
         return None
-    fault = f"{kind.name} cannot give {probes.described(name, int(outside.argmax()))}, at the site {site!r}"
     is_declared = name not in found_columns(probes.schema)
     if has_levels or share == 1 or (is_declared and (kind.is_coded or share > _MOST_OUTSIDE)):
         remedy = "Change the bounds, the column's units or the distribution."
